@@ -1,0 +1,76 @@
+#ifndef QGEMM_DIALECT_TD
+#define QGEMM_DIALECT_TD
+
+include "mlir/IR/DialectBase.td"
+
+def QGemm_Dialect : Dialect {
+  let name = "qgemm";
+  let cppNamespace = "::mlir::qgemm";
+  let summary = "Block-scaled quantization and matrix multiplication";
+  let description = [{
+    The ops work on builtin tensors of rank 2 with builtin element types. Any
+    size may be dynamic, and a rule on sizes that the verifier cannot decide is
+    checked on every call. Each rule has a number, which its error message
+    repeats.
+
+    ### The operand clause
+
+    One clause describes a quantized operand in every op:
+
+    ```
+    %data : type [as signed|unsigned|ternary]
+                 [zero N | zero %zeros : type per RxC]
+                 [scale %scales : type per RxC]...
+                 [origin [R, C]]
+    ```
+
+    It stands for these values, where `i` is a (row, column) pair:
+
+    ```
+    value[i] = (data[i] - zero[(i + origin) div zero_block])
+               * product over levels of scale[(i + origin) div block]
+    ```
+
+    A `*` in a block shape means the whole axis. Blocks at the edges may be
+    partial. The origin is for a shard that starts inside a block. The scales
+    are multiplied together first, from left to right, in f32.
+
+    Integers are signless, so `as` says how to read them. The default is
+    `signed`. The `ternary` codes 1, 2 and 3 mean -1, 0 and +1, and 0 reads as
+    -1. A tensor of zero points is signed or unsigned like its data.
+
+    - (Q1) Data is `i2`, `i4`, `i8`, `f4E2M1FN`, `f6E2M3FN`, `f6E3M2FN`,
+      `f8E4M3FN`, `f8E5M2`, `f8E4M3FNUZ`, `f8E5M2FNUZ`, `f16`, `bf16` or `f32`.
+    - (Q2) `as unsigned` needs integer data, and `as ternary` needs `i2`.
+    - (Q3) A zero point needs signed or unsigned integer data. A constant one is
+      within -255..255, and a tensor of them is `i2`, `i4` or `i8`.
+    - (Q4) Scales are `f32`, `f16`, `bf16`, `f8E4M3FN` or `f8E8M0FNU`.
+    - (Q5) A grid of scales or zero points has `ceil((size + origin) / block)`
+      entries along an axis, or 1 where the block is `*`.
+
+    ### Functions
+
+    Sub-byte data crosses a function's boundary as `i8`, through `unpack` and
+    `pack`. Two attributes on arguments and results serve the tools:
+
+    - `qgemm.name = "w"` is the tensor's name in files and in Python.
+    - `qgemm.dims = ["M", "K/128"]` names the dynamic sizes, with `""` for a
+      static one. An entry is `NAME`, `NAME/D`, `NAME*F` or `NAME/D*F`, and the
+      division rounds up.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kNameAttr = "qgemm.name";
+    static constexpr ::llvm::StringLiteral kDimsAttr = "qgemm.dims";
+    static constexpr ::llvm::StringLiteral kScheduleAttr = "qgemm.schedule";
+
+  private:
+    void registerAttributes();
+
+  public:
+  }];
+}
+
+#endif // QGEMM_DIALECT_TD

@@ -1,0 +1,19 @@
+// The reference interpreter, which defines what the public dialect means. It
+// shares no arithmetic or addressing code with the lowerings.
+
+#ifndef QGEMM_REFERENCE_INTERPRETER_H
+#define QGEMM_REFERENCE_INTERPRETER_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qgemm/Runtime/Runtime.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::qgemm::reference {
+
+/// Runs `function` on host memory, as a compiled QGemmEntry would, queries
+/// included. It needs no workspace. Several threads may call it at once.
+llvm::Error interpret(func::FuncOp function, QGemmCall &call);
+
+} // namespace mlir::qgemm::reference
+
+#endif // QGEMM_REFERENCE_INTERPRETER_H

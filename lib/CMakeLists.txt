@@ -1,0 +1,15 @@
+add_subdirectory(Dialect/QGemm/IR)
+add_subdirectory(Layout)
+add_subdirectory(Pipelines)
+add_subdirectory(Target)
+
+add_subdirectory(Driver)
+
+# One library holds everything, with LLVM's symbols hidden: PyTorch and JAX load
+# their own LLVM into the same process.
+get_property(components GLOBAL PROPERTY QGEMM_COMPONENTS)
+get_property(upstream GLOBAL PROPERTY QGEMM_UPSTREAM_LIBRARIES)
+list(REMOVE_DUPLICATES upstream)
+add_library(QGemm SHARED)
+target_link_libraries(QGemm PRIVATE QGemmOptions ${components} ${upstream})
+target_link_options(QGemm PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:--as-needed)

@@ -1,0 +1,88 @@
+// The dialect object, and the attributes that it puts on functions.
+
+#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+
+#include "qgemm/Dialect/QGemm/IR/QGemmDialect.cpp.inc"
+
+void QGemmDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "qgemm/Dialect/QGemm/IR/QGemmOps.cpp.inc"
+      >();
+}
+
+std::optional<NamedSize> NamedSize::parse(StringRef text) {
+  StringRef name =
+      text.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
+  if (name.empty() || llvm::isDigit(name.front()))
+    return std::nullopt;
+  text = text.drop_front(name.size());
+  auto consumeTerm = [&](StringRef sign, int64_t &term) {
+    return !text.consume_front(sign) ||
+           (!text.consumeInteger(10, term) && term >= 1 && term <= kMaxSize);
+  };
+  NamedSize size{name.str()};
+  if (!consumeTerm("/", size.divisor) || !consumeTerm("*", size.factor) ||
+      !text.empty())
+    return std::nullopt;
+  return size;
+}
+
+static LogicalResult verifyDims(Operation *op, const Twine &owner, Type type,
+                                Attribute value) {
+  auto dims = dyn_cast<ArrayAttr>(value);
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!dims || !tensor || std::ssize(dims) != tensor.getRank() ||
+      !llvm::all_of(dims, llvm::IsaPred<StringAttr>))
+    return op->emitError() << "qgemm.dims of " << owner << " is " << value
+                           << ", but must hold one string per axis of " << type;
+  for (StringRef text : dims.getAsValueRange<StringAttr>())
+    if (!text.empty() && !NamedSize::parse(text))
+      return op->emitError()
+             << "qgemm.dims of " << owner << " holds \"" << text
+             << "\", but an entry must be empty, NAME, NAME/D, NAME*F or "
+                "NAME/D*F";
+  return success();
+}
+
+static LogicalResult verifySignatureAttribute(Operation *op, const Twine &owner,
+                                              Type type,
+                                              NamedAttribute attribute) {
+  if (attribute.getName() == QGemmDialect::kDimsAttr)
+    return verifyDims(op, owner, type, attribute.getValue());
+  if (attribute.getName() != QGemmDialect::kNameAttr)
+    return op->emitError() << owner << " has the unknown attribute "
+                           << attribute.getName()
+                           << "; the known ones are qgemm.name and qgemm.dims";
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (!name || name.empty())
+    return op->emitError() << "qgemm.name of " << owner << " is "
+                           << attribute.getValue()
+                           << ", but must be a string that is not empty";
+  return success();
+}
+
+LogicalResult QGemmDialect::verifyRegionArgAttribute(Operation *op,
+                                                     unsigned regionIndex,
+                                                     unsigned index,
+                                                     NamedAttribute attribute) {
+  return verifySignatureAttribute(
+      op, "argument " + Twine(index),
+      cast<FunctionOpInterface>(op).getArgumentTypes()[index], attribute);
+}
+
+LogicalResult
+QGemmDialect::verifyRegionResultAttribute(Operation *op, unsigned regionIndex,
+                                          unsigned index,
+                                          NamedAttribute attribute) {
+  return verifySignatureAttribute(
+      op, "result " + Twine(index),
+      cast<FunctionOpInterface>(op).getResultTypes()[index], attribute);
+}

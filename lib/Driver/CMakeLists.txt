@@ -1,0 +1,1 @@
+add_qgemm_component(QGemmDriver OptMain.cpp USES MLIROptLib)

@@ -1,0 +1,1 @@
+add_qgemm_component(QGemmLayout Layout.cpp USES LLVMSupport)

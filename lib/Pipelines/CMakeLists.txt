@@ -1,0 +1,20 @@
+add_qgemm_component(QGemmPipelines
+  Pipelines.cpp
+  Registration.cpp
+
+  USES
+  LLVMCore
+  LLVMRemarks
+  MLIRArithDialect
+  MLIRControlFlowDialect
+  MLIRFuncDialect
+  MLIRLinalgDialect
+  MLIRLLVMDialect
+  MLIRMathDialect
+  MLIRNVVMDialect
+  MLIRSCFDialect
+  MLIRTensorDialect
+  MLIRTransforms
+  MLIRUBDialect
+  MLIRVectorDialect
+)

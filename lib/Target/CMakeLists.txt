@@ -1,0 +1,1 @@
+add_qgemm_component(QGemmTarget Target.cpp USES LLVMTargetParser)

@@ -1,0 +1,1 @@
+add_qgemm_tool(qgemm-opt)
