@@ -1,6 +1,8 @@
 add_subdirectory(Dialect/QGemm/IR)
+add_subdirectory(Execution)
 add_subdirectory(Layout)
 add_subdirectory(Pipelines)
+add_subdirectory(Runtime)
 add_subdirectory(Target)
 
 add_subdirectory(Driver)
@@ -12,4 +14,5 @@ get_property(upstream GLOBAL PROPERTY QGEMM_UPSTREAM_LIBRARIES)
 list(REMOVE_DUPLICATES upstream)
 add_library(QGemm SHARED)
 target_link_libraries(QGemm PRIVATE QGemmOptions ${components} ${upstream})
-target_link_options(QGemm PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:--as-needed)
+target_link_options(QGemm PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:--as-needed
+  LINKER:--icf=all)

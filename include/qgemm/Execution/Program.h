@@ -3,8 +3,8 @@
 #ifndef QGEMM_EXECUTION_PROGRAM_H
 #define QGEMM_EXECUTION_PROGRAM_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "qgemm/Execution/DeviceMemory.h"
+#include "qgemm/Execution/Source.h"
 #include "qgemm/Runtime/Runtime.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/JSON.h"
@@ -16,15 +16,6 @@
 
 namespace mlir::qgemm {
 
-/// An argument or a result.
-struct Parameter {
-  /// Its `qgemm.name`, or else `arg0`, `result0` and so on.
-  std::string name;
-  RankedTensorType type;
-  /// Its `qgemm.dims`: an entry for each axis, set where that axis is named.
-  SmallVector<std::optional<NamedSize>> dims;
-};
-
 struct CompileOptions {
   /// The function. It may be empty if there is one public function.
   std::string entry;
@@ -34,6 +25,8 @@ struct CompileOptions {
   std::string schedule;
   /// Use buildEmulationPipeline, so that any target runs on this CPU.
   bool emulate = false;
+  /// The CUDA ordinal of the GPU to compile for and to run on.
+  int device = 0;
 };
 
 class Program {
@@ -45,25 +38,39 @@ public:
 
   virtual ~Program();
 
-  /// Makes a call or a query. Several threads may do so at once.
+  /// Makes a call or a query. Several threads may do so at once. On a GPU it
+  /// launches in the device's primary context, and does not wait.
   virtual llvm::Error call(QGemmCall &call) const = 0;
 
   /// The function as it was parsed.
-  func::FuncOp getFunction() const;
-  ArrayRef<Parameter> getArguments() const;
-  ArrayRef<Parameter> getResults() const;
+  func::FuncOp getFunction() const { return source->getFunction(); }
+  ArrayRef<Parameter> getArguments() const { return source->getArguments(); }
+  ArrayRef<Parameter> getResults() const { return source->getResults(); }
   /// A concrete target's name, or `reference`.
-  StringRef getTargetName() const;
+  StringRef getTargetName() const { return targetName; }
   /// Whether tensors and workspace are in a GPU's memory.
-  bool runsOnGpu() const;
-  ArrayRef<std::string> getWarnings() const;
+  bool runsOnGpu() const { return device != nullptr; }
+  /// That GPU, or null.
+  const Device *getDevice() const { return device; }
+  ArrayRef<std::string> getWarnings() const { return source->getWarnings(); }
   /// The entries of kReportAttr. Where `ptxas` ran, a GPU kernel also has
-  /// `registers` and `spill_bytes`.
-  const llvm::json::Array &getReport() const;
+  /// `registers`, `spill_bytes` and `serialized_wgmma`.
+  const llvm::json::Array &getReport() const { return report; }
+
+protected:
+  Program(std::unique_ptr<Source> source, StringRef targetName,
+          const Device *device = nullptr)
+      : source(std::move(source)), targetName(targetName), device(device) {}
+
+  std::unique_ptr<Source> source;
+  StringRef targetName;
+  const Device *device;
+  llvm::json::Array report;
 };
 
-/// The names of the targets that this host can run, `reference` first.
-std::vector<std::string> getRunnableTargets();
+/// The names of the targets that this host can run, `reference` first, given
+/// the CUDA ordinal of the GPU to consider.
+std::vector<std::string> getRunnableTargets(int ordinal = 0);
 
 } // namespace mlir::qgemm
 

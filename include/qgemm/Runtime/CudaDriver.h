@@ -1,0 +1,125 @@
+// The part of the CUDA driver API that qgemm uses. It is declared here and
+// opened at run time, so that neither building nor loading qgemm needs CUDA.
+
+#ifndef QGEMM_RUNTIME_CUDADRIVER_H
+#define QGEMM_RUNTIME_CUDADRIVER_H
+
+#include "qgemm/Runtime/Runtime.h"
+
+#include <cstddef>
+#include <cstdint>
+
+namespace mlir::qgemm::cuda {
+
+using Context = void *;
+using DevicePointer = void *;
+using Event = void *;
+using Function = void *;
+using Module = void *;
+using Stream = void *;
+
+// Values of the driver's enumerations.
+inline constexpr int kDeviceMultiprocessorCount = 16;
+inline constexpr int kDeviceCapabilityMajor = 75, kDeviceCapabilityMinor = 76;
+inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
+inline constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
+inline constexpr int kLaunchClusterDimension = 4;
+inline constexpr int kMapInterleaveNone = 0, kMapFillZero = 0;
+inline constexpr int kMapPromote256Bytes = 3;
+
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int id;
+  alignas(8) unsigned value[16];
+};
+
+/// CUlaunchConfig.
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned sharedBytes;
+  Stream stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
+
+/// A function of the driver, whatever its type.
+class Symbol {
+public:
+  explicit Symbol(const char *name);
+
+protected:
+  int32_t reportMissing() const;
+  int32_t reportFailure(int result) const;
+
+  const char *name;
+  void *address;
+};
+
+/// A call returns a QGemmStatus, and leaves the driver's name for a failure in
+/// qgemmGetLastError. Without a driver, every call fails and says so.
+template <typename... Arguments>
+class Call : Symbol {
+public:
+  using Symbol::Symbol;
+
+  int32_t operator()(Arguments... arguments) const {
+    if (!address)
+      return reportMissing();
+    int result = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
+    return result == 0 ? QGEMM_OK : reportFailure(result);
+  }
+};
+
+struct Driver {
+  /// Opens the driver on first use.
+  static const Driver &get();
+
+  Call<unsigned> init{"cuInit"};
+  Call<int *, int> getDevice{"cuDeviceGet"};
+  Call<char *, int, int> getDeviceName{"cuDeviceGetName"};
+  Call<int *, int, int> getDeviceAttribute{"cuDeviceGetAttribute"};
+
+  Call<Context *, int> retainPrimaryContext{"cuDevicePrimaryCtxRetain"};
+  Call<Context> pushContext{"cuCtxPushCurrent_v2"};
+  Call<Context *> popContext{"cuCtxPopCurrent_v2"};
+  Call<Context, unsigned long long *> getContextId{"cuCtxGetId"};
+  Call<int *> getContextDevice{"cuCtxGetDevice"};
+  Call<> synchronize{"cuCtxSynchronize"};
+
+  Call<DevicePointer *, size_t> allocate{"cuMemAlloc_v2"};
+  Call<DevicePointer> deallocate{"cuMemFree_v2"};
+  Call<DevicePointer, const void *, size_t> copyToDevice{"cuMemcpyHtoD_v2"};
+  Call<void *, DevicePointer, size_t> copyToHost{"cuMemcpyDtoH_v2"};
+
+  Call<Event *, unsigned> createEvent{"cuEventCreate"};
+  Call<Event> destroyEvent{"cuEventDestroy_v2"};
+  Call<Event, Stream> recordEvent{"cuEventRecord"};
+  Call<float *, Event, Event> getElapsedTime{"cuEventElapsedTime"};
+
+  Call<Module *, const void *, unsigned, int *, void **> loadModule{
+      "cuModuleLoadDataEx"};
+  Call<Function *, Module, const char *> getFunction{"cuModuleGetFunction"};
+  Call<Function, int, int> setFunctionAttribute{"cuFuncSetAttribute"};
+  Call<int *, Function, int, size_t> getBlocksPerMultiprocessor{
+      "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
+  Call<int *, Function, const LaunchConfig *> getActiveClusters{
+      "cuOccupancyMaxActiveClusters"};
+  Call<const LaunchConfig *, Function, void **, void **> launch{
+      "cuLaunchKernelEx"};
+
+  Call<void *, int, uint32_t, DevicePointer, const uint64_t *, const uint64_t *,
+       const uint32_t *, const uint32_t *, int, int, int, int>
+      encodeTensorMap{"cuTensorMapEncodeTiled"};
+};
+
+/// Loads `module` into the current context now, and not on its first launch.
+int32_t load(QGemmGpuModule &module);
+
+/// Frees the runtime's state. The kernels stay in the driver, because a stream
+/// or a captured graph may still refer to them.
+void release(QGemmGpuModule &module);
+
+} // namespace mlir::qgemm::cuda
+
+#endif // QGEMM_RUNTIME_CUDADRIVER_H

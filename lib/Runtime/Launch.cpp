@@ -1,0 +1,161 @@
+// Loads kernels once in each context, and launches them. A warm launch asks the
+// driver for nothing but the context's identity, so a graph can capture it.
+
+#include "Errors.h"
+#include "qgemm/Runtime/CudaDriver.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+
+using namespace mlir::qgemm;
+
+namespace {
+struct LoadedKernel {
+  cuda::Function function = nullptr;
+  int64_t maxClusters = 0;
+};
+
+struct LoadedModule {
+  cuda::Module handle = nullptr;
+  std::map<int32_t, LoadedKernel> kernels;
+};
+
+/// What QGemmGpuModule::state points at.
+struct ModuleState {
+  std::mutex mutex;
+  /// By the context's ID. Unlike its address, that is never used again.
+  std::map<unsigned long long, LoadedModule> contexts;
+};
+} // namespace
+
+static ModuleState &getState(QGemmGpuModule &module) {
+  std::atomic_ref<void *> slot(module.state);
+  void *state = slot.load();
+  if (!state) {
+    auto fresh = std::make_unique<ModuleState>();
+    if (slot.compare_exchange_strong(state, fresh.get()))
+      return *fresh.release();
+  }
+  return *static_cast<ModuleState *>(state);
+}
+
+static int32_t loadImage(const void *image, cuda::Module &handle) {
+  char log[2048] = "";
+  int options[] = {cuda::kJitErrorLog, cuda::kJitErrorLogBytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way.
+  void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1)};
+  cuda::Module loaded = nullptr;
+  if (cuda::Driver::get().loadModule(&loaded, image, 2, options, values))
+    return runtime::fail(QGEMM_DEVICE_ERROR, std::string(qgemmGetLastError()) +
+                                                 (*log ? ": " : "") + log);
+  handle = loaded;
+  return QGEMM_OK;
+}
+
+/// Calls `use` on the current context's copy of `module`, with the lock held.
+template <typename Use>
+static int32_t withLoadedModule(QGemmGpuModule &module, Use use) {
+  unsigned long long context = 0;
+  if (int32_t status = cuda::Driver::get().getContextId(nullptr, &context))
+    return status;
+  ModuleState &state = getState(module);
+  std::scoped_lock lock(state.mutex);
+  LoadedModule &loaded = state.contexts[context];
+  if (!loaded.handle)
+    if (int32_t status = loadImage(module.image, loaded.handle))
+      return status;
+  return use(loaded);
+}
+
+static cuda::LaunchConfig configure(const QGemmGpuKernel &kernel,
+                                    int64_t clusters, cuda::Stream stream) {
+  return {.grid = {static_cast<unsigned>(clusters * kernel.clusterSize), 1, 1},
+          .block = {static_cast<unsigned>(kernel.threads), 1, 1},
+          .sharedBytes = static_cast<unsigned>(kernel.sharedBytes),
+          .stream = stream};
+}
+
+/// How many of the kernel's clusters the GPU runs at once.
+static int32_t countResidentClusters(const QGemmGpuKernel &kernel,
+                                     cuda::Function function, int &clusters) {
+  const cuda::Driver &driver = cuda::Driver::get();
+  if (kernel.clusterSize > 1) {
+    // A cluster must fit in one group of multiprocessors, so this is not simply
+    // the resident blocks divided by its size.
+    cuda::LaunchAttribute shape = {
+        cuda::kLaunchClusterDimension,
+        {static_cast<unsigned>(kernel.clusterSize), 1, 1}};
+    cuda::LaunchConfig config = configure(kernel, 1, nullptr);
+    config.attributes = &shape;
+    config.attributeCount = 1;
+    return driver.getActiveClusters(&clusters, function, &config);
+  }
+  int device = 0, multiprocessors = 0, blocks = 0;
+  if (driver.getContextDevice(&device) ||
+      driver.getDeviceAttribute(&multiprocessors,
+                                cuda::kDeviceMultiprocessorCount, device) ||
+      driver.getBlocksPerMultiprocessor(&blocks, function, kernel.threads,
+                                        kernel.sharedBytes))
+    return QGEMM_DEVICE_ERROR;
+  clusters = multiprocessors * blocks;
+  return QGEMM_OK;
+}
+
+static int32_t loadKernel(cuda::Module module, const QGemmGpuKernel &kernel,
+                          LoadedKernel &loaded) {
+  const cuda::Driver &driver = cuda::Driver::get();
+  cuda::Function function = nullptr;
+  int clusters = std::numeric_limits<int32_t>::max() / kernel.clusterSize;
+  if (driver.getFunction(&function, module, kernel.name) ||
+      driver.setFunctionAttribute(
+          function, cuda::kFunctionMaxDynamicSharedBytes, kernel.sharedBytes) ||
+      (kernel.isPersistent &&
+       countResidentClusters(kernel, function, clusters)))
+    return QGEMM_DEVICE_ERROR;
+  if (clusters < 1)
+    return runtime::fail(QGEMM_DEVICE_ERROR,
+                         "this GPU has no room for a block of " +
+                             std::to_string(kernel.threads) + " threads with " +
+                             std::to_string(kernel.sharedBytes) +
+                             " bytes of shared memory");
+  loaded = {function, clusters};
+  return QGEMM_OK;
+}
+
+int32_t qgemmRtLaunch(QGemmGpuModule *module, const QGemmGpuKernel *kernel,
+                      int64_t tasks, void **parameters, void *stream) {
+  if (tasks <= 0)
+    return QGEMM_OK;
+  LoadedKernel ready;
+  int32_t status = withLoadedModule(*module, [&](LoadedModule &loaded) {
+    LoadedKernel &cached = loaded.kernels[kernel->index];
+    int32_t status =
+        cached.function ? QGEMM_OK : loadKernel(loaded.handle, *kernel, cached);
+    ready = cached;
+    return status;
+  });
+  if (status == QGEMM_OK) {
+    cuda::LaunchConfig config =
+        configure(*kernel, std::min(tasks, ready.maxClusters), stream);
+    status = cuda::Driver::get().launch(&config, ready.function, parameters,
+                                        nullptr);
+  }
+  if (status == QGEMM_OK)
+    return QGEMM_OK;
+  return runtime::fail(QGEMM_DEVICE_ERROR, std::string("cannot launch ") +
+                                               kernel->name + ": " +
+                                               qgemmGetLastError());
+}
+
+int32_t cuda::load(QGemmGpuModule &module) {
+  return withLoadedModule(module, [](LoadedModule &) { return QGEMM_OK; });
+}
+
+void cuda::release(QGemmGpuModule &module) {
+  delete static_cast<ModuleState *>(module.state);
+  module.state = nullptr;
+}
