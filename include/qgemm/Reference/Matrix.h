@@ -1,0 +1,106 @@
+// A matrix in host memory, with one element in each byte or wider word.
+
+#ifndef QGEMM_REFERENCE_MATRIX_H
+#define QGEMM_REFERENCE_MATRIX_H
+
+#include "qgemm/Reference/Element.h"
+#include "qgemm/Runtime/Runtime.h"
+#include "llvm/Support/Error.h"
+
+#include <cstring>
+#include <memory>
+
+namespace mlir::qgemm::reference {
+
+/// Copies share their elements, so a const Matrix can still be written to.
+class Matrix {
+public:
+  /// A dense matrix of zero codes, or an error if memory runs out.
+  static llvm::Expected<Matrix> allocate(Element element, Point shape);
+  /// One code, repeated without taking memory.
+  static Matrix splat(Element element, Point shape, Code code);
+  /// The caller's memory.
+  static Matrix view(Element element, const QGemmTensor &tensor);
+
+  const Element &getElement() const { return element; }
+  Point getShape() const { return shape; }
+  int64_t getRows() const { return shape[kRow]; }
+  int64_t getColumns() const { return shape[kColumn]; }
+  bool isEmpty() const { return getRows() == 0 || getColumns() == 0; }
+  /// Describes a matrix that is not a splat.
+  QGemmTensor asTensor() const;
+
+  Code getCode(int64_t row, int64_t column) const {
+    const std::byte *address = locate(row, column);
+    if (element.bits <= 8)
+      return load<uint8_t>(address);
+    return element.bits == 16 ? load<uint16_t>(address) : load<Code>(address);
+  }
+  void setCode(int64_t row, int64_t column, Code code) const {
+    std::byte *address = locate(row, column);
+    if (element.bits <= 8)
+      store<uint8_t>(address, code);
+    else if (element.bits == 16)
+      store<uint16_t>(address, code);
+    else
+      store<Code>(address, code);
+  }
+  float getValue(int64_t row, int64_t column,
+                 Encoding encoding = Encoding::Signed) const {
+    return element.decode(getCode(row, column), encoding);
+  }
+
+  /// Takes the codes of a matrix of the same shape.
+  void copyFrom(const Matrix &source) const;
+
+private:
+  Matrix(Element element, Point shape, Point byteStrides, void *data,
+         std::shared_ptr<void> owner)
+      : element(element), shape(shape), byteStrides(byteStrides),
+        data(static_cast<std::byte *>(data)), owner(std::move(owner)) {}
+
+  std::byte *locate(int64_t row, int64_t column) const {
+    return data + (row * byteStrides[kRow]) + (column * byteStrides[kColumn]);
+  }
+  template <typename Word>
+  static Code load(const std::byte *address) {
+    Word word;
+    std::memcpy(&word, address, sizeof(word));
+    return word;
+  }
+  template <typename Word>
+  static void store(std::byte *address, Code code) {
+    auto word = static_cast<Word>(code);
+    std::memcpy(address, &word, sizeof(word));
+  }
+
+  Element element;
+  Point shape;
+  Point byteStrides;
+  std::byte *data;
+  std::shared_ptr<void> owner;
+};
+
+/// The elements from `first` up to `end` on both axes.
+struct Tile {
+  Point first, end;
+};
+
+/// Cuts `shape` into tiles and visits them on several threads. `nanoseconds` is
+/// a rough guess at the time for one element.
+void forEachTile(Point shape, Point tileShape, double nanoseconds,
+                 function_ref<void(const Tile &)> visit);
+
+/// Calls `visit(row, column)` for each element, on several threads.
+template <typename Visit>
+void forEachElement(Point shape, Visit visit) {
+  forEachTile(shape, {16, 4096}, 5, [&](const Tile &tile) {
+    for (int64_t r = tile.first[kRow]; r < tile.end[kRow]; ++r)
+      for (int64_t c = tile.first[kColumn]; c < tile.end[kColumn]; ++c)
+        visit(r, c);
+  });
+}
+
+} // namespace mlir::qgemm::reference
+
+#endif // QGEMM_REFERENCE_MATRIX_H

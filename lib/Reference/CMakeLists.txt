@@ -1,0 +1,20 @@
+add_qgemm_component(QGemmReference
+  Clause.cpp
+  Element.cpp
+  Evaluator.cpp
+  FindScale.cpp
+  Interpreter.cpp
+  Matmul.cpp
+  Matrix.cpp
+  Messages.cpp
+  Product.cpp
+  Quantize.cpp
+  Shapes.cpp
+  Storage.cpp
+
+  USES
+  MLIRArithDialect
+  MLIRFuncDialect
+  MLIRLinalgDialect
+  MLIRTensorDialect
+)

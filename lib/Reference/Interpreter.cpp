@@ -1,0 +1,34 @@
+#include "qgemm/Reference/Interpreter.h"
+
+#include "Evaluator.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::reference;
+
+static llvm::Error answerQuery(func::FuncOp function, QGemmCall &call) {
+  llvm::Expected<Shapes> shapes = inferShapes(function, call.tensors);
+  if (!shapes)
+    return shapes.takeError();
+  QGemmTensor *result = call.tensors + function.getNumArguments();
+  for (Value value : getReturned(function))
+    llvm::copy(shapes->matrices.at(value), (result++)->shape);
+  call.workspaceBytes = 0;
+  return llvm::Error::success();
+}
+
+llvm::Error reference::interpret(func::FuncOp function, QGemmCall &call) {
+  if (call.isQuery)
+    return answerQuery(function, call);
+  llvm::Expected<Evaluator> evaluator =
+      Evaluator::create(function, call.tensors);
+  if (!evaluator)
+    return evaluator.takeError();
+  for (Operation &op : function.front())
+    if (llvm::Error error = evaluator->evaluate(&op))
+      return error;
+  for (auto [result, value] :
+       llvm::zip_equal(evaluator->getResults(), getReturned(function)))
+    result.copyFrom(evaluator->get(value));
+  return llvm::Error::success();
+}

@@ -1,0 +1,69 @@
+#include "qgemm/Reference/Matrix.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <cstdlib>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::reference;
+
+llvm::Expected<Matrix> Matrix::allocate(Element element, Point shape) {
+  int64_t bytes = element.getBytes();
+  // Unlike `new`, calloc can fail without ending the process.
+  void *data =
+      std::calloc(std::max<int64_t>(shape[kRow] * shape[kColumn], 1), bytes);
+  if (!data)
+    return llvm::createStringError(llvm::formatv(
+        "out of memory for a {0}x{1} matrix", shape[kRow], shape[kColumn]));
+  return Matrix(element, shape, {shape[kColumn] * bytes, bytes}, data,
+                std::shared_ptr<void>(data, std::free));
+}
+
+Matrix Matrix::splat(Element element, Point shape, Code code) {
+  auto word = std::make_shared<Code>();
+  Matrix matrix(element, shape, {0, 0}, word.get(), word);
+  matrix.setCode(0, 0, code);
+  return matrix;
+}
+
+Matrix Matrix::view(Element element, const QGemmTensor &tensor) {
+  int64_t bytes = element.getBytes();
+  return Matrix(element, {tensor.shape[kRow], tensor.shape[kColumn]},
+                {tensor.strides[kRow] * bytes, bytes}, tensor.data, nullptr);
+}
+
+QGemmTensor Matrix::asTensor() const {
+  return {data,
+          {getRows(), getColumns()},
+          {byteStrides[kRow] / element.getBytes(), 1}};
+}
+
+void Matrix::copyFrom(const Matrix &source) const {
+  forEachElement(shape, [&](int64_t row, int64_t column) {
+    setCode(row, column, source.getCode(row, column));
+  });
+}
+
+void reference::forEachTile(Point shape, Point tileShape, double nanoseconds,
+                            function_ref<void(const Tile &)> visit) {
+  int64_t down = llvm::divideCeilSigned(shape[kRow], tileShape[kRow]);
+  int64_t across = llvm::divideCeilSigned(shape[kColumn], tileShape[kColumn]);
+  auto visitRange = [&](int64_t first, int64_t end) {
+    for (int64_t index = first; index < end; ++index) {
+      Tile tile{{index / across * tileShape[kRow],
+                 index % across * tileShape[kColumn]}};
+      for (unsigned axis : {kRow, kColumn})
+        tile.end[axis] =
+            std::min(tile.first[axis] + tileShape[axis], shape[axis]);
+      visit(tile);
+    }
+  };
+  double total =
+      nanoseconds * static_cast<double>(shape[kRow] * shape[kColumn]);
+  qgemmRtParallelFor(
+      [](void *context, int64_t first, int64_t end) {
+        (*static_cast<decltype(visitRange) *>(context))(first, end);
+      },
+      &visitRange, down * across, static_cast<int64_t>(std::min(total, 1e15)));
+}

@@ -1,0 +1,34 @@
+#include "Messages.h"
+
+#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+
+static std::string quote(StringAttr name, StringRef prefix, unsigned index) {
+  return "'" + (name ? name.str() : prefix.str() + std::to_string(index)) + "'";
+}
+
+std::string reference::describe(Operation *op) {
+  std::string text = op->getName().getStringRef().str();
+  if (auto place = op->getLoc()->findInstanceOf<FileLineColLoc>())
+    text += " at line " + std::to_string(place.getLine());
+  return text;
+}
+
+std::string reference::describe(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return "the result of " + describe(value.getDefiningOp());
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  unsigned index = argument.getArgNumber();
+  return quote(
+      function.getArgAttrOfType<StringAttr>(index, QGemmDialect::kNameAttr),
+      "arg", index);
+}
+
+std::string reference::describeResult(func::FuncOp function, unsigned index) {
+  return quote(
+      function.getResultAttrOfType<StringAttr>(index, QGemmDialect::kNameAttr),
+      "result", index);
+}

@@ -1,0 +1,262 @@
+#include "Shapes.h"
+
+#include "Messages.h"
+#include "Ops.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::reference;
+
+namespace {
+/// Keeps the first problem, and is not used for another op after one.
+class Inference {
+public:
+  llvm::Expected<Shapes> run(func::FuncOp function,
+                             const QGemmTensor *arguments);
+
+private:
+  template <typename... Arguments>
+  void reject(const char *format, Arguments &&...arguments) {
+    if (problem.empty())
+      problem = llvm::formatv(format, std::forward<Arguments>(arguments)...);
+  }
+  Point shapeOf(Value matrix) const { return shapes.matrices.at(matrix); }
+  Point fillSizes(ShapedType type, ValueRange dynamicSizes) const;
+  void define(Value matrix, Point shape);
+  void expect(Value matrix, Point wanted, StringRef reason);
+  void checkClause(const Operand &operand);
+
+  void visit(Operation *op);
+  void visitIndexArithmetic(Operation *op);
+  void visit(arith::ConstantOp op);
+  void visit(tensor::DimOp op);
+  void visit(linalg::FillOp op);
+  void visit(MatmulOp op);
+  void visit(FindScaleOp op);
+  void visit(UnpackOp op);
+
+  Shapes shapes;
+  std::string problem;
+};
+} // namespace
+
+static bool isMatrix(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() == 2 && !tensor.getEncoding() &&
+         Element::get(tensor.getElementType());
+}
+
+static Point countBlocks(BlockAttr block, Point shape, Point origin) {
+  Point count = {1, 1};
+  for (unsigned axis : {kRow, kColumn})
+    if (!block.isWhole(axis))
+      count[axis] = (shape[axis] + origin[axis] + block.getSize(axis) - 1) /
+                    block.getSize(axis);
+  return count;
+}
+
+Point Inference::fillSizes(ShapedType type, ValueRange dynamicSizes) const {
+  Point shape = {type.getDimSize(kRow), type.getDimSize(kColumn)};
+  unsigned next = 0;
+  for (int64_t &size : shape)
+    if (ShapedType::isDynamic(size))
+      size = shapes.scalars.at(dynamicSizes[next++]);
+  return shape;
+}
+
+void Inference::define(Value matrix, Point shape) {
+  shapes.matrices[matrix] = shape;
+  auto type = cast<ShapedType>(matrix.getType());
+  Point wanted = shape;
+  for (unsigned axis : {kRow, kColumn}) {
+    if (shape[axis] < 0 || shape[axis] > kMaxSize)
+      reject("the {0} count of {1} is {2}, but must be from 0 to 2^30",
+             axis == kRow ? "row" : "column", describe(matrix), shape[axis]);
+    if (!type.isDynamicDim(axis))
+      wanted[axis] = type.getDimSize(axis);
+  }
+  expect(matrix, wanted, "as its type says");
+}
+
+void Inference::expect(Value matrix, Point wanted, StringRef reason) {
+  Point found = shapeOf(matrix);
+  for (unsigned axis : {kRow, kColumn})
+    if (found[axis] != wanted[axis])
+      reject("the {0} count of {1} is {2}, but must be {3}, {4}",
+             axis == kRow ? "row" : "column", describe(matrix), found[axis],
+             wanted[axis], reason);
+}
+
+void Inference::checkClause(const Operand &operand) {
+  auto check = [&](const Grid &grid, StringRef reason) {
+    expect(grid.values,
+           countBlocks(grid.block, shapeOf(operand.data), operand.origin),
+           reason);
+  };
+  if (operand.zeros)
+    check(*operand.zeros, "for one zero point per block (Q5)");
+  for (const Grid &level : operand.scales)
+    check(level, "for one scale per block (Q5)");
+}
+
+void Inference::visitIndexArithmetic(Operation *op) {
+  if (!op->getResult(0).getType().isIndex()) {
+    reject("{0} is only supported on index values", describe(op));
+    return;
+  }
+  auto read = [&](unsigned index) {
+    return APInt(64, shapes.scalars.at(op->getOperand(index)), true);
+  };
+  APInt lhs = read(0), rhs = read(1), result;
+  bool overflows = false;
+  if (isa<arith::AddIOp>(op)) {
+    result = lhs.sadd_ov(rhs, overflows);
+  } else if (isa<arith::SubIOp>(op)) {
+    result = lhs.ssub_ov(rhs, overflows);
+  } else if (isa<arith::MulIOp>(op)) {
+    result = lhs.smul_ov(rhs, overflows);
+  } else if (rhs.isZero()) {
+    reject("{0} divides by zero", describe(op));
+  } else if (isa<arith::DivSIOp>(op)) {
+    result = lhs.sdiv_ov(rhs, overflows);
+  } else if (isa<arith::DivUIOp>(op)) {
+    result = lhs.udiv(rhs);
+  } else if (isa<arith::CeilDivSIOp>(op)) {
+    overflows = lhs.isMinSignedValue() && rhs.isAllOnes();
+    result = llvm::APIntOps::RoundingSDiv(lhs, rhs, APInt::Rounding::UP);
+  } else {
+    result = llvm::APIntOps::RoundingUDiv(lhs, rhs, APInt::Rounding::UP);
+  }
+  if (overflows)
+    reject("{0} overflows", describe(op));
+  shapes.scalars[op->getResult(0)] = result.getSExtValue();
+}
+
+void Inference::visit(arith::ConstantOp op) {
+  Attribute value = op.getValue();
+  if (auto splat = dyn_cast<SplatElementsAttr>(value)) {
+    define(op, fillSizes(splat.getType(), {}));
+    value = splat.getSplatValue<Attribute>();
+  }
+  if (auto integer = dyn_cast<IntegerAttr>(value))
+    shapes.scalars[op] =
+        static_cast<int64_t>(integer.getValue().getZExtValue());
+  else if (auto number = dyn_cast<FloatAttr>(value))
+    shapes.scalars[op] =
+        static_cast<int64_t>(number.getValue().bitcastToAPInt().getZExtValue());
+  else
+    reject("{0} must hold one repeated value; pass other data as an argument",
+           describe(op.getOperation()));
+}
+
+void Inference::visit(tensor::DimOp op) {
+  int64_t axis = shapes.scalars.at(op.getIndex());
+  if (axis == kRow || axis == kColumn)
+    shapes.scalars[op] = shapeOf(op.getSource())[axis];
+  else
+    reject("the axis of {0} is {1}, but must be 0 or 1",
+           describe(op.getOperation()), axis);
+}
+
+void Inference::visit(linalg::FillOp op) {
+  if (op.value().getType() != getElementTypeOrSelf(op.output()))
+    reject("the value of {0} is {1}, but must be {2}",
+           describe(op.getOperation()), op.value().getType(),
+           getElementTypeOrSelf(op.output()));
+  define(op.getResult(0), shapeOf(op.output()));
+}
+
+void Inference::visit(MatmulOp op) {
+  Point lhs = shapeOf(op.getLhs()), rhs = shapeOf(op.getRhs());
+  if (lhs[kColumn] != rhs[kColumn])
+    expect(op.getRhs(), {rhs[kRow], lhs[kColumn]},
+           "like that of " + describe(op.getLhs()) + " (M1)");
+  checkClause(op.getLhsOperand());
+  checkClause(op.getRhsOperand());
+  expect(op.getDest(), {lhs[kRow], rhs[kRow]}, "to hold the product (M2)");
+  define(op, shapeOf(op.getDest()));
+}
+
+void Inference::visit(FindScaleOp op) {
+  if (Value global = op.getGlobal())
+    expect(global, {1, 1}, "for a global scale (F5)");
+  define(op, countBlocks(op.getBlock(), shapeOf(op.getInput()), {0, 0}));
+}
+
+void Inference::visit(UnpackOp op) {
+  define(op, fillSizes(op.getType(), op.getSizes()));
+  if (problem.empty())
+    expect(op.getStorage(),
+           getStorageShape(op.getStorageLayout(), shapeOf(op),
+                           op.getType().getElementTypeBitWidth()),
+           "to store the matrix under its layout (P4)");
+}
+
+void Inference::visit(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<arith::ConstantOp, tensor::DimOp, linalg::FillOp, MatmulOp,
+            FindScaleOp, UnpackOp>([&](auto typed) { visit(typed); })
+      .Case<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp,
+            arith::DivUIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(
+          [&](Operation *) { visitIndexArithmetic(op); })
+      .Case<tensor::EmptyOp, tensor::SplatOp>([&](auto typed) {
+        define(typed, fillSizes(typed.getType(), typed.getDynamicSizes()));
+      })
+      .Case(
+          [&](tensor::CastOp cast) { define(cast, shapeOf(cast.getSource())); })
+      .Case<QuantizeOp, DequantizeOp>([&](auto typed) {
+        define(typed, shapeOf(op->getOperand(0)));
+        checkClause(typed.getQuantized());
+      })
+      .Case([&](PackOp pack) {
+        Value input = pack.getInput();
+        define(pack, getStorageShape(
+                         pack.getStorageLayout(), shapeOf(input),
+                         getElementTypeOrSelf(input).getIntOrFloatBitWidth()));
+      })
+      .Case([](func::ReturnOp) {})
+      .Default([&](Operation *) {
+        reject("{0} is not an op that the reference can run", describe(op));
+      });
+}
+
+llvm::Expected<Shapes> Inference::run(func::FuncOp function,
+                                      const QGemmTensor *arguments) {
+  if (function.isExternal())
+    return fail("the function '{0}' has no body", function.getName());
+  auto checkBoundary = [&](const std::string &name, Type type) {
+    if (!isMatrix(type) || cast<ShapedType>(type).getElementTypeBitWidth() < 8)
+      reject("{0} is {1}, but must be a tensor of rank 2 that holds i8, an "
+             "8-bit float, f16, bf16 or f32",
+             name, type);
+  };
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    checkBoundary(describeResult(function, index), type);
+  for (BlockArgument argument : function.getArguments()) {
+    checkBoundary(describe(argument), argument.getType());
+    const int64_t *shape = arguments[argument.getArgNumber()].shape;
+    if (problem.empty())
+      define(argument, {shape[kRow], shape[kColumn]});
+  }
+  for (Operation &op : function.front()) {
+    for (Type type : op.getResultTypes())
+      if (!type.isIndex() && !isMatrix(type) && !Element::get(type))
+        reject("{0} gives {1}, which the reference does not support",
+               describe(&op), type);
+    if (problem.empty())
+      visit(&op);
+  }
+  if (!problem.empty())
+    return llvm::createStringError(problem);
+  return std::move(shapes);
+}
+
+llvm::Expected<Shapes> reference::inferShapes(func::FuncOp function,
+                                              const QGemmTensor *arguments) {
+  return Inference().run(function, arguments);
+}
