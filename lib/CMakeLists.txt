@@ -1,8 +1,10 @@
 add_subdirectory(Dialect/QGemm/IR)
 add_subdirectory(Execution)
 add_subdirectory(Layout)
+add_subdirectory(Numerics)
 add_subdirectory(Pipelines)
 add_subdirectory(Runtime)
+add_subdirectory(Support)
 add_subdirectory(Target)
 
 add_subdirectory(Driver)

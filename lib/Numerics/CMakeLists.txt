@@ -1,0 +1,1 @@
+add_qgemm_component(QGemmNumerics Conversions.cpp Numerics.cpp)

@@ -1,0 +1,10 @@
+add_qgemm_component(QGemmSupport
+  Emitter.cpp
+  IndexAnalysis.cpp
+
+  USES
+  MLIRArithDialect
+  MLIRLLVMDialect
+  MLIRSCFDialect
+  MLIRVectorDialect
+)
