@@ -1,10 +1,27 @@
 add_qgemm_component(QGemmExecution
+  CodeGen.cpp
   DeviceMemory.cpp
+  Emit.cpp
+  FatalErrors.cpp
+  LoadedCode.cpp
+  Lowering.cpp
+  Machine.cpp
   Placement.cpp
   Program.cpp
+  Ptxas.cpp
   Report.cpp
   Source.cpp
 
   USES
+  LLVM${LLVM_NATIVE_ARCH}AsmParser
+  LLVM${LLVM_NATIVE_ARCH}CodeGen
+  LLVMNVPTXCodeGen
+  LLVMOrcJIT
+  LLVMPasses
+  LLVMX86AsmParser
+  LLVMX86CodeGen
+  MLIRBuiltinToLLVMIRTranslation
+  MLIRLLVMToLLVMIRTranslation
+  MLIRNVVMToLLVMIRTranslation
   MLIRParser
 )

@@ -12,58 +12,60 @@ static std::string describe(const Device &device) {
       .str();
 }
 
-static Expected<Placement> placeOnBestGpuTarget(int ordinal) {
+static Expected<const Device &> getDeviceFor(StringRef target, int ordinal) {
   Expected<const Device &> device = Device::get(ordinal);
   if (!device)
-    return createStringError("target 'cuda' needs a GPU: " +
-                             toString(device.takeError()));
+    return createStringError("target '" + target +
+                             "' needs a GPU: " + toString(device.takeError()));
+  return device;
+}
+
+static Expected<const Target *> findBestGpuTarget(int ordinal) {
+  Expected<const Device &> device = getDeviceFor("cuda", ordinal);
+  if (!device)
+    return device.takeError();
   for (const Target &target : llvm::reverse(getTargets()))
     if (device->canRun(target))
-      return Placement{&target, &*device};
+      return &target;
   return createStringError("the GPU is older than every target: " +
                            describe(*device));
 }
 
-static Expected<Placement> placeOnGpu(const Target &target, int ordinal) {
-  Expected<const Device &> device = Device::get(ordinal);
-  if (!device)
-    return createStringError("target '" + target.name +
-                             "' needs a GPU: " + toString(device.takeError()));
-  if (!device->canRun(target))
-    return createStringError("this GPU cannot run target '" + target.name +
-                             "': " + describe(*device));
-  return Placement{&target, &*device};
-}
-
-static Expected<Placement> placeConcrete(StringRef name,
-                                         const CompileOptions &options) {
+Expected<const Target *> qgemm::resolveTarget(const CompileOptions &options) {
+  StringRef name = options.target;
+  if (name == kReferenceTarget)
+    return nullptr;
+  if (name == "cuda")
+    return findBestGpuTarget(options.device);
+  if (name == "auto") {
+    if (auto best = expectedToOptional(findBestGpuTarget(options.device)))
+      return *best;
+    name = "cpu";
+  }
   Expected<const Target &> target = lookupTarget(name);
   if (!target)
     return createStringError(toString(target.takeError()) +
                              ", and there are also auto, cuda and reference");
-  if (options.emulate || target->runsOnHostCpu())
-    return Placement{&*target};
-  if (target->isGpu())
-    return placeOnGpu(*target, options.device);
-  return createStringError(
-      "this CPU cannot run target '" + name + "', which needs " +
-      target->features + "; this host runs " +
-      llvm::join(getRunnableTargets(options.device), ", "));
+  return &*target;
 }
 
-Expected<Placement> qgemm::choosePlacement(const CompileOptions &options) {
-  if (options.target == kReferenceTarget)
-    return Placement{};
-  if (options.target != "auto" && options.target != "cuda")
-    return placeConcrete(options.target, options);
+Expected<const Device *> qgemm::chooseDevice(const Target &target,
+                                             const CompileOptions &options) {
+  if (options.emulate || target.runsOnHostCpu())
+    return nullptr;
+  if (!target.isGpu())
+    return createStringError(
+        "this CPU cannot run target '" + target.name + "', which needs " +
+        target.features + "; this host runs " +
+        llvm::join(getRunnableTargets(options.device), ", "));
 
-  Expected<Placement> gpu = placeOnBestGpuTarget(options.device);
-  if (gpu)
-    return placeConcrete(gpu->target->name, options);
-  if (options.target == "cuda")
-    return gpu;
-  consumeError(gpu.takeError());
-  return placeConcrete("cpu", options);
+  Expected<const Device &> device = getDeviceFor(target.name, options.device);
+  if (!device)
+    return device.takeError();
+  if (!device->canRun(target))
+    return createStringError("this GPU cannot run target '" + target.name +
+                             "': " + describe(*device));
+  return &*device;
 }
 
 std::vector<std::string> qgemm::getRunnableTargets(int ordinal) {

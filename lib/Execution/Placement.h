@@ -1,4 +1,4 @@
-// Turns the name of a target into something that this host can run.
+// Turns the name of a target into a target, and into a place to run it.
 
 #ifndef QGEMM_LIB_EXECUTION_PLACEMENT_H
 #define QGEMM_LIB_EXECUTION_PLACEMENT_H
@@ -9,14 +9,13 @@ namespace mlir::qgemm {
 
 inline constexpr llvm::StringLiteral kReferenceTarget = "reference";
 
-struct Placement {
-  /// Null for the reference interpreter.
-  const Target *target = nullptr;
-  /// Null if the code runs on the CPU.
-  const Device *device = nullptr;
-};
+/// The concrete target that `options` mean, or null for the reference. This
+/// host need not be able to run it.
+llvm::Expected<const Target *> resolveTarget(const CompileOptions &options);
 
-llvm::Expected<Placement> choosePlacement(const CompileOptions &options);
+/// The GPU that runs `target`, or null if this host's CPU does.
+llvm::Expected<const Device *> chooseDevice(const Target &target,
+                                            const CompileOptions &options);
 
 } // namespace mlir::qgemm
 

@@ -1,0 +1,28 @@
+// Runs a target's pass pipeline on the entry function.
+
+#ifndef QGEMM_LIB_EXECUTION_LOWERING_H
+#define QGEMM_LIB_EXECUTION_LOWERING_H
+
+#include "qgemm/Execution/Program.h"
+
+namespace mlir::qgemm {
+
+/// The entry's name once lowered. The user's own could be `memcpy`, or no legal
+/// symbol at all.
+inline constexpr llvm::StringLiteral kEntrySymbol = "qgemm_entry";
+
+/// Modules of the LLVM dialect, in the context of their Source.
+struct Lowered {
+  OwningOpRef<ModuleOp> host;
+  /// Empty unless there are GPU kernels.
+  OwningOpRef<ModuleOp> device;
+  llvm::json::Array report;
+};
+
+/// Leaves the source's own function as it is.
+llvm::Expected<Lowered> lower(Source &source, const Target &target,
+                              const CompileOptions &options);
+
+} // namespace mlir::qgemm
+
+#endif // QGEMM_LIB_EXECUTION_LOWERING_H
