@@ -1,1 +1,2 @@
+add_qgemm_tool(qgemm-compile)
 add_qgemm_tool(qgemm-opt)

@@ -1,2 +1,2 @@
 add_subdirectory(../Reference ../Reference)
-add_qgemm_component(QGemmDriver OptMain.cpp USES MLIROptLib)
+add_qgemm_component(QGemmDriver CompileMain.cpp OptMain.cpp Tool.cpp USES MLIROptLib)

@@ -1,0 +1,88 @@
+#include "Tool.h"
+
+#include "mlir/Support/LLVM.h"
+#include "qgemm/Driver/Drivers.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/WithColor.h"
+
+#include <csignal>
+
+using namespace mlir;
+using llvm::Error;
+
+bool qgemm::parseCommandLine(int argc, char **argv, StringRef overview) {
+  // A limit on file size is then an ordinary write error.
+  std::signal(SIGXFSZ, SIG_IGN);
+  llvm::cl::SetVersionPrinter([](raw_ostream &stream) {
+    stream << "qgemm " QGEMM_VERSION " (MLIR " LLVM_VERSION_STRING ")\n";
+  });
+  // LLVM's own -h also matches any unknown flag that starts with an h, and so
+  // ends the tool with success. This one takes its place.
+  llvm::cl::opt<bool> shortHelp("h", llvm::cl::ReallyHidden);
+  SmallVector<const char *> arguments(argv, argv + argc);
+  for (const char *&argument : arguments)
+    if (StringRef(argument) == "-h")
+      argument = "--help";
+  // Without a stream for errors, LLVM exits with the status of a failed check.
+  return llvm::cl::ParseCommandLineOptions(argc, arguments.data(), overview,
+                                           &llvm::errs());
+}
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+qgemm::readInput(StringRef path) {
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!buffer)
+    return llvm::createStringError("cannot read '" + path +
+                                   "': " + buffer.getError().message());
+  return std::move(*buffer);
+}
+
+/// A stream that is destroyed with an error pending ends the process.
+static Error writeChecked(llvm::raw_fd_ostream &stream,
+                          function_ref<void(raw_ostream &)> write) {
+  write(stream);
+  stream.flush();
+  std::error_code code = stream.error();
+  stream.clear_error();
+  return llvm::errorCodeToError(code);
+}
+
+static Error writeFile(StringRef path,
+                       function_ref<void(raw_ostream &)> write) {
+  namespace fs = llvm::sys::fs;
+  // A rename would replace a pipe, a device or a link, and not write to it.
+  if (path == "-" || (fs::exists(path) && !fs::is_regular_file(path))) {
+    std::error_code code;
+    llvm::raw_fd_ostream stream(path, code);
+    return code ? llvm::errorCodeToError(code) : writeChecked(stream, write);
+  }
+  SmallString<128> linked;
+  return llvm::writeToOutput(
+      fs::real_path(path, linked) ? path : linked.str(),
+      [&](raw_ostream &stream) {
+        return writeChecked(static_cast<llvm::raw_fd_ostream &>(stream), write);
+      });
+}
+
+Error qgemm::writeOutput(StringRef path,
+                         function_ref<void(raw_ostream &)> write) {
+  if (Error error = writeFile(path, write))
+    return llvm::createStringError(
+        "cannot write '" + path +
+        "': " + errorToErrorCode(std::move(error)).message());
+  return Error::success();
+}
+
+void qgemm::printWarnings(ArrayRef<std::string> warnings) {
+  for (const std::string &warning : warnings)
+    llvm::WithColor::warning() << warning << '\n';
+}
+
+int qgemm::toExitStatus(Error error) {
+  if (!error)
+    return kExitSuccess;
+  llvm::WithColor::error() << toString(std::move(error)) << '\n';
+  return kExitBadInput;
+}
