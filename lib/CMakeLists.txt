@@ -4,6 +4,7 @@ add_subdirectory(Layout)
 add_subdirectory(Numerics)
 add_subdirectory(Pipelines)
 add_subdirectory(Runtime)
+add_subdirectory(Schedule)
 add_subdirectory(Support)
 add_subdirectory(Target)
 

@@ -1,0 +1,41 @@
+// What the two sides of a matmul allow an instruction to do with them.
+
+#ifndef QGEMM_SCHEDULE_PRODUCT_H
+#define QGEMM_SCHEDULE_PRODUCT_H
+
+#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+
+namespace mlir::qgemm {
+
+struct Product {
+  /// The longest K whose integer sum must fit in 32 bits, or 0 if the sum
+  /// cannot be made in integers at all.
+  int64_t getLongestExactDepth() const;
+  /// Whether the sum is made in i32, with every scale applied after it.
+  bool isInteger() const;
+  /// Whether it is also signed bytes times values that an offset turns into
+  /// unsigned bytes, which is what x86 multiplies.
+  bool isBytes() const;
+  /// That offset, and the largest byte that results.
+  int64_t getRhsOffset() const;
+  int64_t getLargestRhsByte() const;
+
+  /// The largest divisor of `depth` within whose steps no scale changes.
+  int64_t getDepthOfConstantScales(int64_t depth) const;
+
+  /// As `f8E4M3FN x f8E5M2`.
+  std::string str() const;
+
+  Operand lhs, rhs;
+};
+
+/// Whether a grid of `operand` has a single entry along K.
+bool isConstantAlongK(const Grid &grid, const Operand &operand);
+
+/// Whether a tile of `extent` that starts at a multiple of it lies within one
+/// block along `axis`.
+bool staysInBlock(BlockAttr block, Point origin, unsigned axis, int64_t extent);
+
+} // namespace mlir::qgemm
+
+#endif // QGEMM_SCHEDULE_PRODUCT_H

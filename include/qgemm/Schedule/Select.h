@@ -1,0 +1,55 @@
+// Heuristics that choose schedules, and the checks on what a target can run.
+
+#ifndef QGEMM_SCHEDULE_SELECT_H
+#define QGEMM_SCHEDULE_SELECT_H
+
+#include "qgemm/Schedule/Product.h"
+#include "qgemm/Schedule/Schedule.h"
+#include "qgemm/Target/Target.h"
+
+namespace mlir::qgemm {
+
+/// A CPU lane holds one 32-bit accumulator, and multiplies this many bytes.
+inline constexpr int64_t kBytesPerLane = 4;
+/// The vectors across a panel of prepacked weights.
+inline constexpr int64_t kPanelVectors = 4;
+
+inline int64_t getLanes(const Target &target) {
+  return target.vectorBytes / kBytesPerLane;
+}
+
+/// A schedule, and the calls that it is for.
+struct Variant {
+  Schedule schedule;
+  /// The most rows, or 0 for any number.
+  int64_t maxRows = 0;
+  /// Whether rows of both operands must start on 16-byte boundaries.
+  bool needsAlignment() const {
+    return schedule.copy == CopyMethod::Async ||
+           schedule.copy == CopyMethod::Tma;
+  }
+};
+
+/// A call takes the first that fits it. The last fits every call.
+using Variants = SmallVector<Variant>;
+
+/// `hint` is a user's schedule, whole or in part, or is empty.
+llvm::Expected<Variants> selectForCpu(const Product &product,
+                                      const Target &target, StringRef hint);
+llvm::Expected<Variants> selectForGpu(const Product &product,
+                                      const Target &target, StringRef hint);
+
+/// For elementwise work that is written to storage of `layout`.
+llvm::Expected<Schedule>
+selectForMap(const Layout &layout, unsigned elementBits, const Target &target);
+
+/// For reducing runs of `length` along rows. A length of 0 is the whole row.
+Schedule selectForReduction(int64_t length, const Target &target);
+
+/// The shape of about `elements` neighbours in storage, in whole bytes.
+std::optional<Point> findStorageRun(const Layout &layout, unsigned elementBits,
+                                    int64_t elements);
+
+} // namespace mlir::qgemm
+
+#endif // QGEMM_SCHEDULE_SELECT_H
