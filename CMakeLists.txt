@@ -29,6 +29,7 @@ include(AddQGemm)
 
 add_subdirectory(include/qgemm)
 add_subdirectory(lib)
+add_subdirectory(lib/Plugin)
 add_subdirectory(tools)
 if(QGEMM_BUILD_TESTS)
   add_subdirectory(test)

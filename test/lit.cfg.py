@@ -3,10 +3,18 @@
 # ruff: noqa: F821  (lit supplies `config`)
 
 import os
+import re
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import lit.formats
+
+
+def quote(path: Path) -> str:
+    return shlex.quote(str(path))
+
 
 source = Path(config.qgemm_source_dir)
 build = Path(config.qgemm_build_dir)
@@ -18,12 +26,30 @@ config.excludes = ["Inputs", "Python", "Unit"]
 config.test_source_root = str(source / "test")
 config.test_exec_root = str(build / "test")
 
-path = os.pathsep.join([str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]])
+tool_folders = [build / "bin", config.llvm_tools_dir, build / "venv" / "bin"]
+path = os.pathsep.join([*map(str, tool_folders), os.environ["PATH"]])
 config.environment["PATH"] = path
+
+# lit clears the environment. These say how to reach the GPU and the model hub.
+kept = re.compile(r"HOME|XDG_CACHE_HOME|(CUDA|HF|SSL_CERT)_.*|.*_(PROXY|CA_BUNDLE)", re.IGNORECASE)
+config.environment.update({k: v for k, v in os.environ.items() if kept.fullmatch(k)})
+
+mock_cuda = build / "test" / "Unit" / "MockCuda"
 config.substitutions += [
-    ("%examples", str(source / "docs" / "examples")),
-    ("%python", str(build / "venv" / "bin" / "python")),
+    ("%examples", quote(source / "docs" / "examples")),
+    ("%python", quote(build / "venv" / "bin" / "python")),
+    # `%exits 2 COMMAND` succeeds if COMMAND exits with exactly that status.
+    ("%exits", """bash -c '"$@"; test $? = $0'"""),
+    ("%lib", quote(build / "lib")),
+    ("%mock_cuda", f"env LD_LIBRARY_PATH={quote(mock_cuda)} MOCK_CUDA_TRACE=1"),
 ]
 
 if shutil.which("ptxas", path=path):
     config.available_features.add("ptxas")
+
+# Each target that this host runs is a feature, and any GPU target adds `gpu`.
+lister = build / "test" / "list-targets"
+targets = subprocess.check_output([lister], text=True).split()
+config.available_features.update(targets)
+if any(target.startswith("sm_") for target in targets):
+    config.available_features.add("gpu")

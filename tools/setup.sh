@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs whatever a Debian 12 machine lacks, and builds everything in build/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(
+  ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake libgtest-dev libmlir-22-dev
+  libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev
+  python3-venv zlib1g-dev
+)
+
+install_debian_packages() {
+  local missing=() sudo=()
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+make_environment() {
+  [[ -x build/venv/bin/pip ]] || /usr/bin/python3 -m venv build/venv
+  local python=build/venv/bin/python requirements site
+  requirements=$($python -c '
+import tomllib
+project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")')
+  $python -m pip install --quiet -r <(echo "$requirements")
+
+  # The package is imported from its sources, so an edit needs no reinstall.
+  site=$($python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  echo "$PWD/python" >"$site/qgemm.pth"
+
+  # With ptxas, the tests catch register spills without a GPU.
+  if ! command -v ptxas >/dev/null && [[ ! -x build/venv/bin/ptxas ]]; then
+    $python -m pip install --quiet --no-deps 'nvidia-cuda-nvcc==13.0.*'
+    ln -sf "$site/nvidia/cu13/bin/ptxas" build/venv/bin/ptxas
+  fi
+}
+
+install_debian_packages
+make_environment
+[[ -f build/CMakeCache.txt && -f build/build.ninja ]] ||
+  cmake -S . -B build -G Ninja -DPython3_EXECUTABLE=/usr/bin/python3
+cmake --build build --parallel "$(nproc)"
