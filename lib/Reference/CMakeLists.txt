@@ -1,6 +1,9 @@
 add_qgemm_component(QGemmReference
+  Checker.cpp
   Clause.cpp
+  Compare.cpp
   Element.cpp
+  Estimate.cpp
   Evaluator.cpp
   FindScale.cpp
   Interpreter.cpp

@@ -18,7 +18,7 @@ std::optional<Element> Element::get(Type type) {
     return std::nullopt;
   auto is = [](Element element) { return [=](Type) { return element; }; };
   return llvm::TypeSwitch<Type, Element>(type)
-      .Case<Float32Type>(is({Kind::Ieee, 32, 23, 127}))
+      .Case<Float32Type>(is(getF32()))
       .Case<BFloat16Type>(is({Kind::Ieee, 16, 7, 127}))
       .Case<Float16Type>(is({Kind::Ieee, 16, 10, 15}))
       .Case<Float8E5M2Type>(is({Kind::Ieee, 8, 2, 15}))
@@ -149,6 +149,8 @@ static Code encode(const Element &element, double value, Rounding ties,
 
 Code Element::round(double value) const {
   assert(kind == Kind::Ieee && "only IEEE types overflow to infinity");
+  if (bits == 32 && std::abs(value) <= std::numeric_limits<float>::max())
+    return std::bit_cast<Code>(static_cast<float>(value));
   return encode(*this, value, Rounding::NearestEven, getLargestCode(*this) + 1);
 }
 

@@ -17,6 +17,7 @@ public:
   /// Computes the op's result, if that is a matrix.
   llvm::Error evaluate(Operation *op);
 
+  Point getShape(Value matrix) const { return shapes.matrices.at(matrix); }
   const Matrix &get(Value matrix) const { return matrices.at(matrix); }
   Quantized get(const Operand &operand) const;
   void set(Value matrix, Matrix value);

@@ -32,3 +32,17 @@ llvm::Error reference::interpret(func::FuncOp function, QGemmCall &call) {
     result.copyFrom(evaluator->get(value));
   return llvm::Error::success();
 }
+
+llvm::Expected<double> reference::countOperations(func::FuncOp function,
+                                                  const QGemmTensor *arguments) {
+  llvm::Expected<Shapes> shapes = inferShapes(function, arguments);
+  if (!shapes)
+    return shapes.takeError();
+  double total = 0;
+  for (MatmulOp op : function.getOps<MatmulOp>()) {
+    auto [rows, columns] = shapes->matrices.at(op);
+    int64_t length = shapes->matrices.at(op.getLhs())[kColumn];
+    total += 2 * static_cast<double>(rows * columns) * static_cast<double>(length);
+  }
+  return total;
+}

@@ -1,5 +1,6 @@
 #include "qgemm/Reference/Matrix.h"
 
+#include "llvm/Support/Alignment.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cstdlib>
@@ -11,13 +12,14 @@ using namespace mlir::qgemm::reference;
 llvm::Expected<Matrix> Matrix::allocate(Element element, Point shape) {
   int64_t bytes = element.getBytes();
   // Unlike `new`, calloc can fail without ending the process.
-  void *data =
-      std::calloc(std::max<int64_t>(shape[kRow] * shape[kColumn], 1), bytes);
-  if (!data)
+  void *memory = std::calloc((shape[kRow] * shape[kColumn]) + kAlignment, bytes);
+  if (!memory)
     return llvm::createStringError(llvm::formatv(
         "out of memory for a {0}x{1} matrix", shape[kRow], shape[kColumn]));
+  void *data = static_cast<std::byte *>(memory) +
+               llvm::offsetToAlignedAddr(memory, llvm::Align(kAlignment));
   return Matrix(element, shape, {shape[kColumn] * bytes, bytes}, data,
-                std::shared_ptr<void>(data, std::free));
+                std::shared_ptr<void>(memory, std::free));
 }
 
 Matrix Matrix::splat(Element element, Point shape, Code code) {

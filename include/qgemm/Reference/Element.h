@@ -28,6 +28,7 @@ struct Element {
 
   /// Nothing if `type` is neither a data type nor a scale type.
   static std::optional<Element> get(Type type);
+  static constexpr Element getF32() { return {Kind::Ieee, 32, 23, 127}; }
 
   bool isInteger() const { return kind == Kind::Integer; }
   /// The bytes that one element takes when it is not packed.

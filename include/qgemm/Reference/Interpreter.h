@@ -14,6 +14,11 @@ namespace mlir::qgemm::reference {
 /// included. It needs no workspace. Several threads may call it at once.
 llvm::Error interpret(func::FuncOp function, QGemmCall &call);
 
+/// The multiplications and additions in the function's products, 2MNK for each,
+/// with arguments of these shapes.
+llvm::Expected<double> countOperations(func::FuncOp function,
+                                       const QGemmTensor *arguments);
+
 } // namespace mlir::qgemm::reference
 
 #endif // QGEMM_REFERENCE_INTERPRETER_H

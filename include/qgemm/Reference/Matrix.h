@@ -15,6 +15,9 @@ namespace mlir::qgemm::reference {
 /// Copies share their elements, so a const Matrix can still be written to.
 class Matrix {
 public:
+  /// Of what allocate() gives, which then also serves as workspace.
+  static constexpr int64_t kAlignment = QGEMM_WORKSPACE_ALIGNMENT;
+
   /// A dense matrix of zero codes, or an error if memory runs out.
   static llvm::Expected<Matrix> allocate(Element element, Point shape);
   /// One code, repeated without taking memory.
@@ -27,6 +30,7 @@ public:
   int64_t getRows() const { return shape[kRow]; }
   int64_t getColumns() const { return shape[kColumn]; }
   bool isEmpty() const { return getRows() == 0 || getColumns() == 0; }
+  int64_t getBytes() const { return getRows() * getColumns() * element.getBytes(); }
   /// Describes a matrix that is not a splat.
   QGemmTensor asTensor() const;
 

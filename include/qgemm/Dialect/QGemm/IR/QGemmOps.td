@@ -26,11 +26,12 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments,
     and the result is rounded once to its type. The order of the sum is the
     target's choice.
 
-    If both sides are integers without a tensor of zero points, and no scale
-    varies along K, every target gives the same bits:
+    If both sides are integers without a tensor of zero points, and every scale
+    block is `*` along K, every target gives the same bits:
     `dest + f32(dot) * (lhs_scale * rhs_scale)`, where `dot` is the exact
-    integer and each step rounds to f32. That holds while `dot` must fit in 32
-    bits: for K under 2^17 with int8 on both sides, and longer for narrower data.
+    integer and each step rounds to f32. That holds while K times the largest
+    magnitudes that `data - zero` can have on the two sides is under 2^31: for K
+    under 2^17 with signed int8 on both sides, and longer for narrower data.
 
     The optional string `qgemm.schedule` is a hint to the compiler.
 
@@ -85,11 +86,11 @@ def QGemm_FindScaleOp : QGemm_Op<"find_scale"> {
     | `even` | As `floor`, once `a` is rounded to `mantissa_bits` bits, ties up |
     | `mean` | As `ratio`, but `a` is the mean magnitude, found in f64 |
 
-    An empty block has `a = 0`, and the power of two for zero is zero. A block
-    of zeros gets `if_zero` instead, if that is given. The scale is then raised
-    to `min_scale`, clamped to its type's positive finite range, and rounded to
-    nearest even. It is NaN if the block holds a NaN or an infinity, or if
-    `global` is NaN.
+    An empty block's magnitude is 0, and so are the power of two for 0 and
+    `0 / 0`. A block whose magnitude is 0, before `min_amax`, gets `if_zero`
+    instead, if that is given. The scale is then raised to `min_scale`, clamped
+    to its type's positive finite range, and rounded to nearest even. It is NaN
+    if the block holds a NaN or an infinity, or if `global` is NaN.
 
     - (F1) The result is a grid of scales for the input, by (Q4) and (Q5).
     - (F2) `largest` is positive, and it and the limits are finite and not

@@ -1,0 +1,51 @@
+// Judges a target's results against the reference, element by element.
+// docs/formats.md derives the bounds.
+
+#ifndef QGEMM_REFERENCE_CHECKER_H
+#define QGEMM_REFERENCE_CHECKER_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qgemm/Reference/Element.h"
+#include "qgemm/Runtime/Runtime.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::qgemm::reference {
+
+/// How the target adds the products of two 8-bit floats.
+enum class Fp8Sums : uint8_t { InF32, OnTensorCores };
+
+/// An error, and the most that is allowed.
+struct Deviation {
+  bool isAllowed() const { return error <= bound; }
+
+  double error = 0, bound = 0;
+};
+
+/// The verdict on one result.
+struct Comparison {
+  bool passed() const { return wrongElements == 0 && frobenius.isAllowed(); }
+
+  /// Whether bits had to be equal. If so, the deviations are not used.
+  bool isExact = true;
+  int64_t wrongElements = 0;
+
+  struct Sample {
+    Point position;
+    double found, wanted;
+    Deviation deviation;
+  };
+  /// The element that uses most of its bound, or that differs most where bits
+  /// must be equal. An empty result has none.
+  std::optional<Sample> worst;
+  /// Over the whole result, and relative to its norm unless that is zero.
+  Deviation frobenius;
+};
+
+/// `tensors` holds the arguments and then the results to judge, in host memory.
+/// Fails if a result has no meaningful bound.
+llvm::Expected<SmallVector<Comparison>>
+check(func::FuncOp function, const QGemmTensor *tensors, Fp8Sums fp8Sums);
+
+} // namespace mlir::qgemm::reference
+
+#endif // QGEMM_REFERENCE_CHECKER_H

@@ -1,0 +1,17 @@
+// Compares one result with what it should be.
+
+#ifndef QGEMM_LIB_REFERENCE_COMPARE_H
+#define QGEMM_LIB_REFERENCE_COMPARE_H
+
+#include "Estimate.h"
+
+namespace mlir::qgemm::reference {
+
+enum class Nans : uint8_t { AllEqual, ByBits };
+
+Comparison compareBits(const Matrix &found, const Matrix &wanted, Nans nans);
+Comparison compareWithin(const Matrix &found, const Estimate &wanted);
+
+} // namespace mlir::qgemm::reference
+
+#endif // QGEMM_LIB_REFERENCE_COMPARE_H
