@@ -103,7 +103,8 @@ llvm::Error Checker::estimate(Operation *op) {
   if (auto cast = dyn_cast<tensor::CastOp>(op))
     return define(estimates.at(cast.getSource()));
 
-  llvm::Expected<Estimate> result = Estimate::allocate(evaluator.getShape(value));
+  llvm::Expected<Estimate> result =
+      Estimate::allocate(evaluator.getShape(value));
   if (!result)
     return fail("{0}: {1}", describe(op), toString(result.takeError()));
   if (auto product = dyn_cast<MatmulOp>(op)) {
@@ -147,7 +148,8 @@ llvm::Expected<SmallVector<Comparison>> Checker::run() {
   for (Operation &op : function.front()) {
     if (llvm::Error error = checkOperands(&op))
       return error;
-    if (llvm::Error error = isExact(&op) ? evaluator.evaluate(&op) : estimate(&op))
+    if (llvm::Error error =
+            isExact(&op) ? evaluator.evaluate(&op) : estimate(&op))
       return error;
     for (Value value : op.getResults())
       judge(value);

@@ -74,8 +74,8 @@ static void inheritErrors(const Uncertain &lhs, const Uncertain &rhs,
   auto add = [&](const Matrix &left, const Matrix &right) {
     forEachDot({left, lhs.operand.clause}, {right, rhs.operand.clause},
                Measure::Everything, [&](int64_t m, int64_t n, const Dot &dot) {
-                 total.setCode(m, n,
-                               kF32.round(total.getValue(m, n) + dot.magnitude));
+                 total.setCode(
+                     m, n, kF32.round(total.getValue(m, n) + dot.magnitude));
                });
   };
   if (lhs.bound)

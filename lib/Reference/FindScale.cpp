@@ -88,9 +88,8 @@ double Rule::apply(const Magnitudes &block) const {
   float amax = block.largest;
   if (kind == ScaleRule::Mean && block.count != 0)
     amax = static_cast<float>(block.sum / static_cast<double>(block.count));
-  double scale = amax == 0 && ifZero
-                     ? *ifZero
-                     : scaleFor(std::max(amax, minAmax));
+  double scale =
+      amax == 0 && ifZero ? *ifZero : scaleFor(std::max(amax, minAmax));
   // fmax also raises the NaN of zero over a global scale of zero.
   return std::fmax(scale, minScale);
 }

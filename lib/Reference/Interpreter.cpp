@@ -33,8 +33,9 @@ llvm::Error reference::interpret(func::FuncOp function, QGemmCall &call) {
   return llvm::Error::success();
 }
 
-llvm::Expected<double> reference::countOperations(func::FuncOp function,
-                                                  const QGemmTensor *arguments) {
+llvm::Expected<double>
+reference::countOperations(func::FuncOp function,
+                           const QGemmTensor *arguments) {
   llvm::Expected<Shapes> shapes = inferShapes(function, arguments);
   if (!shapes)
     return shapes.takeError();
@@ -42,7 +43,8 @@ llvm::Expected<double> reference::countOperations(func::FuncOp function,
   for (MatmulOp op : function.getOps<MatmulOp>()) {
     auto [rows, columns] = shapes->matrices.at(op);
     int64_t length = shapes->matrices.at(op.getLhs())[kColumn];
-    total += 2 * static_cast<double>(rows * columns) * static_cast<double>(length);
+    total +=
+        2 * static_cast<double>(rows * columns) * static_cast<double>(length);
   }
   return total;
 }

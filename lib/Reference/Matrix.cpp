@@ -12,7 +12,8 @@ using namespace mlir::qgemm::reference;
 llvm::Expected<Matrix> Matrix::allocate(Element element, Point shape) {
   int64_t bytes = element.getBytes();
   // Unlike `new`, calloc can fail without ending the process.
-  void *memory = std::calloc((shape[kRow] * shape[kColumn]) + kAlignment, bytes);
+  void *memory =
+      std::calloc((shape[kRow] * shape[kColumn]) + kAlignment, bytes);
   if (!memory)
     return llvm::createStringError(llvm::formatv(
         "out of memory for a {0}x{1} matrix", shape[kRow], shape[kColumn]));

@@ -30,7 +30,9 @@ public:
   int64_t getRows() const { return shape[kRow]; }
   int64_t getColumns() const { return shape[kColumn]; }
   bool isEmpty() const { return getRows() == 0 || getColumns() == 0; }
-  int64_t getBytes() const { return getRows() * getColumns() * element.getBytes(); }
+  int64_t getBytes() const {
+    return getRows() * getColumns() * element.getBytes();
+  }
   /// Describes a matrix that is not a splat.
   QGemmTensor asTensor() const;
 

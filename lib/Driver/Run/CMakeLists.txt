@@ -1,0 +1,10 @@
+add_qgemm_component(QGemmRunDriver
+  Fill.cpp
+  Inputs.cpp
+  Invocation.cpp
+  Job.cpp
+  RunMain.cpp
+  SafeTensors.cpp
+  Sizes.cpp
+  Summary.cpp
+)

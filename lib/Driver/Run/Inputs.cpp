@@ -1,0 +1,141 @@
+#include "Inputs.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/Alignment.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::run;
+
+Expected<Inputs> Inputs::open(ArrayRef<std::string> paths) {
+  Inputs inputs;
+  for (const std::string &path : paths)
+    if (Error error =
+            TensorFile::open(path).moveInto(inputs.files.emplace_back()))
+      return error;
+  return inputs;
+}
+
+Expected<const StoredTensor *> Inputs::find(const std::string &name) const {
+  const TensorFile *holder = nullptr;
+  for (const TensorFile &file : files) {
+    if (!file.tensors.contains(name))
+      continue;
+    if (holder)
+      return fail("both '{0}' and '{1}' hold a tensor '{2}'", holder->path,
+                  file.path, name);
+    holder = &file;
+  }
+  return holder ? &holder->tensors.at(name) : nullptr;
+}
+
+static bool acceptsDtype(Value value, StringRef dtype) {
+  Type type = cast<ShapedType>(value.getType()).getElementType();
+  if (dtype == getDtype(type) ||
+      (dtype == "U8" && type.getIntOrFloatBitWidth() == 8))
+    return true;
+  // Bytes may be stored as the elements that they are unpacked to.
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    auto unpack = dyn_cast<UnpackOp>(user);
+    return unpack && unpack.getStorageLayout().packing.isDense() &&
+           dtype == getDtype(unpack.getType().getElementType());
+  });
+}
+
+/// The one shape of rank 2 that suits both the tensor and the type.
+static Expected<Point> fitShape(const StoredTensor &tensor, ShapedType type) {
+  SmallVector<int64_t, 2> shape = tensor.shape;
+  if (shape.size() > 2)
+    return fail("its rank must be at most 2");
+  if (tensor.elementBits < 8 && !shape.empty()) {
+    if (shape.back() % 8 * tensor.elementBits % 8 != 0)
+      return fail("its rows do not end on a byte");
+    shape.back() = (shape.back() / 8 * tensor.elementBits) +
+                   (shape.back() % 8 * tensor.elementBits / 8);
+  }
+  SmallVector<Point, 2> choices;
+  if (shape.size() == 2)
+    choices = {{shape[kRow], shape[kColumn]}};
+  else if (shape.empty() || shape.front() == 1)
+    choices = {{1, 1}};
+  else
+    choices = {{1, shape.front()}, {shape.front(), 1}};
+  llvm::erase_if(choices, [&](Point choice) {
+    return failed(verifyCompatibleShape(choice, type.getShape()));
+  });
+  if (choices.empty())
+    return fail("the shapes differ");
+  if (choices.size() > 1)
+    return fail("it could be a row or a column");
+  if (*llvm::max_element(choices.front()) > kMaxSize)
+    return fail("a size must be at most 2^30");
+  return choices.front();
+}
+
+static Expected<Matrix> toMatrix(const StoredTensor &tensor,
+                                 const Parameter &parameter, Value value) {
+  if (!acceptsDtype(value, tensor.dtype))
+    return fail("its dtype must be {0}",
+                getDtype(parameter.type.getElementType()));
+  Expected<Point> shape = fitShape(tensor, parameter.type);
+  if (!shape)
+    return shape.takeError();
+  auto [rows, columns] = *shape;
+  Element element = getElement(parameter);
+  char *data = const_cast<char *>(tensor.bytes.data());
+  Matrix mapped = Matrix::view(element, {data, {rows, columns}, {columns, 1}});
+  if (llvm::isAddrAligned(llvm::Align(element.getBytes()), data))
+    return mapped;
+  Expected<Matrix> copy = Matrix::allocate(element, *shape);
+  if (copy)
+    copy->copyFrom(mapped);
+  return copy;
+}
+
+/// The tensor's name for each parameter that is bound.
+static Expected<std::map<std::string, std::string>>
+parseBindings(ArrayRef<std::string> bindings, ArrayRef<Parameter> parameters) {
+  auto names = llvm::map_to_vector(
+      parameters, [](const Parameter &parameter) { return parameter.name; });
+  std::map<std::string, std::string> bound;
+  for (StringRef binding : bindings) {
+    auto [argument, tensor] = binding.split('=');
+    if (tensor.empty())
+      return fail("--bind is '{0}', but must be ARG=TENSOR", binding);
+    if (!llvm::is_contained(names, argument))
+      return fail("--bind names '{0}', but the arguments are {1}", argument,
+                  llvm::join(names, ", "));
+    if (!bound.emplace(argument, tensor).second)
+      return fail("--bind names '{0}' twice", argument);
+  }
+  return bound;
+}
+
+Expected<SmallVector<std::optional<Matrix>>>
+Inputs::read(ArrayRef<Parameter> parameters, ValueRange values,
+             ArrayRef<std::string> bindings) const {
+  std::map<std::string, std::string> bound;
+  if (Error error = parseBindings(bindings, parameters).moveInto(bound))
+    return error;
+  SmallVector<std::optional<Matrix>> matrices;
+  for (auto [parameter, value] : llvm::zip_equal(parameters, values)) {
+    bool isBound = bound.contains(parameter.name);
+    const std::string &name = isBound ? bound[parameter.name] : parameter.name;
+    const StoredTensor *tensor = nullptr;
+    if (Error error = find(name).moveInto(tensor))
+      return error;
+    if (!tensor && isBound)
+      return fail("no --input file holds the tensor '{0}' for '{1}'", name,
+                  parameter.name);
+    std::optional<Matrix> &matrix = matrices.emplace_back();
+    if (!tensor)
+      continue;
+    if (Error error = toMatrix(*tensor, parameter, value).moveInto(matrix))
+      return fail("the tensor '{0}' is {1} {2}, and does not fit '{3}', which "
+                  "is {4}: {5}",
+                  name, tensor->dtype, spell(tensor->shape), parameter.name,
+                  parameter.type, toString(std::move(error)));
+  }
+  return matrices;
+}

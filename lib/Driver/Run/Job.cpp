@@ -1,0 +1,208 @@
+#include "Job.h"
+
+#include "Fill.h"
+#include "Inputs.h"
+#include "Sizes.h"
+#include "qgemm/Reference/Interpreter.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/WithColor.h"
+
+#include <unistd.h>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::run;
+
+namespace {
+class Steps {
+public:
+  Steps(const Job &job, const Program &program)
+      : job(job), program(program), function(program.getFunction()),
+        summary{program} {}
+
+  Expected<Summary> perform();
+
+private:
+  Error checkSignature() const;
+  Error settleShapes();
+  Error checkMemory() const;
+  Error makeArguments();
+  Error computeResults();
+  Error loadResults();
+  Error saveResults() const;
+  Error check();
+  Error benchmark();
+
+  ArrayRef<Matrix> getResults() const {
+    return ArrayRef(matrices).drop_front(given.size());
+  }
+  SmallVector<QGemmTensor> getTensors() const {
+    return llvm::map_to_vector(matrices, std::mem_fn(&Matrix::asTensor));
+  }
+
+  const Job &job;
+  const Program &program;
+  func::FuncOp function;
+  Summary summary;
+
+  Inputs inputs, saved;
+  SmallVector<std::optional<Matrix>> given;
+  Sizes sizes;
+  Needs needs = {};
+  /// The arguments, and then the results.
+  SmallVector<Matrix> matrices;
+  std::optional<Invocation> invocation;
+};
+} // namespace
+
+Error Steps::checkSignature() const {
+  for (const Parameter &parameter : llvm::concat<const Parameter>(
+           program.getArguments(), program.getResults()))
+    if (parameter.type.getRank() != 2 ||
+        !Element::get(parameter.type.getElementType()))
+      return fail("'{0}' is {1}, but must have rank 2 and hold i8, an 8-bit "
+                  "float, f16, bf16 or f32",
+                  parameter.name, parameter.type);
+  return Error::success();
+}
+
+Error Steps::settleShapes() {
+  ArrayRef<Parameter> arguments = program.getArguments();
+  if (Error error = Inputs::open(job.inputs).moveInto(inputs))
+    return error;
+  if (Error error =
+          inputs.read(arguments, function.getArguments(), job.bindings)
+              .moveInto(given))
+    return error;
+  if (Error error = resolveSizes(arguments, given, job.dims).moveInto(sizes))
+    return error;
+  for (const std::string &choice : sizes.choices)
+    llvm::WithColor::note() << choice << '\n';
+  // Otherwise a misspelt name would go unnoticed.
+  for (auto [argument, matrix] : llvm::zip_equal(arguments, given))
+    if (!matrix && !job.inputs.empty())
+      llvm::WithColor::note() << "no input holds '" << argument.name
+                              << "', so it gets seeded values\n";
+  if (Error error = query(program, sizes.shapes).moveInto(needs))
+    return error;
+  summary.sizes = sizes.named;
+  summary.resultShapes = needs.resultShapes;
+  return checkMemory();
+}
+
+/// The kernel would grant the memory, and kill us when we touched it.
+Error Steps::checkMemory() const {
+  constexpr unsigned kCheckerBytesPerElement = 12;
+  auto wanted = static_cast<double>(needs.workspaceBytes);
+  auto add = [&](Point shape, unsigned bytes) {
+    wanted += static_cast<double>(shape[kRow] * shape[kColumn]) * bytes;
+  };
+  for (auto [argument, shape, matrix] :
+       llvm::zip_equal(program.getArguments(), sizes.shapes, given))
+    add(shape, matrix ? 0 : getElement(argument).getBytes());
+  for (auto [result, shape] :
+       llvm::zip_equal(program.getResults(), needs.resultShapes))
+    add(shape, getElement(result).getBytes() +
+                   (job.checks ? kCheckerBytesPerElement : 0));
+  auto present =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (wanted > present)
+    return fail(
+        "these sizes need {0:f1} GB of memory, but this host has {1:f1}",
+        wanted / 1e9, present / 1e9);
+  return Error::success();
+}
+
+Error Steps::makeArguments() {
+  for (auto [index, argument, matrix] :
+       llvm::enumerate(program.getArguments(), given)) {
+    if (!matrix) {
+      if (Error error =
+              Matrix::allocate(getElement(argument), sizes.shapes[index])
+                  .moveInto(matrix))
+        return error;
+      fill(*matrix, function.getArgument(index), argument.name, job.seed);
+    }
+    matrices.push_back(*matrix);
+  }
+  return Error::success();
+}
+
+Error Steps::computeResults() {
+  for (auto [result, shape] :
+       llvm::zip_equal(program.getResults(), needs.resultShapes)) {
+    Expected<Matrix> matrix = Matrix::allocate(getElement(result), shape);
+    if (!matrix)
+      return matrix.takeError();
+    matrices.push_back(*matrix);
+  }
+  Expected<Invocation> made =
+      Invocation::create(program, matrices, needs.workspaceBytes);
+  if (!made)
+    return made.takeError();
+  return invocation.emplace(std::move(*made)).run();
+}
+
+Error Steps::loadResults() {
+  SmallVector<std::optional<Matrix>> results;
+  if (Error error = Inputs::open(job.savedResults).moveInto(saved))
+    return error;
+  ValueRange returned = function.front().getTerminator()->getOperands();
+  if (Error error =
+          saved.read(program.getResults(), returned, {}).moveInto(results))
+    return error;
+  for (auto [result, matrix] : llvm::zip_equal(program.getResults(), results)) {
+    if (!matrix)
+      return fail("'{0}' holds no tensor '{1}'", job.savedResults, result.name);
+    matrices.push_back(*matrix);
+  }
+  return Error::success();
+}
+
+Error Steps::saveResults() const {
+  if (job.output.empty())
+    return Error::success();
+  return writeTensorFile(job.output, program.getResults(), getResults());
+}
+
+Error Steps::check() {
+  if (!job.checks)
+    return Error::success();
+  return reference::check(function, getTensors().data(), job.fp8Sums)
+      .moveInto(summary.comparisons);
+}
+
+Error Steps::benchmark() {
+  // The speed of a wrong result means nothing.
+  if (!job.benchmarks || !summary.passed())
+    return Error::success();
+  Benchmark &benchmark = summary.benchmark.emplace();
+  for (const Matrix &matrix : matrices)
+    benchmark.bytes += static_cast<double>(matrix.getBytes());
+  if (Error error = reference::countOperations(function, getTensors().data())
+                        .moveInto(benchmark.operations))
+    return error;
+  return invocation->time().moveInto(benchmark.timing);
+}
+
+Expected<Summary> Steps::perform() {
+  if (Error error = checkSignature())
+    return error;
+  if (Error error = settleShapes())
+    return error;
+  if (Error error = makeArguments())
+    return error;
+  if (Error error = job.savedResults.empty() ? computeResults() : loadResults())
+    return error;
+  if (Error error = check())
+    return error;
+  if (Error error = benchmark())
+    return error;
+  if (Error error = saveResults())
+    return error;
+  return summary;
+}
+
+Expected<Summary> Job::perform(const Program &program) const {
+  return Steps(*this, program).perform();
+}

@@ -1,0 +1,35 @@
+// What one run of qgemm-run found, as text or as JSON.
+
+#ifndef QGEMM_LIB_DRIVER_RUN_SUMMARY_H
+#define QGEMM_LIB_DRIVER_RUN_SUMMARY_H
+
+#include "Invocation.h"
+#include "qgemm/Reference/Checker.h"
+
+#include <map>
+
+namespace mlir::qgemm::run {
+
+struct Benchmark {
+  Timing timing;
+  /// Of one call. The bytes are those of the arguments and the results.
+  double operations, bytes;
+};
+
+struct Summary {
+  bool passed() const;
+  void printText(raw_ostream &stream) const;
+  void printJson(raw_ostream &stream) const;
+
+  const Program &program;
+  std::map<std::string, int64_t> sizes;
+  SmallVector<Point> resultShapes;
+  bool explains = false;
+  /// One for each result.
+  std::optional<SmallVector<reference::Comparison>> comparisons;
+  std::optional<Benchmark> benchmark;
+};
+
+} // namespace mlir::qgemm::run
+
+#endif // QGEMM_LIB_DRIVER_RUN_SUMMARY_H
