@@ -11,6 +11,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags")
 
 project(qgemm VERSION 0.1.0 LANGUAGES C CXX)
 
+option(QGEMM_BUILD_PYTHON "Build the Python extension" ON)
 option(QGEMM_BUILD_TESTS "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,6 +32,9 @@ add_subdirectory(include/qgemm)
 add_subdirectory(lib)
 add_subdirectory(lib/Plugin)
 add_subdirectory(tools)
+if(QGEMM_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(QGEMM_BUILD_TESTS)
   add_subdirectory(test)
 endif()

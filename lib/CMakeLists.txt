@@ -8,6 +8,7 @@ add_subdirectory(Schedule)
 add_subdirectory(Support)
 add_subdirectory(Target)
 
+add_subdirectory(Bindings)
 add_subdirectory(Driver)
 
 # One library holds everything, with LLVM's symbols hidden: PyTorch and JAX load

@@ -1,0 +1,1 @@
+add_qgemm_component(QGemmBindings Bindings.cpp PackedStorage.cpp USES MLIRAsmParser)

@@ -1,0 +1,17 @@
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# It is built into the package's sources, so that PYTHONPATH=python works.
+add_library(QGemmNative MODULE native/Launcher.cpp native/Module.cpp native/View.cpp)
+target_link_libraries(QGemmNative PRIVATE QGemm QGemmOptions Python3::Module)
+target_compile_definitions(QGemmNative PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+set_target_properties(QGemmNative PROPERTIES
+  PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qgemm
+  INSTALL_RPATH "$ORIGIN/lib")
+
+# What the wheel holds besides Python files.
+get_directory_property(tools DIRECTORY ${PROJECT_SOURCE_DIR}/tools BUILDSYSTEM_TARGETS)
+add_custom_target(QGemmPython DEPENDS QGemmNative ${tools})
+install(TARGETS QGemmNative DESTINATION qgemm COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS QGemm DESTINATION qgemm/lib COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS ${tools} DESTINATION qgemm/bin COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,269 @@
+#include "Launcher.h"
+
+#include "View.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+using namespace qgemm::python;
+namespace bindings = mlir::qgemm::bindings;
+
+namespace {
+
+struct Launcher {
+  static constexpr const char *kName = "qgemm.Launcher";
+
+  const CompiledFunction *function = nullptr;
+  Object functionOwner, resultDtypes, byteDtype;
+  /// The methods of a `Place`.
+  Object view, copy, empty, assign, stream, finish;
+};
+
+/// An array and its view, both kept alive.
+struct Operand {
+  Object array, capsule;
+  const View *view = nullptr;
+};
+
+/// One call, step by step.
+class Call {
+public:
+  explicit Call(const Launcher &launcher)
+      : launcher(launcher), function(*launcher.function),
+        tensors(function.arguments.size() + function.results.size()),
+        operands(tensors.size()) {
+    call.tensors = tensors.data();
+  }
+
+  bool readOut(PyObject *array) { return look(share(array), out); }
+  bool readArguments(PyObject *arguments);
+  bool query();
+  bool makeResults();
+  bool run();
+  PyObject *takeResults();
+  int64_t getWorkspaceBytes() const { return call.workspaceBytes; }
+
+private:
+  bool look(Object array, Operand &operand) const;
+  bool allocate(std::span<const int64_t> shape, PyObject *dtype,
+                Operand &operand) const;
+  bool checkOut(const bindings::Slot &slot,
+                std::span<const int64_t> shape) const;
+  bool prepareDevice(Operand &workspace);
+
+  const Launcher &launcher;
+  const CompiledFunction &function;
+  std::vector<QGemmTensor> tensors;
+  std::vector<Operand> operands;
+  Operand out;
+  QGemmCall call{};
+};
+
+} // namespace
+
+static std::string spell(std::span<const int64_t> shape) {
+  std::string text;
+  for (int64_t size : shape)
+    text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "(" + text + ")";
+}
+
+static bool checkType(const bindings::Slot &slot, const std::string &name,
+                      const View &view) {
+  if (view.rank != slot.rank)
+    return fail(name + " has shape " + spell(view.getShape()) +
+                ", but must have " + std::to_string(slot.rank) + " axes");
+  return view.elementBytes == slot.elementBytes ||
+         fail(name + " has elements of " + std::to_string(view.elementBytes) +
+              " bytes, but must hold " + slot.element);
+}
+
+static void *alignWorkspace(char *memory) {
+  return memory +
+         -reinterpret_cast<uintptr_t>(memory) % QGEMM_WORKSPACE_ALIGNMENT;
+}
+
+bool Call::look(Object array, Operand &operand) const {
+  if (!array)
+    return false;
+  operand.capsule = PyCapsule_CheckExact(array.get())
+                        ? share(array.get())
+                        : invoke(launcher.view, array.get());
+  operand.array = std::move(array);
+  operand.view =
+      operand.capsule ? unwrap<View>(operand.capsule.get()) : nullptr;
+  return operand.view != nullptr;
+}
+
+bool Call::allocate(std::span<const int64_t> shape, PyObject *dtype,
+                    Operand &operand) const {
+  Object sizes = makeTuple(shape, PyLong_FromLongLong);
+  return sizes && look(invoke(launcher.empty, sizes.get(), dtype), operand);
+}
+
+bool Call::readArguments(PyObject *arguments) {
+  if (PyTuple_Size(arguments) != std::ssize(function.arguments))
+    return fail("the function takes " +
+                std::to_string(function.arguments.size()) + " arguments");
+  for (Py_ssize_t index = 0; const bindings::Slot &slot : function.arguments) {
+    Operand &operand = operands[index];
+    if (!look(share(PyTuple_GetItem(arguments, index)), operand) ||
+        !checkType(slot, slot.name, *operand.view))
+      return false;
+    if (out.view && out.view->overlaps(*operand.view))
+      return fail("out overlaps the input " + slot.name);
+    if (!operand.view->isUsable() &&
+        !look(invoke(launcher.copy, operand.array.get()), operand))
+      return false;
+    if (!operand.view->isUsable())
+      return fail("the rows of " + slot.name +
+                  " are not contiguous, even in a copy");
+    tensors[index++] = operand.view->getTensor();
+  }
+  return true;
+}
+
+bool Call::query() {
+  call.isQuery = 1;
+  bindings::Failure failure = bindings::call(function, call);
+  call.isQuery = 0;
+  return !failure || fail(*failure);
+}
+
+bool Call::checkOut(const bindings::Slot &slot,
+                    std::span<const int64_t> shape) const {
+  if (!std::ranges::equal(out.view->getShape(), shape))
+    return fail("out has shape " + spell(out.view->getShape()) +
+                ", but must have shape " + spell(shape));
+  if (!out.view->isWritable)
+    return fail("out is read-only");
+  if (out.view->overlapsItself())
+    return fail("the elements of out overlap each other");
+  return checkType(slot, "out", *out.view);
+}
+
+bool Call::makeResults() {
+  size_t index = function.arguments.size();
+  for (Py_ssize_t number = 0; const bindings::Slot &slot : function.results) {
+    std::span<const int64_t> shape(tensors[index].shape, slot.rank);
+    PyObject *dtype = PyTuple_GetItem(launcher.resultDtypes.get(), number++);
+    if (out.view && !checkOut(slot, shape))
+      return false;
+    Operand &result = operands[index];
+    if (out.view && out.view->isUsable())
+      result = {.array = share(out.array.get()), .view = out.view};
+    else if (!allocate(shape, dtype, result) ||
+             !checkType(slot, slot.name, *result.view))
+      return false;
+    tensors[index++] = result.view->getTensor();
+  }
+  return true;
+}
+
+/// The library's allocator is ordered by stream, so the workspace may be
+/// released as soon as the kernels are launched.
+bool Call::prepareDevice(Operand &workspace) {
+  if (call.workspaceBytes > 0) {
+    int64_t bytes = call.workspaceBytes + QGEMM_WORKSPACE_ALIGNMENT;
+    if (!allocate({&bytes, 1}, launcher.byteDtype.get(), workspace))
+      return false;
+    call.workspace = alignWorkspace(workspace.view->data);
+  }
+  Object stream = invoke(launcher.stream);
+  call.stream = stream ? PyLong_AsVoidPtr(stream.get()) : nullptr;
+  return !PyErr_Occurred();
+}
+
+bool Call::run() {
+  Operand deviceWorkspace;
+  std::unique_ptr<char, decltype(&std::free)> hostWorkspace(nullptr, std::free);
+  if (function.runsOnGpu) {
+    if (!prepareDevice(deviceWorkspace))
+      return false;
+  } else if (call.workspaceBytes > 0) {
+    hostWorkspace.reset(static_cast<char *>(
+        std::malloc(call.workspaceBytes + QGEMM_WORKSPACE_ALIGNMENT)));
+    if (!hostWorkspace) {
+      PyErr_NoMemory();
+      return false;
+    }
+    call.workspace = alignWorkspace(hostWorkspace.get());
+  }
+  if (bindings::Failure failure =
+          withoutGil([&] { return bindings::call(function, call); }))
+    return fail(*failure);
+  return launcher.finish.get() == Py_None || invoke(launcher.finish);
+}
+
+PyObject *Call::takeResults() {
+  auto results = std::span(operands).subspan(function.arguments.size());
+  if (results.size() != 1)
+    return makeTuple(results,
+                     [](const Operand &result) {
+                       return Py_NewRef(result.array.get());
+                     })
+        .release();
+  if (!out.view || out.view->isUsable())
+    return results[0].array.release();
+  if (!invoke(launcher.assign, out.array.get(), results[0].array.get()))
+    return nullptr;
+  return out.array.release();
+}
+
+static PyObject *launch(PyObject *self, PyObject *const *arguments,
+                        Py_ssize_t count) {
+  const Launcher &launcher = *unwrap<Launcher>(self);
+  bool hasOut = count == 2 && arguments[1] != Py_None;
+  if (count < 1 || count > 2 ||
+      (hasOut && launcher.function->results.size() != 1))
+    return raise("a launcher takes its arguments, and out for a single result");
+  Call call(launcher);
+  if ((hasOut && !call.readOut(arguments[1])) ||
+      !call.readArguments(arguments[0]) || !call.query() ||
+      !call.makeResults() || !call.run())
+    return nullptr;
+  return call.takeResults();
+}
+
+PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
+  PyObject *function = nullptr, *place = nullptr;
+  PyObject *resultDtypes = nullptr, *byteDtype = nullptr;
+  auto launcher = std::make_unique<Launcher>();
+  if (!PyArg_ParseTuple(arguments, "OOO!O", &function, &place, &PyTuple_Type,
+                        &resultDtypes, &byteDtype))
+    return nullptr;
+  launcher->function = unwrap<CompiledFunction>(function);
+  launcher->functionOwner = share(function);
+  launcher->resultDtypes = share(resultDtypes);
+  launcher->byteDtype = share(byteDtype);
+  auto bind = [&](Object &method, const char *name) {
+    method.reset(PyObject_GetAttrString(place, name));
+    return method != nullptr;
+  };
+  if (!launcher->function || !bind(launcher->view, "view") ||
+      !bind(launcher->copy, "copy") || !bind(launcher->empty, "empty") ||
+      !bind(launcher->assign, "assign") || !bind(launcher->stream, "stream") ||
+      !bind(launcher->finish, "finish"))
+    return nullptr;
+
+  static PyMethodDef definition = {
+      "launch",
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(launch)),
+      METH_FASTCALL};
+  Object self(wrap(std::move(launcher)));
+  return self ? PyCFunction_NewEx(&definition, self.get(), nullptr) : nullptr;
+}
+
+PyObject *qgemm::python::measureWorkspace(PyObject *, PyObject *arguments) {
+  PyObject *callable = nullptr, *operands = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O!O", &PyCFunction_Type, &callable,
+                        &operands))
+    return nullptr;
+  const auto *launcher = unwrap<Launcher>(PyCFunction_GetSelf(callable));
+  if (!launcher)
+    return nullptr;
+  Call call(*launcher);
+  if (!call.readArguments(operands) || !call.query())
+    return nullptr;
+  return PyLong_FromLongLong(call.getWorkspaceBytes());
+}

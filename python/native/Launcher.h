@@ -1,0 +1,26 @@
+// Calls a compiled function on the arrays of one library and device. It is
+// native because a whole GEMV can take as long as a hundred lines of Python.
+
+#ifndef QGEMM_PYTHON_LAUNCHER_H
+#define QGEMM_PYTHON_LAUNCHER_H
+
+#include "Object.h"
+
+#include "qgemm/Bindings/Bindings.h"
+
+namespace qgemm::python {
+
+struct CompiledFunction : mlir::qgemm::bindings::Function {
+  static constexpr const char *kName = "qgemm.Function";
+};
+
+/// make_launcher(function, place, result_dtypes, byte_dtype).
+/// `_native.pyi` describes the callable that it returns.
+PyObject *makeLauncher(PyObject *module, PyObject *arguments);
+
+/// measure_workspace(launcher, arguments)
+PyObject *measureWorkspace(PyObject *module, PyObject *arguments);
+
+} // namespace qgemm::python
+
+#endif // QGEMM_PYTHON_LAUNCHER_H

@@ -1,0 +1,50 @@
+// Where an array's elements are, whichever library it belongs to.
+
+#ifndef QGEMM_PYTHON_VIEW_H
+#define QGEMM_PYTHON_VIEW_H
+
+#include "Object.h"
+
+#include "qgemm/Runtime/Runtime.h"
+
+#include <array>
+
+namespace qgemm::python {
+
+struct View {
+  static constexpr const char *kName = "qgemm.View";
+
+  std::span<const int64_t> getShape() const {
+    return {shape.data(), static_cast<size_t>(rank)};
+  }
+  bool isEmpty() const;
+  /// Whether a kernel can use the memory as it is: rows are contiguous, strides
+  /// are not negative, and elements are aligned.
+  bool isUsable() const;
+  /// Whether the two may share a byte. Exact for slices of one matrix.
+  bool overlaps(const View &other) const;
+  /// Whether two elements may share a byte, as those of a broadcast do.
+  bool overlapsItself() const;
+  QGemmTensor getTensor() const;
+
+  /// Keeps the memory alive.
+  Object owner;
+  char *data = nullptr;
+  int64_t rank = 0;
+  int64_t elementBytes = 0;
+  std::array<int64_t, QGEMM_MAX_RANK> shape{};
+  /// In bytes. Where a stride does not matter, it is that of a dense array.
+  std::array<int64_t, QGEMM_MAX_RANK> strides{};
+  bool isWritable = true;
+};
+
+/// view_numpy(array)
+PyObject *viewNumpy(PyObject *module, PyObject *array);
+/// view_dlpack(capsule). Writable, for the sake of arrays that we allocate.
+PyObject *viewDlpack(PyObject *module, PyObject *capsule);
+/// view_address(owner, address, element_bytes, shape, strides, stride_unit)
+PyObject *viewAddress(PyObject *module, PyObject *arguments);
+
+} // namespace qgemm::python
+
+#endif // QGEMM_PYTHON_VIEW_H

@@ -1,0 +1,28 @@
+"""Quantized matrix multiplication, compiled for the CPU or GPU that holds the arrays.
+
+Throughout, ``D[M,N] = A[M,K] x W[N,K]^T``.
+"""
+
+from ._formats import Format
+from ._host import set_num_threads, targets
+from ._kernel import compile
+from ._matmul import matmul
+from ._native import VERSION as __version__  # noqa: N811
+from ._native import Error
+from ._prepack import prepack
+from ._quantize import dequantize, quantize
+from ._tensor import QTensor
+
+__all__ = [
+    "Error",
+    "Format",
+    "QTensor",
+    "__version__",
+    "compile",
+    "dequantize",
+    "matmul",
+    "prepack",
+    "quantize",
+    "set_num_threads",
+    "targets",
+]

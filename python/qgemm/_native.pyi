@@ -1,0 +1,56 @@
+from typing import Any, Protocol, TypeAlias, type_check_only
+
+VERSION: str
+
+class Error(ValueError): ...
+
+# Opaque: where an array's elements are. It keeps them alive.
+@type_check_only
+class View: ...
+
+# Opaque: a compiled function.
+@type_check_only
+class Function: ...
+
+# Calls a function. Each argument is a view that is usable, or an array of the launcher's place,
+# which is copied if it has to be. Only ranks, sizes and element widths are checked. It returns
+# the one result, in `out` if that is given, or else a tuple of results.
+@type_check_only
+class Launcher(Protocol):
+    def __call__(self, arguments: tuple[Any, ...], out: Any = None, /) -> Any: ...
+
+# The name, the element type in IR, and whether `qgemm.pack` wrote it.
+_Slots: TypeAlias = tuple[tuple[str, str, bool], ...]
+
+# Gives the function, its arguments, its results, the warnings, and whether it runs on a GPU.
+def compile(
+    source: str | bytes, entry: str, target: str, schedule: str, device: int, /
+) -> tuple[Function, _Slots, _Slots, tuple[str, ...], bool]: ...
+
+# `place` is a `_places.Place`.
+def make_launcher(
+    function: Function, place: object, result_dtypes: tuple[Any, ...], byte_dtype: Any, /
+) -> Launcher: ...
+def measure_workspace(launcher: Launcher, arguments: tuple[Any, ...], /) -> int: ...
+
+# Gives the layout, the encoding, the constant zero point and the storage's shape.
+def find_packed_storage(
+    target: str, device: int, element: str, encoding: str, rows: int, columns: int, /
+) -> tuple[str, str, int, tuple[int, int]] | None: ...
+def view_numpy(array: Any, /) -> View: ...
+def view_dlpack(capsule: Any, /) -> View: ...
+def view_address(
+    owner: object,
+    address: int,
+    element_bytes: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    stride_unit: int,
+    /,
+) -> View: ...
+
+# Whether a kernel can use the memory without a copy.
+def is_usable(view: View, /) -> bool: ...
+def list_targets() -> tuple[str, ...]: ...
+def set_num_threads(count: int, /) -> None: ...
+def synchronize(device: int, /) -> None: ...

@@ -1,0 +1,55 @@
+"""`prepack`."""
+
+from . import _native
+from ._ir import Function, Operand
+from ._native import Error
+from ._places import usable_view
+from ._program import make_own_launcher, resolve_target
+from ._storage import Storage
+from ._tensor import QTensor, assemble
+from ._types import WIDE
+
+
+def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
+    """Return weights in the layout that a target multiplies fastest, with the same values.
+
+    The result works on every target. Its `data` is private to this version of qgemm. Where the
+    weights' present layout is the best, the result is `w` itself.
+
+    Args:
+        w: The weights.
+        target: The default is for wherever `w` is.
+    """
+    if not isinstance(w, QTensor):
+        raise Error(f"prepack takes a QTensor, not {type(w).__name__}")
+    old, place, rows = w._storage, w._place, w.shape[0]
+    target = resolve_target(target, place)
+    form = _native.find_packed_storage(
+        target, place.gpu or 0, old.element.ir, old.encoding, *w.shape
+    )
+    if form is None:
+        return w
+    layout, encoding, constant_zero, shape = form
+    new = old._replace(layout=layout, fixed_rows=(rows, shape[0]), stored_columns=shape[1])
+    if encoding != old.encoding:
+        # New codes would change what the zero points mean.
+        if w.zero is not None:
+            return w
+        new = new._replace(encoding=encoding, constant_zero=constant_zero)
+    if new == old:
+        return w
+
+    launch = make_own_launcher(_write_repack(old, new, rows), place, target)
+    data = launch((usable_view(w._arrays[0]),), place.aligned_bytes(*shape))
+    return assemble(w.format, new, rows, (data, *w._arrays[1:]), (data, *w._given[1:]))
+
+
+def _write_repack(old: Storage, new: Storage, rows: int) -> str:
+    function = Function("prepack")
+    operand = function.operand(
+        "w", old._replace(zero=None, scale=None, has_global_scale=False), rows
+    )
+    codes = operand.data
+    if new.encoding != old.encoding:
+        codes = function.encode(function.dequantize(operand, WIDE["f32"]), Operand(new, codes))
+    return function.finish(function.pack_data(codes, new))
