@@ -1,0 +1,32 @@
+import pytest
+
+import qgemm as qg
+from machine import Machine
+
+ALL = qg.targets()
+CPUS = [target for target in ALL if not target.startswith("sm_")]
+# Ampere has no FP8 tensor cores.
+FP8 = [target for target in ALL if target != "sm_80"]
+
+
+@pytest.fixture(params=ALL)
+def machine(request):
+    return Machine(request.param)
+
+
+@pytest.fixture(params=CPUS)
+def cpu(request):
+    return Machine(request.param)
+
+
+@pytest.fixture(params=FP8)
+def fp8_machine(request):
+    return Machine(request.param)
+
+
+@pytest.fixture
+def gpu_torch():
+    """PyTorch, where there is a GPU that multiplies FP8."""
+    if FP8 == CPUS:
+        pytest.skip("there is no GPU with FP8 tensor cores")
+    return pytest.importorskip("torch")

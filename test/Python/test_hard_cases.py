@@ -1,0 +1,196 @@
+"""Small inputs of kinds that other quantized-GEMM libraries have got wrong.
+
+On the host every operand ends at a guard page, and everywhere the output is poisoned.
+"""
+
+import mmap
+
+import numpy as np
+import pytest
+
+import oracle
+import qgemm as qg
+from oracle import E4M3, F32
+
+
+def fp8_ones(machine, rows, columns, preset, scale=1, **options):
+    grid = oracle.count_blocks((rows, columns), oracle.PRESETS[preset].block)
+    scale = F32(scale) if np.ndim(scale) == 2 else np.full(grid, scale, F32)
+    return machine.wrap(np.ones((rows, columns), E4M3), scale, preset, **options)
+
+
+def multiply_ones(machine, m, n, k, w_scale=1, **options):
+    w = fp8_ones(machine, n, k, "fp8_128x128", w_scale, **options)
+    return machine.matmul(fp8_ones(machine, m, k, "fp8_1x128"), w)
+
+
+def assert_rows(found, row):
+    np.testing.assert_array_equal(found, np.broadcast_to(row, found.shape))
+
+
+def ternary_forms(machine, values):
+    data = oracle.pack((values + 2).astype(np.uint8), 2)
+    plain = machine.wrap(data, np.ones(len(values), F32), "ternary", shape=values.shape)
+    return [plain, machine.prepack(plain)]
+
+
+def int8_rows(machine, values):
+    return machine.wrap(values.astype(np.int8), np.ones(len(values), F32), "int8_row")
+
+
+def test_n_is_not_a_multiple_of_the_block(fp8_machine):
+    scale = np.repeat(np.arange(1, 6)[:, None], 8, axis=1)
+    found = multiply_ones(fp8_machine, 32, 576, 1024, scale)
+    assert_rows(found, 1024 * (np.arange(576) // 128 + 1))
+
+
+def test_k_is_not_a_multiple_of_the_block(fp8_machine):
+    assert_rows(multiply_ones(fp8_machine, 1, 128, 576, [[1, 1, 1, 1, 2]]), 640)
+
+
+def test_the_scale_stride_is_odd(fp8_machine):
+    found = multiply_ones(fp8_machine, 4, 256, 384, [[1, 2, 4], [8, 16, 32]])
+    assert_rows(found, np.repeat([896, 7168], 128))
+
+
+def test_any_m(fp8_machine):
+    for rows in [0, 1, 3, 50, 133, 65_537]:
+        found = multiply_ones(fp8_machine, rows, 128 if rows < 1000 else 8, 128)
+        assert len(found) == rows
+        assert_rows(found, 128)
+
+
+def test_a_scale_is_not_a_power_of_two(fp8_machine):
+    assert_rows(multiply_ones(fp8_machine, 2, 128, 128, 1.5), 192)
+
+
+def test_a_shard_starts_inside_a_block(fp8_machine):
+    scale = np.repeat([[1], [2], [4]], 2, axis=1)
+    for grid, origin in [(scale, (192, 0)), (scale[1:], (64, 0))]:
+        found = multiply_ones(fp8_machine, 2, 192, 256, grid, origin=origin)
+        assert_rows(found, np.repeat([512, 1024], [64, 128]))
+
+
+def test_a_shard_starts_inside_a_block_of_k(cpu):
+    a = fp8_ones(cpu, 3, 192, "fp8_1x128", np.tile([1, 2], (3, 1)), origin=(0, 64))
+    w = fp8_ones(cpu, 5, 192, "fp8_128x128", [[3, 5]], origin=(0, 64))
+    assert_rows(cpu.matmul(a, w), 64 * 3 + 128 * 10)
+
+
+def test_a_long_k(fp8_machine):
+    for rows in [1, 8]:
+        assert_rows(multiply_ones(fp8_machine, rows, 16, 12800), 12800)
+
+
+def test_fp8_sums_are_promoted(fp8_machine):
+    data = np.ones((1, 4096), E4M3)
+    data[0, 0] = 256
+    a, w = (fp8_machine.wrap(data, np.ones(32, F32), f) for f in ("fp8_1x128", "fp8_128x128"))
+    # Tensor cores may drop the 127 ones that share a block with the large product, and no more.
+    assert (69504 if fp8_machine.is_gpu else 69631) <= fp8_machine.matmul(a, w)[0, 0] <= 69631
+
+
+def test_a_nan_stays_in_its_row_of_a_product(fp8_machine):
+    x = np.ones((3, 128), F32)
+    x[1, 77] = np.nan
+    w = fp8_ones(fp8_machine, 128, 128, "fp8_128x128")
+    found = fp8_machine.matmul(fp8_machine.quantize(x, "fp8_1x128"), w)
+    assert_rows(np.isnan(found).T, [False, True, False])
+
+
+def test_results_do_not_change_between_calls(fp8_machine):
+    a = oracle.quantize(oracle.gaussian(4, 8192), "fp8_1x128").on(fp8_machine, "fp8_1x128")
+    w = oracle.quantize(oracle.gaussian(256, 8192), "fp8_128x128").on(fp8_machine, "fp8_128x128")
+    assert_same_with_any_threads(lambda: fp8_machine.matmul(a, w))
+
+
+def test_ternary_results_do_not_change_between_calls(cpu):
+    x, w = oracle.gaussian(37, 579), oracle.gaussian(1000, 579)
+
+    def run():
+        weights = cpu.quantize(w, "ternary")
+        return cpu.matmul(x, cpu.prepack(weights), quantize="int8_row")
+
+    assert_same_with_any_threads(run)
+
+
+def assert_same_with_any_threads(run):
+    results = set()
+    try:
+        for threads in [1, 2, 3, 7, 0] * 4:
+            qg.set_num_threads(threads)
+            results.add(run().tobytes())
+    finally:
+        qg.set_num_threads(0)
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize(
+    ("k", "weight", "activations"),
+    [(3200, 1, [1]), (33, 1, [1]), (4096, 1, [127, -128]), (32, -1, [-128])],
+    ids=["long", "ragged", "int16-overflow", "negated-128"],
+)
+def test_constant_ternary(cpu, k, weight, activations):
+    for w in ternary_forms(cpu, np.full((35, k), weight)):
+        for activation in activations:
+            for rows in [1, 40]:
+                a = int8_rows(cpu, np.full((rows, k), activation))
+                assert_rows(cpu.matmul(a, w), k * weight * activation)
+
+
+def test_int8_does_not_saturate(cpu):
+    for weight, activation in [(127, 127), (-128, -128), (127, -128)]:
+        a, w = (int8_rows(cpu, np.full((3, 4096), value)) for value in (activation, weight))
+        for tensor in [w, cpu.prepack(w)]:
+            assert_rows(cpu.matmul(a, tensor), 4096 * weight * activation)
+
+
+def test_one_hot_activations_pick_each_weight(cpu):
+    values = np.random.default_rng(0).integers(-1, 2, (70, 256))
+    for w in ternary_forms(cpu, values):
+        np.testing.assert_array_equal(cpu.matmul(int8_rows(cpu, np.eye(256)), w), values.T)
+
+
+def test_nothing_is_read_past_the_end(cpu):
+    w = cpu.wrap(np.full((3, 1440), 0x22, np.uint8), np.full((3, 90), 127, np.uint8), "mxfp4")
+    assert_rows(cpu.matmul(np.ones((2, 2880), oracle.BF16), w), 2880)
+
+
+def test_the_ends_of_e8m0(cpu):
+    scale = np.repeat(np.uint8([[120], [0], [255]]), 4, axis=1)
+    w = cpu.wrap(np.ones((3, 128), E4M3), scale, "mxfp8")
+    assert_rows(cpu.matmul(np.ones((1, 128), F32), w), F32([1, 2**-120, np.nan]))
+
+
+def test_padding_of_scales_does_not_reach_a_product(cpu):
+    scale = oracle.swizzle(np.ones((1, 1), E4M3), padding=0x7F)
+    a = cpu.wrap(np.full((1, 8), 0x22, np.uint8), scale, "nvfp4", layout="128x4", global_scale=2.0)
+    assert_rows(cpu.matmul(a, a), 64)
+
+
+def test_stale_padding_is_overwritten(machine):
+    x = np.ones((1, 16), F32)
+    for _ in range(3):
+        scale = machine.quantize(x, "nvfp4", scale_layout="128x4").scale
+        assert machine.get(scale).view(np.uint8).tolist() == [0x7E] + [0] * 511
+        # The allocator is likely to hand this memory out again.
+        scale[...] = machine.put(np.full(512, 0x7F, np.uint8).view(E4M3))
+        del scale
+
+
+def test_a_nan_spoils_only_its_block(machine):
+    x = np.ones((32, 165), F32)
+    x[np.arange(32), 32 + np.arange(32)] = np.nan
+    found = machine.dequantize(machine.quantize(x, "mxfp4"))
+    assert_rows(found, np.where(np.arange(165) // 32 == 1, np.nan, 1))
+
+
+def test_a_row_starts_past_element_2_to_the_31(cpu):
+    stride, k = 2**31 + 64, 128
+    # Only the pages that are touched take memory.
+    memory = np.frombuffer(mmap.mmap(-1, stride + k, flags=mmap.MAP_PRIVATE), np.uint8)
+    data = np.lib.stride_tricks.as_strided(memory, (2, k), (stride, 1)).view(E4M3)
+    data[0], data[1] = 1, 2
+    a = qg.QTensor(data, np.ones(2, F32), "fp8_1x128")
+    w = qg.QTensor(data, np.ones(1, F32), "fp8_128x128")
+    assert qg.matmul(a, w, target=cpu.target).tolist() == [[128, 256], [256, 512]]
