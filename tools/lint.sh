@@ -19,7 +19,7 @@ done
 
 # Headers are checked through the sources that include them. A source that has
 # passed is skipped until it, a header or a setting changes.
-settings=$(find .clang-tidy CMakeLists.txt cmake include lib python test tools -type f \
+settings=$(find .clang-tidy cmake include lib python test tools -type f \
   \( -name '*.h' -o -name '*.td' -o -name '*.cmake' -o -name .clang-tidy \) -print0 |
   sort -z | xargs -0 cat | sha256sum)
 tidy() {
