@@ -30,7 +30,6 @@ include(AddQGemm)
 
 add_subdirectory(include/qgemm)
 add_subdirectory(lib)
-add_subdirectory(lib/Plugin)
 add_subdirectory(tools)
 if(QGEMM_BUILD_PYTHON)
   add_subdirectory(python)

@@ -20,3 +20,11 @@ add_library(QGemm SHARED)
 target_link_libraries(QGemm PRIVATE QGemmOptions ${components} ${upstream})
 target_link_options(QGemm PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs LINKER:--as-needed
   LINKER:--icf=all)
+
+# The same objects, for those who link only the part that they use.
+add_library(QGemmArchive STATIC)
+foreach(component IN LISTS components)
+  target_sources(QGemmArchive PRIVATE $<TARGET_OBJECTS:${component}>)
+endforeach()
+
+add_subdirectory(Plugin)

@@ -1,10 +1,3 @@
-# The same objects, for those who link only the part that they use.
-get_property(components GLOBAL PROPERTY QGEMM_COMPONENTS)
-add_library(QGemmArchive STATIC)
-foreach(component IN LISTS components)
-  target_sources(QGemmArchive PRIVATE $<TARGET_OBJECTS:${component}>)
-endforeach()
-
 # Unlike libQGemm.so, a plugin must share its host's MLIR.
 add_library(QGemmPlugin MODULE Plugin.cpp)
 target_precompile_headers(QGemmPlugin REUSE_FROM QGemmPrecompiled)
