@@ -47,8 +47,9 @@ static void readNotes(StringRef log, const std::string &name,
     if (line.contains("(C75") && !namesAnother)
       notes.push_back(line.substr(line.find("(C75")));
   }
-  kernel["serialized_wgmma"] = count_if(
-      notes, [](StringRef note) { return note.contains("serialized"); });
+  kernel["serialized_wgmma"] = count_if(notes, [](StringRef note) {
+    return note.contains("serialized") || note.contains("wait is injected");
+  });
   if (!notes.empty())
     kernel["ptxas_notes"] = json::fixUTF8(join(notes, " "));
 }

@@ -9,6 +9,7 @@ set_target_properties(MockCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 # runtime finds, even on a host with a real one.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(QGemmUnitTests ${sources})
+target_include_directories(QGemmUnitTests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(QGemmUnitTests PRIVATE QGemmInternals MockCuda GTest::gtest_main)
 set_target_properties(QGemmUnitTests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
