@@ -1,0 +1,40 @@
+"""The manual's examples, and the benchmarks, run."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_examples_of_the_manual():
+    examples = re.findall(
+        r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
+    )
+    assert examples
+    exec("\n".join(examples), {})
+
+
+def run_benchmark(script, *flags):
+    command = [sys.executable, ROOT / "python/benchmarks" / script, *flags]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("format", ["ternary", "fp8"])
+def test_a_failing_contender_does_not_stop_the_cpu_benchmark(format):
+    flags = ["--shape", "3x40x200", "--seconds", "0", "--target", "nonsense", "cpu"]
+    result = run_benchmark("cpu.py", format, *flags)
+    assert result.returncode == 1, result.stderr
+    assert re.search(r"3x40x200 hot +cpu +[\d.]+ +[\d.]+\n", result.stdout)
+    assert re.search(r"nonsense +FAILED: unknown target", result.stdout)
+
+
+@pytest.mark.usefixtures("gpu_torch")
+def test_the_gpu_benchmark():
+    result = run_benchmark("gpu_fp8.py", "--shape", "33x1024x1024")
+    assert re.search(r"33x1024x1024 +cuda +[\d.]+ +[\d.]+", result.stdout), (
+        result.stdout + result.stderr
+    )
