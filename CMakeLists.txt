@@ -1,8 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 
 # g++ with hidden visibility breaks MLIR's trait lookup, and has slower
-# precompiled headers.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# precompiled headers. A wheel build sets CXX to the compiler that built Python.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   set(CMAKE_C_COMPILER clang-22)
   set(CMAKE_CXX_COMPILER clang++-22)
 endif()

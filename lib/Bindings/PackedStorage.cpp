@@ -28,8 +28,7 @@ bindings::Failure bindings::findPackedStorage(std::string_view target,
   if (!type || !isDataType(type) || !codes)
     return llvm::formatv("{0} as {1} is not a data type", element, encoding)
         .str();
-  std::optional<PackedForm> form =
-      getPackedForm(**concrete, type, *codes);
+  std::optional<PackedForm> form = getPackedForm(**concrete, type, *codes);
   if (!form)
     return std::nullopt;
 

@@ -11,9 +11,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_examples_of_the_manual():
-    examples = re.findall(
-        r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
-    )
+    manual = (ROOT / "docs/python.md").read_text()
+    examples = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
     assert examples
     exec("\n".join(examples), {})
 
@@ -35,6 +34,5 @@ def test_a_failing_contender_does_not_stop_the_cpu_benchmark(format):
 @pytest.mark.usefixtures("gpu_torch")
 def test_the_gpu_benchmark():
     result = run_benchmark("gpu_fp8.py", "--shape", "33x1024x1024")
-    assert re.search(r"33x1024x1024 +cuda +[\d.]+ +[\d.]+", result.stdout), (
-        result.stdout + result.stderr
-    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(r"33x1024x1024 +cuda +[\d.]+ +[\d.]+", result.stdout)
