@@ -29,13 +29,10 @@ private:
   Error makeArguments();
   Error computeResults();
   Error loadResults();
-  Error saveResults() const;
+  Error save() const;
   Error check();
   Error benchmark();
 
-  ArrayRef<Matrix> getResults() const {
-    return ArrayRef(matrices).drop_front(given.size());
-  }
   SmallVector<QGemmTensor> getTensors() const {
     return llvm::map_to_vector(matrices, std::mem_fn(&Matrix::asTensor));
   }
@@ -159,10 +156,16 @@ Error Steps::loadResults() {
   return Error::success();
 }
 
-Error Steps::saveResults() const {
+Error Steps::save() const {
+  if (!job.argumentsOutput.empty())
+    if (Error error =
+            writeTensorFile(job.argumentsOutput, program.getArguments(),
+                            ArrayRef(matrices).take_front(given.size())))
+      return error;
   if (job.output.empty())
     return Error::success();
-  return writeTensorFile(job.output, program.getResults(), getResults());
+  return writeTensorFile(job.output, program.getResults(),
+                         ArrayRef(matrices).drop_front(given.size()));
 }
 
 Error Steps::check() {
@@ -198,7 +201,7 @@ Expected<Summary> Steps::perform() {
     return error;
   if (Error error = benchmark())
     return error;
-  if (Error error = saveResults())
+  if (Error error = save())
     return error;
   return summary;
 }

@@ -13,7 +13,8 @@ struct Job {
 
   std::vector<std::string> dims, inputs, bindings;
   uint64_t seed;
-  std::string output;
+  /// Files to write, if set.
+  std::string output, argumentsOutput;
   /// If set, the results come from this file, and nothing is run.
   std::string savedResults;
   bool checks, benchmarks;

@@ -55,6 +55,9 @@ struct Options {
       "emulate", cl::Hidden, cl::cat(category),
       cl::desc("Follow the target's schedule on this CPU, with stand-ins for "
                "its instructions")};
+  cl::opt<std::string> saveArguments{
+      "save-arguments", cl::Hidden, cl::value_desc("file"), cl::cat(category),
+      cl::desc("Write the arguments as safetensors, seeded ones included")};
   cl::opt<std::string> results{
       "results", cl::Hidden, cl::value_desc("file"), cl::cat(category),
       cl::desc("Run nothing, and check the results that the target left in "
@@ -111,6 +114,7 @@ static Expected<bool> compileAndRun(const Options &options) {
           .bindings = {options.bindings.begin(), options.bindings.end()},
           .seed = options.seed,
           .output = options.output,
+          .argumentsOutput = options.saveArguments,
           .savedResults = options.results,
           .checks = options.check,
           .benchmarks = options.benchmark};
