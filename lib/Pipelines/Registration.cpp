@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "qgemm/Dialect/QGemm/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -24,4 +25,7 @@ void qgemm::registerDialects(DialectRegistry &registry) {
               tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
 }
 
-void qgemm::registerPasses() { registerTransformsPasses(); }
+void qgemm::registerPasses() {
+  registerTransformsPasses();
+  registerQGemmPasses();
+}
