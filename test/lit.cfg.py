@@ -41,6 +41,8 @@ config.substitutions += [
     # `%exits 2 COMMAND` succeeds if COMMAND exits with exactly that status.
     ("%exits", """bash -c '"$@"; test $? = $0'"""),
     ("%lib", quote(build / "lib")),
+    ("%run_decomposed", f"python3 -B {quote(source / 'test' / 'Inputs' / 'run_decomposed.py')}"),
+    ("%tensors", f"python3 {quote(source / 'test' / 'Inputs' / 'tensors.py')}"),
     ("%mock_cuda", f"env LD_LIBRARY_PATH={quote(mock_cuda)} MOCK_CUDA_TRACE=1"),
 ]
 
