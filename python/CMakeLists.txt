@@ -4,6 +4,9 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 add_library(QGemmNative MODULE native/Launcher.cpp native/Module.cpp native/View.cpp)
 target_link_libraries(QGemmNative PRIVATE QGemm QGemmOptions Python3::Module)
 target_compile_definitions(QGemmNative PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+# A RUNPATH would hide the interpreter's RPATH. Under conda the system's older
+# libstdc++ would then be loaded, and PyTorch could not be imported afterwards.
+target_link_options(QGemmNative PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(QGemmNative PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qgemm

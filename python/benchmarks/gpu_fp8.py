@@ -169,7 +169,10 @@ def serve(connection: Connection) -> None:
     get_problem = functools.lru_cache(maxsize=1)(Problem)
     connection.send(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     while True:
-        shape, contender = connection.recv()
+        try:
+            shape, contender = connection.recv()
+        except EOFError:
+            return
         try:
             connection.send((measure(get_problem(shape), contender), True))
         except Exception as error:

@@ -161,8 +161,8 @@ def test_workspace_holds_no_copy_of_fp8_weights(fp8_machine):
     rows, n, k = 64, 4096, 1024
     w = fp8_machine.wrap(np.zeros((n, k), np.uint8), np.ones((32, 8), F32), "fp8_128x128")
     x = fp8_machine.put(np.zeros((rows, k), F32))
-    # A float for each activation is a sixteenth of these weights' bytes.
-    assert measure_workspace(x, w, fp8_machine.target, "fp8_1x128") <= n * k // 4
+    # Room for a float for each activation, which is far less than the weights' bytes.
+    assert measure_workspace(x, w, fp8_machine.target, "fp8_1x128") <= 5 * rows * k
 
 
 def test_workspace_holds_no_copy_of_ternary_weights(cpu):
