@@ -1,5 +1,8 @@
+add_subdirectory(Conversion)
 add_subdirectory(Dialect/QGemm/IR)
 add_subdirectory(Dialect/QGemm/Transforms)
+add_subdirectory(Dialect/Tile/IR)
+add_subdirectory(Dialect/Tile/Transforms)
 add_subdirectory(Execution)
 add_subdirectory(Layout)
 add_subdirectory(Numerics)

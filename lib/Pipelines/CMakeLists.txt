@@ -12,7 +12,10 @@ add_qgemm_component(QGemmPipelines
   MLIRLLVMDialect
   MLIRMathDialect
   MLIRNVVMDialect
+  MLIRNVVMToLLVM
+  MLIRReconcileUnrealizedCasts
   MLIRSCFDialect
+  MLIRSCFToControlFlow
   MLIRTensorDialect
   MLIRTransforms
   MLIRUBDialect

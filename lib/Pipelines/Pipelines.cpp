@@ -1,9 +1,76 @@
 #include "qgemm/Pipelines/Pipelines.h"
 
-using namespace mlir;
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
 
-void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {}
-void qgemm::buildToX86Pipeline(OpPassManager &manager, const Target &target) {}
-void qgemm::buildToNVVMPipeline(OpPassManager &manager, const Target &target) {}
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
+  manager.addPass(createCheckShapes());
+  manager.addPass(createExpandGraph());
+  manager.addPass(createCSEPass());
+  manager.addPass(createFormKernels());
+  manager.addPass(createSelectSchedules({target.name.str()}));
+  manager.addPass(createTileKernels());
+  manager.addPass(createPlaceScales());
+  manager.addPass(target.isGpu() ? createStageRings() : createStagePanels());
+  manager.addPass(createOrderTiles());
+}
+
+/// From fragments to instructions, loads and stores.
+static void buildFragmentPipeline(OpPassManager &manager, const Target &target,
+                                  bool useStandIns) {
+  manager.addPass(createSelectInstructions({useStandIns}));
+  manager.addPass(createExpandConversions({target.name.str()}));
+  manager.addPass(createLowerAccesses());
+}
+
+static void buildLLVMPipeline(OpPassManager &manager) {
+  manager.addPass(createLowerCalls());
+  manager.addPass(createCSEPass());
+  manager.addPass(createSCFToControlFlowPass());
+  manager.addPass(createConvertToLLVM());
+  manager.addPass(createReconcileUnrealizedCastsPass());
+}
+
+static void buildCpuPipeline(OpPassManager &manager, const Target &target,
+                             bool useStandIns) {
+  manager.addPass(createSpillTiles());
+  manager.addPass(createVectorize());
+  buildFragmentPipeline(manager, target, useStandIns);
+  manager.addPass(createOutlineTasks());
+  buildLLVMPipeline(manager);
+}
+
+void qgemm::buildToX86Pipeline(OpPassManager &manager, const Target &target) {
+  buildTilePipeline(manager, target);
+  buildCpuPipeline(manager, target, /*useStandIns=*/false);
+}
+
+void qgemm::buildToNVVMPipeline(OpPassManager &manager, const Target &target) {
+  buildTilePipeline(manager, target);
+  manager.addPass(createSplitRoles());
+  manager.addPass(createPipeline());
+  manager.addPass(createLowerCopies());
+  manager.addPass(createDistribute());
+  manager.addPass(createLowerOperands());
+  manager.addPass(createLowerRings({target.name.str()}));
+  buildFragmentPipeline(manager, target, /*useStandIns=*/false);
+  manager.addPass(createOutlineLaunches());
+  buildLLVMPipeline(manager);
+  manager.addPass(createConvertNVVMToLLVMPass());
+}
+
 void qgemm::buildEmulationPipeline(OpPassManager &manager,
-                                   const Target &target) {}
+                                   const Target &target) {
+  buildTilePipeline(manager, target);
+  manager.addPass(createPipeline());
+  manager.addPass(createEmulate());
+  buildCpuPipeline(manager, llvm::cantFail(lookupTarget("cpu")),
+                   /*useStandIns=*/true);
+}

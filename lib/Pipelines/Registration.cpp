@@ -1,5 +1,8 @@
 #include "qgemm/Pipelines/Pipelines.h"
 
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,18 +17,69 @@
 #include "mlir/Transforms/Passes.h"
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
 #include "qgemm/Dialect/QGemm/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
 
 using namespace mlir;
+using namespace mlir::qgemm;
+
+namespace {
+
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The target's name")};
+};
+
+using PipelineBuilder = void (*)(OpPassManager &, const Target &);
+
+} // namespace
+
+/// `forGpu` says which targets the pipeline takes, if not all.
+static void registerPipeline(StringRef name, StringRef description,
+                             StringRef defaultTarget,
+                             std::optional<bool> forGpu,
+                             PipelineBuilder build) {
+  auto add = [=](OpPassManager &manager, StringRef text,
+                 function_ref<LogicalResult(const Twine &)> fail) {
+    PipelineOptions options;
+    if (failed(options.parseFromString(text)))
+      return failure();
+    llvm::Expected<const Target &> target = lookupTarget(
+        options.target.hasValue() ? options.target : defaultTarget);
+    if (!target)
+      return fail(toString(target.takeError()));
+    if (forGpu && *forGpu != target->isGpu())
+      return fail(name + " needs a " + (*forGpu ? "GPU" : "CPU") +
+                  " target, not " + target->name);
+    build(manager, *target);
+    return success();
+  };
+  registerPassPipeline(
+      name, description, add,
+      [](function_ref<void(const mlir::detail::PassOptions &)> visit) {
+        visit(PipelineOptions());
+      });
+}
 
 void qgemm::registerDialects(DialectRegistry &registry) {
-  registry
-      .insert<QGemmDialect, arith::ArithDialect, cf::ControlFlowDialect,
-              func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-              math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect,
-              tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
+  registry.insert<QGemmDialect, tile::TileDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, func::FuncDialect,
+                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+                  NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
+                  ub::UBDialect, vector::VectorDialect>();
 }
 
 void qgemm::registerPasses() {
   registerTransformsPasses();
   registerQGemmPasses();
+  tile::registerTilePasses();
+  registerPass([] { return createSCFToControlFlowPass(); });
+  registerPass([] { return createConvertNVVMToLLVMPass(); });
+  registerPass([] { return createReconcileUnrealizedCastsPass(); });
+  registerPipeline("qgemm-to-x86",
+                   "Compile for a CPU, down to the LLVM dialect", "cpu", false,
+                   buildToX86Pipeline);
+  registerPipeline("qgemm-to-nvvm", "Compile for a GPU, down to LLVM and NVVM",
+                   "sm_90a", true, buildToNVVMPipeline);
+  registerPipeline("qtile-to-tiles", "(internal) Stop at sequential tile loops",
+                   "cpu", std::nullopt, buildTilePipeline);
 }

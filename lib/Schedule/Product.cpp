@@ -11,10 +11,6 @@ static int64_t getDepth(const Operand &operand) {
   return cast<ShapedType>(operand.data.getType()).getDimSize(kColumn);
 }
 
-bool qgemm::isConstantAlongK(const Grid &grid, const Operand &operand) {
-  return grid.block.isWhole(kColumn);
-}
-
 bool qgemm::staysInBlock(BlockAttr block, Point origin, unsigned axis,
                          int64_t extent) {
   return block.isWhole(axis) ||
@@ -31,9 +27,7 @@ int64_t Product::getLongestExactDepth() const {
   int64_t largestTerm = 1;
   for (const Operand *side : {&lhs, &rhs}) {
     if (!side->getElementType().isInteger() || side->zeros ||
-        !llvm::all_of(side->scales, [&](const Grid &scale) {
-          return isConstantAlongK(scale, *side);
-        }))
+        !llvm::all_of(side->scales, isConstantAlongK))
       return 0;
     auto [low, high] = getValueRange(*side);
     largestTerm *= std::max(-low, high);
@@ -61,7 +55,7 @@ int64_t Product::getLargestRhsByte() const {
 int64_t Product::getDepthOfConstantScales(int64_t depth) const {
   for (const Operand *side : {&lhs, &rhs})
     for (const Grid &scale : side->scales)
-      if (!isConstantAlongK(scale, *side))
+      if (!isConstantAlongK(scale))
         depth = std::gcd(
             depth, std::gcd(scale.block.getColumns(), side->origin[kColumn]));
   return depth;

@@ -34,7 +34,7 @@ static int64_t countStageBytes(const Schedule &s, const Product &product) {
     int64_t rows = s.tile[axis];
     bytes += rows * s.depth;
     for (const Grid &scale : side->scales)
-      if (!isConstantAlongK(scale, *side))
+      if (!isConstantAlongK(scale))
         bytes +=
             staysInBlock(scale.block, side->origin, kRow, rows) ? 16 : rows * 4;
   }

@@ -1,6 +1,7 @@
 add_qgemm_component(QGemmSupport
   Emitter.cpp
   IndexAnalysis.cpp
+  Intrinsics.cpp
 
   USES
   MLIRArithDialect

@@ -8,6 +8,9 @@
 
 namespace mlir::qgemm {
 
+/// The instruction steps that one vector of 2-bit weights feeds.
+inline constexpr int64_t kStepsPerLoad = 4;
+
 /// Panels of `rows` rows, in which the `depth` values of a row that one lane
 /// multiplies lie together. Elements under a byte are interleaved, so that one
 /// shift and one mask of a loaded vector give an instruction's operand.

@@ -29,8 +29,9 @@ struct Product {
   Operand lhs, rhs;
 };
 
-/// Whether a grid of `operand` has a single entry along K.
-bool isConstantAlongK(const Grid &grid, const Operand &operand);
+inline bool isConstantAlongK(const Grid &grid) {
+  return grid.block.isWhole(kColumn);
+}
 
 /// Whether a tile of `extent` that starts at a multiple of it lies within one
 /// block along `axis`.

@@ -11,6 +11,7 @@
 namespace mlir::qgemm {
 
 inline constexpr int64_t kWarpSize = 32, kWarpsPerGroup = 4;
+inline constexpr int64_t kProducerThreads = kWarpsPerGroup * kWarpSize;
 
 enum class InstructionKind : uint8_t {
   None,
@@ -45,6 +46,9 @@ struct Schedule {
   /// The GPU threads that compute, which leaves out a producer role.
   int64_t getComputeThreads() const {
     return warps[kRow] * warps[kColumn] * kWarpSize;
+  }
+  int64_t getThreads() const {
+    return getComputeThreads() + (splitRoles ? kProducerThreads : 0);
   }
 
   InstructionKind instruction = InstructionKind::None;

@@ -1,0 +1,85 @@
+#ifndef QGEMM_TILE_PASSES_TD
+#define QGEMM_TILE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Tile_Pass<string name, string what>
+    : Pass<"qtile-" # name, "::mlir::ModuleOp"> {
+  let summary = "(internal) " # what;
+  let dependentDialects = ["::mlir::qgemm::tile::TileDialect"];
+}
+
+class Tile_TargetPass<string name, string what> : Tile_Pass<name, what> {
+  let options = [Option<"target", "target", "std::string", [{"cpu"}],
+                        "The target's name">];
+}
+
+// From a graph of tensors to scheduled kernels.
+
+def CheckShapes : Tile_Pass<"check-shapes",
+  "Check on each call the rules on sizes that the verifiers could not">;
+def ExpandGraph : Tile_Pass<"expand-graph",
+  "Split ops into reductions, products and elementwise work">;
+def FormKernels : Tile_Pass<"form-kernels",
+  "Give tensors their memory, and group the ops into kernels">;
+def SelectSchedules : Tile_TargetPass<"select-schedules",
+  "Choose each kernel's schedules, or say why the target cannot run it">;
+
+// Tiles.
+
+def TileKernels : Tile_Pass<"tile",
+  "Make the loops over tiles and over K">;
+def PlaceScales : Tile_Pass<"place-scales",
+  "Move each scale after the loop, onto a partial sum, or into decoding">;
+def OrderTiles : Tile_Pass<"order-tiles",
+  "Number the tiles, and loop over one thread's or block's share">;
+
+// Tiles on a CPU.
+
+def StagePanels : Tile_Pass<"stage-panels",
+  "Decode a product's operands into buffers in the instruction's order">;
+def SpillTiles : Tile_Pass<"spill-tiles",
+  "Keep the tiles that loops carry in buffers">;
+def Vectorize : Tile_Pass<"vectorize",
+  "Turn each store of a tile into loops over vectors">;
+def Emulate : Tile_Pass<"emulate",
+  "Make the sequential tile IR of a GPU schedule runnable on a CPU">;
+
+// Tiles on a GPU.
+
+def StageRings : Tile_Pass<"stage-rings",
+  "Send the K loop's loads through a ring of buffers in shared memory">;
+def SplitRoles : Tile_Pass<"split-roles",
+  "Give the copies and the arithmetic to different warps">;
+def Pipeline : Tile_Pass<"pipeline",
+  "Issue copies several K steps ahead, where one role does everything">;
+def LowerCopies : Tile_Pass<"lower-copies",
+  "Turn asynchronous copies into TMA and cp.async instructions">;
+def Distribute : Tile_Pass<"distribute",
+  "Give each thread its fragments of every tile">;
+def LowerOperands : Tile_Pass<"lower-operands",
+  "Turn the tensor cores' operands into ldmatrix and descriptors">;
+def LowerRings : Tile_TargetPass<"lower-rings",
+  "Turn rings into mbarriers and phases, and roles into branches">;
+
+// From fragments to LLVM.
+
+def SelectInstructions : Tile_Pass<"select-instructions",
+    "Emit the multiply instructions"> {
+  let options = [Option<"standIns", "stand-ins", "bool", "false",
+                        "Compute the same lanes with generic code">];
+}
+def ExpandConversions : Tile_TargetPass<"expand-conversions",
+  "Write the float conversions that the target lacks as integer ops">;
+def LowerAccesses : Tile_Pass<"lower-accesses",
+  "Turn reads and writes of fragments into loads and stores of bytes">;
+def OutlineTasks : Tile_Pass<"outline-tasks",
+  "Make each kernel a function that the runtime's threads call">;
+def OutlineLaunches : Tile_Pass<"outline-launches",
+  "Make each kernel a GPU function, and launch it">;
+def LowerCalls : Tile_Pass<"lower-calls",
+  "Read and write the QGemmCall, and return early on errors">;
+def ConvertToLLVM : Tile_Pass<"convert-to-llvm",
+  "Convert what is left with upstream's patterns">;
+
+#endif // QGEMM_TILE_PASSES_TD

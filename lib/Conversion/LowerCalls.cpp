@@ -1,0 +1,112 @@
+// Turns the ops on the call into loads and stores of the structs in Runtime.h.
+
+#include "Host.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Runtime/Runtime.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_LOWERCALLS
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+Value load(Emitter &b, Type type, Value base, size_t offset) {
+  return b.make<LLVM::LoadOp>(type, b.advance(base, offset));
+}
+
+Value loadSize(Emitter &b, Value base, size_t offset) {
+  return b.sext(load(b, b.getI64Type(), base, offset), b.getIndexType());
+}
+
+void storeSize(Emitter &b, Value size, Value base, size_t offset) {
+  b.make<LLVM::StoreOp>(b.sext(size, b.getI64Type()), b.advance(base, offset));
+}
+
+Value getTensor(Emitter &b, Value call, uint64_t number) {
+  return b.advance(load(b, call.getType(), call, offsetof(QGemmCall, tensors)),
+                   number * sizeof(QGemmTensor));
+}
+
+size_t getShapeOffset(unsigned axis) {
+  return offsetof(QGemmTensor, shape) + axis * sizeof(int64_t);
+}
+
+Value isQuery(Emitter &b, Value call) {
+  Value isRun = b.eq(loadSize(b, call, offsetof(QGemmCall, isQuery)), 0);
+  return b.bitXor(isRun, 1);
+}
+
+void lower(Emitter &b, ArgumentOp op) {
+  Value tensor = getTensor(b, op.getCall(), op.getNumber());
+  replaceOp(op,
+            {load(b, tensor.getType(), tensor, offsetof(QGemmTensor, data)),
+             loadSize(b, tensor, getShapeOffset(kRow)),
+             loadSize(b, tensor, getShapeOffset(kColumn)),
+             load(b, b.getI64Type(), tensor, offsetof(QGemmTensor, strides))});
+}
+
+void lower(Emitter &b, StreamOp op) {
+  replaceOp(op,
+            load(b, op.getType(), op.getCall(), offsetof(QGemmCall, stream)));
+}
+
+void lower(Emitter &b, ResultShapeOp op) {
+  b.when(isQuery(b, op.getCall()), [&] {
+    Value tensor = getTensor(b, op.getCall(), op.getNumber());
+    storeSize(b, op.getRows(), tensor, getShapeOffset(kRow));
+    storeSize(b, op.getColumns(), tensor, getShapeOffset(kColumn));
+  });
+  op.erase();
+}
+
+void lower(Emitter &b, WorkspaceOp op) {
+  Value call = op.getCall();
+  size_t size = offsetof(QGemmCall, workspaceBytes);
+  b.when(isQuery(b, call), [&] {
+    storeSize(b, op.getBytes(), call, size);
+    b.make<ExitOp>(b.i32(QGEMM_OK));
+  });
+  b.make<RequireOp>("the size of the workspace", loadSize(b, call, size),
+                    op.getBytes(), b.index(INT64_MAX));
+  replaceOp(op, load(b, op.getType(), call, offsetof(QGemmCall, workspace)));
+}
+
+void lower(Emitter &b, RequireOp op) {
+  auto rejectIf = [&](Value isWrong, StringRef relation, Value wanted) {
+    b.when(isWrong, [&] {
+      b.make<ExitOp>(callRuntime(b, "qgemmRtReject", b.getI32Type(),
+                                 {getString(b, op.getWhat()), op.getFound(),
+                                  getString(b, relation), wanted}));
+    });
+  };
+  Value found = op.getFound();
+  if (op.getLeast() == op.getMost()) {
+    rejectIf(b.bitXor(b.eq(found, op.getLeast()), 1), "", op.getLeast());
+  } else {
+    rejectIf(b.lt(found, op.getLeast()), "at least ", op.getLeast());
+    rejectIf(b.gt(found, op.getMost()), "at most ", op.getMost());
+  }
+  op.erase();
+}
+
+template <typename... Ops>
+void lowerEach(Operation *root) {
+  (llvm::for_each(collect<Ops>(root),
+                  [](Ops op) {
+                    Emitter b(op);
+                    lower(b, op);
+                  }),
+   ...);
+}
+
+struct LowerCalls : impl::LowerCallsBase<LowerCalls> {
+  void runOnOperation() override {
+    lowerEach<ArgumentOp, StreamOp, ResultShapeOp, WorkspaceOp, RequireOp>(
+        getOperation());
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

@@ -1,0 +1,32 @@
+add_qgemm_component(QGemmTileTransforms
+  Cpu/Emulate.cpp
+  Cpu/SpillTiles.cpp
+  Cpu/StagePanels.cpp
+  Cpu/Vectorize.cpp
+  Fragments/Evaluator.cpp
+  Fragments/ExpandConversions.cpp
+  Fragments/Footprint.cpp
+  Fragments/Locator.cpp
+  Fragments/LowerAccesses.cpp
+  Fragments/SelectInstructions.cpp
+  Gpu/Distribute.cpp
+  Gpu/LowerCopies.cpp
+  Gpu/LowerOperands.cpp
+  Gpu/LowerRings.cpp
+  Gpu/Pipeline.cpp
+  Gpu/SplitRoles.cpp
+  Gpu/StageRings.cpp
+  Gpu/Threads.cpp
+  Graph/CheckShapes.cpp
+  Graph/ExpandGraph.cpp
+  Graph/FormKernels.cpp
+  Graph/SelectSchedules.cpp
+  Graph/Sizes.cpp
+  Tiles/OrderTiles.cpp
+  Tiles/PlaceScales.cpp
+  Tiles/TileKernels.cpp
+  Utils.cpp
+
+  USES
+  MLIRTransformUtils
+)

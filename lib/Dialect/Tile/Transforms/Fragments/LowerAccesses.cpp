@@ -1,0 +1,293 @@
+// Turns reads and writes of fragments into loads and stores. A fragment that is
+// wholly in bounds moves as whole runs of memory, and one on an edge under
+// masks. Elements narrower than a byte are taken out of their bytes, or put in,
+// here.
+
+#include "Footprint.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+#include <numeric>
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_LOWERACCESSES
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+class Access {
+public:
+  Access(Emitter &b, const Place &place, const Layout &fragment, bool isGpu)
+      : b(b), place(place), locator(b, place), points(fragment.getPoints()),
+        span(fragment.getSpan()), bits(place.view.getBits()),
+        unit(b.getIntegerType(std::max(bits, 8U))), isGpu(isGpu) {
+    if (place.view.getScratch())
+      this->place.inBounds = {true, true};
+  }
+
+  Value read() {
+    std::optional<Footprint> footprint =
+        Footprint::of(locator, place.view, points, false);
+    Value codes;
+    if (footprint) {
+      codes = b.choose(
+          isWhole(*footprint), VectorType::get(std::ssize(points), unit),
+          [&] { return unpack(*footprint, loadRuns(*footprint)); },
+          [&] {
+            return zeroOutside(unpack(*footprint, loadMasked(*footprint)));
+          });
+    } else {
+      codes = loadEach();
+    }
+    return b.bitcast(b.zext(codes, b.getIntegerType(bits)),
+                     place.view.getElementType());
+  }
+
+  LogicalResult write(Value value) {
+    Value codes = b.zext(b.bitcast(value, b.getIntegerType(bits)), unit);
+    std::optional<Footprint> footprint =
+        Footprint::of(locator, place.view, points, true);
+    if (!footprint)
+      return bits < 8 ? failure() : storeEach(codes);
+    b.when(
+        isWhole(*footprint),
+        [&] { storeRuns(*footprint, pack(*footprint, codes)); },
+        [&] {
+          b.when(b.extract(exists({Point{0, 0}}), 0), [&] {
+            storeMasked(*footprint, pack(*footprint, zeroOutside(codes)));
+          });
+        });
+    return success();
+  }
+
+private:
+  /// Which of `at` lie within `sizes`.
+  Value liesWithin(ArrayRef<Point> at, Position sizes) {
+    Type i32 = b.getI32Type();
+    Value mask = b.constant(VectorType::get(std::ssize(at), b.getI1Type()), 1);
+    for (unsigned axis : {kRow, kColumn}) {
+      if (place.inBounds[axis])
+        continue;
+      Value room = b.sext(b.sub(sizes[axis], place.position[axis]), i32);
+      auto offsets = llvm::map_to_vector(at, [&](Point p) { return p[axis]; });
+      mask = b.bitAnd(
+          b.lt(b.constants(i32, offsets), b.splat(room, std::ssize(at))), mask);
+    }
+    return mask;
+  }
+
+  Value exists(ArrayRef<Point> at) {
+    return liesWithin(at, getPaddedSizes(b, place.view));
+  }
+
+  /// Clears what lies in padding.
+  Value zeroOutside(Value codes) {
+    if (bits >= 8 && place.view.getLayout().digits.size() == 2)
+      return codes;
+    return b.select(liesWithin(points, place.view.getSizes()), codes, 0);
+  }
+
+  int64_t getUnitBytes() const { return unit.getWidth() / 8; }
+
+  /// A GPU moves up to 16 bytes at once, but only from an address like that.
+  int64_t getAlignment(const Footprint::Run &run) {
+    int64_t widest = std::gcd(run.units * getUnitBytes(), int64_t{16});
+    bool pays = isGpu && (!place.view.getScratch() ||
+                          locator.isAligned(run.start, widest));
+    return pays ? widest : getUnitBytes();
+  }
+
+  Value isWhole(const Footprint &footprint) {
+    Value holds = b.boolean(true);
+    for (unsigned axis : {kRow, kColumn})
+      if (!place.inBounds[axis])
+        holds = b.bitAnd(b.le(b.add(place.position[axis], span[axis]),
+                              place.view.getSizes()[axis]),
+                         holds);
+    if (place.view.getScratch())
+      return holds;
+    // LLVM merges the tests of runs that are a multiple apart.
+    for (const Footprint::Run &run : footprint.runs) {
+      int64_t alignment = getAlignment(run);
+      if (alignment == getUnitBytes())
+        continue;
+      Point residue = {run.start[kRow], run.start[kColumn] % (alignment * 8)};
+      Value address =
+          b.make<LLVM::PtrToIntOp>(b.getI32Type(), locator.getAddress(residue));
+      holds = b.bitAnd(b.eq(b.bitAnd(address, alignment - 1), 0), holds);
+    }
+    return holds;
+  }
+
+  Value loadRuns(const Footprint &footprint) {
+    // LLVM gathers short runs much better as integers than as tiny vectors.
+    int64_t units = footprint.runs.front().units;
+    int64_t bytes = units * getUnitBytes();
+    bool asIntegers =
+        bytes <= 8 && llvm::isPowerOf2_64(bytes) &&
+        llvm::all_of(footprint.runs, [&](const Footprint::Run &run) {
+          return run.units == units;
+        });
+    SmallVector<Value> parts;
+    for (const Footprint::Run &run : footprint.runs)
+      parts.push_back(b.make<LLVM::LoadOp>(
+          asIntegers ? Type(b.getIntegerType(bytes * 8))
+                     : VectorType::get(run.units, unit),
+          locator.getAddress(run.start), getAlignment(run)));
+    return asIntegers ? b.reinterpret(fromElements(b, parts), unit)
+                      : b.concat(parts);
+  }
+
+  void storeRuns(const Footprint &footprint, Value units) {
+    for (const Footprint::Run &run : footprint.runs)
+      b.make<LLVM::StoreOp>(b.slice(units, run.firstUnit, run.units),
+                            locator.getAddress(run.start), getAlignment(run));
+  }
+
+  Value loadUnder(Value mask, Value address) {
+    auto type = VectorType::get(getLength(mask), unit);
+    return b.make<LLVM::MaskedLoadOp>(type, address, mask, b.constant(type, 0),
+                                      getUnitBytes());
+  }
+
+  Value existsIn(const Footprint &footprint, const Footprint::Run &run) {
+    return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
+  }
+
+  Value loadMasked(const Footprint &footprint) {
+    SmallVector<Value> parts;
+    for (const Footprint::Run &run : footprint.runs)
+      parts.push_back(
+          loadUnder(existsIn(footprint, run), locator.getAddress(run.start)));
+    return b.concat(parts);
+  }
+
+  void storeMasked(const Footprint &footprint, Value units) {
+    for (const Footprint::Run &run : footprint.runs)
+      b.make<LLVM::MaskedStoreOp>(b.slice(units, run.firstUnit, run.units),
+                                  locator.getAddress(run.start),
+                                  existsIn(footprint, run), getUnitBytes());
+  }
+
+  /// The elements that start `shifts` bits into `low`, and may end in `high`.
+  Value shiftOut(Value low, Value high, Value shifts) {
+    if (!high)
+      return b.shr(low, shifts);
+    Type wide = b.getI16Type();
+    Value pairs = b.bitOr(b.zext(low, wide), b.shl(b.zext(high, wide), 8));
+    return b.zext(b.shr(pairs, b.zext(shifts, wide)), unit);
+  }
+
+  bool mayStraddle() const { return unit.getWidth() % bits != 0; }
+
+  Value unpack(const Footprint &footprint, Value units) {
+    Value high;
+    if (mayStraddle())
+      high = b.pick(units, llvm::map_to_vector(footprint.unitOf, [](int64_t i) {
+                      return i + 1;
+                    }));
+    return shiftOut(b.pick(units, footprint.unitOf), high,
+                    b.constants(unit, footprint.shiftOf));
+  }
+
+  /// Each round puts at most one more element's bits into every unit.
+  Value pack(const Footprint &footprint, Value codes) {
+    struct Round {
+      SmallVector<int64_t> element, left, right;
+    };
+    size_t count = footprint.owners.size();
+    SmallVector<Round, 0> rounds;
+    SmallVector<size_t> used(count);
+    auto place = [&](int64_t target, int64_t element, int64_t left,
+                     int64_t right) {
+      if (used[target] == rounds.size())
+        rounds.push_back({SmallVector<int64_t>(count, getLength(codes)),
+                          SmallVector<int64_t>(count),
+                          SmallVector<int64_t>(count)});
+      Round &round = rounds[used[target]++];
+      round.element[target] = element;
+      round.left[target] = left;
+      round.right[target] = right;
+    };
+    for (int64_t element : llvm::seq(getLength(codes))) {
+      int64_t first = footprint.unitOf[element],
+              shift = footprint.shiftOf[element];
+      place(first, element, shift, 0);
+      if (shift + bits > unit.getWidth())
+        place(first + 1, element, 0, 8 - shift);
+    }
+    Value units;
+    for (const Round &round : rounds) {
+      Value part = b.shr(
+          b.shl(b.pick(codes, round.element), b.constants(unit, round.left)),
+          b.constants(unit, round.right));
+      units = units ? b.bitOr(units, part) : part;
+    }
+    return units;
+  }
+
+  /// For elements whose addresses must each be found at run time.
+  Value loadEach() {
+    SmallVector<Value> codes;
+    for (Point point : points) {
+      Locator::Element element = locator.find(point);
+      Value mask = liesWithin(point, place.view.getSizes());
+      codes.push_back(
+          shiftOut(loadUnder(mask, element.first),
+                   mayStraddle() ? loadUnder(mask, element.last) : Value(),
+                   b.splat(b.zext(element.shift, unit), 1)));
+    }
+    return b.concat(codes);
+  }
+
+  LogicalResult storeEach(Value codes) {
+    codes = zeroOutside(codes);
+    for (int64_t i : llvm::seq(getLength(codes)))
+      b.make<LLVM::MaskedStoreOp>(b.slice(codes, i, 1),
+                                  locator.find(points[i]).first,
+                                  exists(points[i]), getUnitBytes());
+    return success();
+  }
+
+  Emitter &b;
+  Place place;
+  Locator locator;
+  SmallVector<Point> points;
+  Point span;
+  unsigned bits;
+  IntegerType unit;
+  bool isGpu;
+};
+
+template <typename Op>
+Access getAccess(Emitter &b, Op op) {
+  return {b, op.getPlace(), op.getFragment().getLayout(),
+          getPlanAround(op).isForGpu()};
+}
+
+LogicalResult lowerWrite(WriteOp op) {
+  Emitter b(op);
+  if (failed(getAccess(b, op).write(op.getValue())))
+    return emitError(op.getLoc())
+           << "cannot write the layout " << op.getPlace().view.getLayout().str()
+           << ": its bytes do not start at fixed places";
+  op.erase();
+  return success();
+}
+
+struct LowerAccesses : impl::LowerAccessesBase<LowerAccesses> {
+  void runOnOperation() override {
+    for (auto op : collect<ReadOp>(getOperation())) {
+      Emitter b(op);
+      replaceOp(op, getAccess(b, op).read());
+    }
+    if (failed(rewriteEach<WriteOp>(getOperation(), lowerWrite)))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

@@ -1,0 +1,85 @@
+// Asks each instruction attribute for its own code.
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_SELECTINSTRUCTIONS
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+class Selector {
+public:
+  explicit Selector(bool useStandIns) : useStandIns(useStandIns) {}
+
+  void run(Operation *root) {
+    // An accumulator in flight changes its type, so the steps go in order.
+    SmallVector<Operation *> ops;
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<MmaBeginOp, MmaOp, MmaFinishOp>(op))
+        ops.push_back(op);
+    });
+    for (Operation *op : ops) {
+      Emitter b(op);
+      Value code = llvm::TypeSwitch<Operation *, Value>(op)
+                       .Case<MmaBeginOp, MmaOp, MmaFinishOp>(
+                           [&](auto op) { return emit(b, op); });
+      replaceOp(op, code);
+    }
+  }
+
+private:
+  /// Where an asynchronous instruction's last sums are kept. Handing them to
+  /// the next sum makes ptxas reuse their registers; otherwise large tiles
+  /// spill.
+  Value getLastSums(Emitter &b, Operation *op, VectorType type) {
+    Value &slot = lastSums[op->getParentOfType<KernelOp>()];
+    if (!slot)
+      slot = allocateLocal(b, type);
+    return slot;
+  }
+
+  Value emit(Emitter &b, MmaBeginOp op) {
+    InstructionInfo info = op.getInstruction().getInfo();
+    Value registers =
+        info.isAsynchronous
+            ? b.make<LLVM::LoadOp>(info.registers,
+                                   getLastSums(b, op, info.registers))
+            : b.constant(info.registers, 0);
+    Value empty = op.getInstruction().emitBegin(b, registers);
+    emptySums.insert(empty);
+    return empty;
+  }
+
+  Value emit(Emitter &b, MmaOp op) {
+    Value sum = op.getAccumulator();
+    return op.getInstruction().emitStep(
+        b,
+        {op.getLhs(), op.getRhs(), sum, emptySums.contains(sum), useStandIns});
+  }
+
+  Value emit(Emitter &b, MmaFinishOp op) {
+    InstructionInfo info = op.getInstruction().getInfo();
+    Value sums = op.getInstruction().emitFinish(b, op.getAccumulator());
+    if (info.isAsynchronous)
+      b.make<LLVM::StoreOp>(sums, getLastSums(b, op, info.registers));
+    return sums;
+  }
+
+  bool useStandIns;
+  DenseSet<Value> emptySums;
+  DenseMap<Operation *, Value> lastSums;
+};
+
+struct SelectInstructions : impl::SelectInstructionsBase<SelectInstructions> {
+  using Base::Base;
+
+  void runOnOperation() override { Selector(standIns).run(getOperation()); }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

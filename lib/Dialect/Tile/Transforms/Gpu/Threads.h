@@ -1,0 +1,35 @@
+// Who a GPU thread is, among those of its role.
+
+#ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GPU_THREADS_H
+#define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GPU_THREADS_H
+
+#include "qgemm/Dialect/Tile/IR/Tile.h"
+
+namespace mlir::qgemm::tile {
+
+struct Threads {
+  /// The threads that run `op`. Their numbers are read where the role starts.
+  static Threads around(Operation *op);
+
+  /// Runs `body` on one thread.
+  void elect(Emitter &b, function_ref<void()> body) const;
+  /// Shares out the pieces of a tile row by row, and gives each one's corner.
+  void forEachPiece(Emitter &b, Point shape, Point piece, bool unroll,
+                    function_ref<void(Position)> body) const;
+
+  int64_t count;
+  Value thread, warp, lane;
+};
+
+/// The warp's number in its block, in a form that ptxas knows to be uniform.
+Value getUniformWarp(Emitter &b);
+
+/// Where the element numbered `index` lies in a fragment.
+Position locateInFragment(Emitter &b, const Layout &fragment, Value index);
+
+/// A 32-bit value from the lane whose number differs in the bits of `mask`.
+Value exchangeWithLane(Emitter &b, Value value, int64_t mask);
+
+} // namespace mlir::qgemm::tile
+
+#endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GPU_THREADS_H

@@ -1,0 +1,79 @@
+// Leaves three kinds of work: reductions along rows, products, and elementwise
+// ops. A find_scale becomes reductions and a find_scale on blocks of 1x1.
+
+#include "Sizes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_EXPANDGRAPH
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+Value reduceRuns(Emitter &b, Statistic statistic, Value input, int64_t length,
+                 bool transposed, Type element) {
+  Point shape = getShape(input);
+  shape[kColumn] =
+      b.getAttr<BlockAttr>(1, length).countBlocks(kColumn, shape[kColumn]);
+  if (transposed)
+    std::swap(shape[kRow], shape[kColumn]);
+  return b.make<ReduceRunsOp>(RankedTensorType::get(shape, element), statistic,
+                              input, length, transposed);
+}
+
+void splitFindScale(FindScaleOp op) {
+  Emitter b(op);
+  BlockAttr block = op.getBlock();
+  bool isMean = op.getRule() == ScaleRule::Mean;
+  Statistic statistic = isMean ? Statistic::AbsMean : Statistic::AbsMax;
+  Type f32 = b.getF32Type();
+  Value value = op.getInput();
+  if (block.getRows() != 1) {
+    // Two steps keep every thread busy, even when one block is the tensor.
+    value = reduceRuns(b, statistic, value, block.getColumns(), true,
+                       isMean ? b.getF64Type() : f32);
+    value = reduceRuns(b, statistic, value, block.getRows(), true, f32);
+  } else if (block.getColumns() != 1) {
+    value = reduceRuns(b, statistic, value, block.getColumns(), false, f32);
+  }
+  op.getInputMutable().set(value);
+  op.setBlockAttr(b.getAttr<BlockAttr>(1, 1));
+  if (isMean)
+    op.setRule(ScaleRule::Ratio);
+}
+
+void expandMatmul(MatmulOp op) {
+  Emitter b(op);
+  Product product{op.getLhsOperand(), op.getRhsOperand()};
+  if (product.isInteger())
+    require(b, "K, for an integer sum that must fit in 32 bits,",
+            getSizes(b, op.getLhs())[kColumn], b.index(0),
+            b.index(product.getLongestExactDepth()));
+  // a . w = a . (w + offset) - offset * sum(a), and w + offset is unsigned.
+  Value sums;
+  if (product.isBytes() && product.getRhsOffset() != 0)
+    sums = reduceRuns(b, Statistic::Sum, product.lhs.data, BlockAttr::kWhole,
+                      false, b.getI32Type());
+  auto dot =
+      b.make<ScaledDotOp>(product, sums, Value(), op.getDest(), Instruction());
+  dot->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  replaceOp(op, dot.getResult());
+}
+
+struct ExpandGraph : impl::ExpandGraphBase<ExpandGraph> {
+  void runOnOperation() override {
+    // This folds a dequantize into its matmul, so that it is never stored.
+    RewritePatternSet patterns(&getContext());
+    MatmulOp::getCanonicalizationPatterns(patterns, &getContext());
+    (void)applyPatternsGreedily(getOperation(), std::move(patterns),
+                                GreedyRewriteConfig().enableFolding(false));
+    llvm::for_each(collect<FindScaleOp>(getOperation()), splitFindScale);
+    llvm::for_each(collect<MatmulOp>(getOperation()), expandMatmul);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

@@ -1,0 +1,128 @@
+// Writes a schedule on each kernel. Where the best one depends on the call, the
+// kernel is copied into the branches of an scf.if.
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Schedule/Select.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_SELECTSCHEDULES
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+void setSchedule(KernelOp kernel, const Schedule &schedule) {
+  kernel.setSchedule(schedule.str());
+}
+
+Value isAligned(Emitter &b, ViewOp view) {
+  Value address = b.make<LLVM::PtrToIntOp>(b.getI64Type(), view.getData());
+  // TMA also refuses rows that overlap, as a broadcast's do.
+  Value isApart =
+      b.le(b.zext(view.getColumns(), b.getI64Type()), view.getStride());
+  return b.bitAnd(isApart,
+                  b.eq(b.bitAnd(b.bitOr(address, view.getStride()), 15), 0));
+}
+
+/// The test for the calls that `variant` takes, and that test in words.
+std::pair<Value, std::string> getCondition(Emitter &b, const Variant &variant,
+                                           ScaledDotOp dot) {
+  ViewOp lhs = getViewOf(dot.getLhs()), rhs = getViewOf(dot.getRhs());
+  Value holds = b.boolean(true);
+  SmallVector<std::string> words;
+  if (variant.maxRows) {
+    holds = b.le(lhs.getRows(), variant.maxRows);
+    words.push_back("M <= " + std::to_string(variant.maxRows));
+  }
+  if (variant.needsAlignment()) {
+    holds =
+        lhs.getOrder() || rhs.getOrder()
+            ? b.boolean(false)
+            : b.bitAnd(holds, b.bitAnd(isAligned(b, lhs), isAligned(b, rhs)));
+    words.push_back("rows are aligned to 16 bytes");
+  }
+  return {holds, llvm::join(words, " and ")};
+}
+
+void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
+                  ArrayRef<Variant> variants) {
+  const Schedule &schedule = variants.front().schedule;
+  auto [holds, words] = getCondition(b, variants.front(), dot);
+  auto emitFirst = [&] {
+    dot.setInstructionAttr(getInstruction(schedule, dot.getProduct()));
+    auto copy = cast<KernelOp>(b.clone(*kernel));
+    setSchedule(copy, schedule);
+    copy.addToReport("instruction", spell(schedule.instruction));
+    copy.addToReport("schedule", schedule.str());
+    if (!words.empty())
+      copy.addToReport("when", words);
+  };
+  b.when(holds, emitFirst,
+         [&] { emitVariants(b, kernel, dot, variants.drop_front()); });
+}
+
+LogicalResult scheduleProduct(KernelOp kernel, ScaledDotOp dot,
+                              const Target &target) {
+  auto attribute = dyn_cast_if_present<StringAttr>(
+      dot->removeAttr(QGemmDialect::kScheduleAttr));
+  StringRef hint = attribute ? attribute.getValue() : "";
+  if (Schedule::isStale(hint)) {
+    emitWarning(dot.getLoc()) << "ignoring the schedule '" << hint
+                              << "', which is for another version";
+    hint = "";
+  }
+  llvm::Expected<Variants> variants =
+      (target.isGpu() ? selectForGpu : selectForCpu)(dot.getProduct(), target,
+                                                     hint);
+  if (!variants)
+    return emitError(dot.getLoc(), toString(variants.takeError()));
+  kernel.addToReport("computes", "matmul of " + dot.getProduct().str());
+  Emitter b(kernel);
+  emitVariants(b, kernel, dot, *variants);
+  kernel.erase();
+  return success();
+}
+
+LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
+  auto result = dyn_cast_if_present<MaterializeOp>(
+      kernel.getBody()->empty() ? nullptr : &kernel.getBody()->back());
+  if (!result || kernel.getSchedule())
+    return success();
+  Operation *root = result.getValue().getDefiningOp();
+  if (auto dot = dyn_cast<ScaledDotOp>(root))
+    return scheduleProduct(kernel, dot, target);
+  if (auto reduce = dyn_cast<ReduceRunsOp>(root)) {
+    setSchedule(kernel, selectForReduction(
+                            static_cast<int64_t>(reduce.getLength()), target));
+    kernel.addToReport("computes", stringifyStatistic(reduce.getStatistic()));
+    return success();
+  }
+  auto view = result.getView().getDefiningOp<ViewOp>();
+  llvm::Expected<Schedule> schedule =
+      selectForMap(view.getLayout(), view.getBits(), target);
+  if (!schedule)
+    return emitError(kernel.getLoc(), toString(schedule.takeError()));
+  setSchedule(kernel, *schedule);
+  kernel.addToReport("computes", isa<QGemmDialect>(root->getDialect())
+                                     ? root->getName().stripDialect()
+                                     : "copy");
+  return success();
+}
+
+struct SelectSchedules : impl::SelectSchedulesBase<SelectSchedules> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const Target *machine = findTarget(getOperation(), target);
+    if (!machine ||
+        failed(rewriteEach<KernelOp>(getOperation(), [&](KernelOp op) {
+          return scheduleKernel(op, *machine);
+        })))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

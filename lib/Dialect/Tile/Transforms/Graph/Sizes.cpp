@@ -1,0 +1,121 @@
+#include "Sizes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+static Position withDynamicSizes(Emitter &b, Value tensor, ValueRange dynamic) {
+  Position sizes;
+  size_t used = 0;
+  for (auto [size, known] : llvm::zip(sizes, getShape(tensor)))
+    size = ShapedType::isDynamic(known) ? dynamic[used++] : b.index(known);
+  return sizes;
+}
+
+Position tile::countBlocks(Emitter &b, Position sizes, BlockAttr block,
+                           Point origin) {
+  for (unsigned axis : {kRow, kColumn})
+    sizes[axis] =
+        block.isWhole(axis)
+            ? b.index(1)
+            : b.ceilDiv(b.add(sizes[axis], origin[axis]), block.getSize(axis));
+  return sizes;
+}
+
+Position tile::getPackedSizes(Emitter &b, const Layout &layout, Value matrix) {
+  unsigned bits = getElementBits(matrix.getType());
+  Position sizes = getStorageSizes(b, layout, getSizes(b, matrix), bits);
+  return {sizes[kRow], b.div(sizes[kColumn], llvm::divideCeil(bits, 8))};
+}
+
+Position tile::inferSizes(Emitter &b, Operation *op) {
+  Value result = op->getResult(0);
+  return llvm::TypeSwitch<Operation *, Position>(op)
+      .Case<MatmulOp, ScaledDotOp>([&](auto product) -> Position {
+        return {getSizes(b, product.getLhs())[kRow],
+                getSizes(b, product.getRhs())[kRow]};
+      })
+      .Case<QuantizeOp, DequantizeOp, tensor::CastOp>(
+          [&](Operation *same) { return getSizes(b, same->getOperand(0)); })
+      .Case([&](FindScaleOp find) {
+        return countBlocks(b, getSizes(b, find.getInput()), find.getBlock(),
+                           {});
+      })
+      .Case([&](ReduceRunsOp reduce) {
+        Position sizes =
+            countBlocks(b, getSizes(b, reduce.getInput()),
+                        b.getAttr<BlockAttr>(1, reduce.getLength()), {});
+        if (reduce.getTransposed())
+          std::swap(sizes[kRow], sizes[kColumn]);
+        return sizes;
+      })
+      .Case([&](PackOp pack) {
+        return getPackedSizes(b, pack.getStorageLayout(), pack.getInput());
+      })
+      .Case([&](UnpackOp unpack) {
+        return withDynamicSizes(b, result, unpack.getSizes());
+      })
+      .Case<tensor::SplatOp, tensor::EmptyOp>([&](auto source) {
+        return withDynamicSizes(b, result, source.getDynamicSizes());
+      })
+      .Case([&](linalg::FillOp fill) { return getSizes(b, fill.output()); })
+      .Default([&](Operation *) { return withDynamicSizes(b, result, {}); });
+}
+
+Position tile::getSizes(Emitter &b, Value tensor) {
+  Point shape = getShape(tensor);
+  Position sizes;
+  Operation *op = tensor.getDefiningOp();
+  if (op && llvm::any_of(shape, ShapedType::isDynamic))
+    sizes = inferSizes(b, op);
+  for (unsigned axis : {kRow, kColumn}) {
+    if (!ShapedType::isDynamic(shape[axis]))
+      sizes[axis] = b.index(shape[axis]);
+    else if (!op)
+      sizes[axis] = b.make<tensor::DimOp>(tensor, axis);
+  }
+  return sizes;
+}
+
+std::string tile::describe(const Twine &role, Value tensor) {
+  while (isa_and_present<UnpackOp, tensor::CastOp>(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    if (auto name = cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                        .getArgAttrOfType<StringAttr>(argument.getArgNumber(),
+                                                      QGemmDialect::kNameAttr))
+      return (role + " ('" + name.getValue() + "')").str();
+  return role.str();
+}
+
+void tile::require(Emitter &b, const Twine &what, Value found, Value least,
+                   Value most) {
+  auto holds = [&](Value lhs, Value rhs) {
+    return getConstantIntValue(b.le(lhs, rhs)).value_or(0) != 0;
+  };
+  if (!holds(least, found) || !holds(found, most))
+    b.make<RequireOp>(b.getStringAttr(what), found, least, most);
+}
+
+static std::string nameAxis(unsigned axis, const Twine &what) {
+  return ((axis == kRow ? "the row count of " : "the column count of ") + what)
+      .str();
+}
+
+void tile::requireSizes(Emitter &b, const Twine &what, Position found,
+                        Position wanted) {
+  for (unsigned axis : {kRow, kColumn})
+    require(b, nameAxis(axis, what), found[axis], wanted[axis], wanted[axis]);
+}
+
+void tile::requireSizesInRange(Emitter &b, const Twine &what, Position found) {
+  for (unsigned axis : {kRow, kColumn})
+    require(b, nameAxis(axis, what), found[axis], b.index(0),
+            b.index(kMaxSize));
+}

@@ -1,0 +1,32 @@
+// The run-time sizes of the graph's tensors, and checks on them.
+
+#ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_SIZES_H
+#define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_SIZES_H
+
+#include "qgemm/Dialect/Tile/IR/Tile.h"
+
+namespace mlir::qgemm::tile {
+
+/// In terms of constants, explicit sizes and `tensor.dim` of arguments.
+Position getSizes(Emitter &b, Value tensor);
+
+/// The sizes that a tensor's operands imply, whatever its type says.
+Position inferSizes(Emitter &b, Operation *op);
+
+Position countBlocks(Emitter &b, Position sizes, BlockAttr block, Point origin);
+
+/// The shape of the tensor that stores `matrix`.
+Position getPackedSizes(Emitter &b, const Layout &layout, Value matrix);
+
+/// `role`, followed by the tensor's `qgemm.name` if it has one.
+std::string describe(const Twine &role, Value tensor);
+
+void requireSizes(Emitter &b, const Twine &what, Position found,
+                  Position wanted);
+void requireSizesInRange(Emitter &b, const Twine &what, Position found);
+void require(Emitter &b, const Twine &what, Value found, Value least,
+             Value most);
+
+} // namespace mlir::qgemm::tile
+
+#endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_SIZES_H

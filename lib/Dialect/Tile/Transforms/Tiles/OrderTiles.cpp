@@ -1,0 +1,54 @@
+// Numbers a kernel's tiles, so that threads or blocks can share them out. Tiles
+// with close numbers use the same few columns of weights, which stay in cache.
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_ORDERTILES
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+LogicalResult orderTiles(scf::ForallOp tiles) {
+  auto kernel = dyn_cast<KernelOp>(tiles->getParentOp());
+  if (!kernel || tiles.getRank() != 2)
+    return tiles.emitOpError("must be a kernel's loop over rows and columns");
+  Schedule schedule = kernel.getPlan();
+  Emitter b(kernel);
+  SmallVector<Value> sizes = tiles.getUpperBound(b);
+  Value down = b.ceilDiv(sizes[kRow], schedule.tile[kRow]);
+  // The blocks of a cluster take neighbours in one row of tiles.
+  Value across = b.roundUp(b.ceilDiv(sizes[kColumn], schedule.tile[kColumn]),
+                           schedule.cluster);
+  kernel.getTasksMutable().assign(b.mul(down, across));
+
+  b.setInsertionPoint(tiles);
+  auto range = b.make<TaskRangeOp>();
+  b.loop(range.getFirst(), range.getEnd(), range.getStep(), [&](Value task) {
+    Value bandSize = b.mul(down, b.min(across, schedule.band));
+    Value firstColumn = b.mul(b.div(task, bandSize), schedule.band);
+    Value width = b.min(b.sub(across, firstColumn), schedule.band);
+    Value within = b.rem(task, bandSize);
+    Position tile = {b.div(within, width),
+                     b.add(firstColumn, b.rem(within, width))};
+    for (unsigned axis : {kRow, kColumn})
+      tiles.getInductionVar(axis).replaceAllUsesWith(
+          b.mul(tile[axis], schedule.tile[axis]));
+    moveLoopBody(tiles, b.getBlock());
+  });
+  tiles.erase();
+  return success();
+}
+
+struct OrderTiles : impl::OrderTilesBase<OrderTiles> {
+  void runOnOperation() override {
+    if (failed(rewriteEach<scf::ForallOp>(getOperation(), orderTiles)))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

@@ -1,0 +1,166 @@
+// Turns a scaled_dot on tiles into a dot on the instruction's own types. Each
+// level of scales goes to the cheapest place that is right for it: after the
+// loop if it is constant along K, onto the step's partial sum if it is constant
+// within a step, and otherwise into decoding.
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile {
+#define GEN_PASS_DEF_PLACESCALES
+#include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+
+enum class Placement : uint8_t { AfterLoop, PartialSum, Decoding };
+
+Placement place(const Grid &scale) {
+  if (isConstantAlongK(scale))
+    return Placement::AfterLoop;
+  return getShape(scale.values)[kColumn] == 1 ? Placement::PartialSum
+                                              : Placement::Decoding;
+}
+
+Operand withScalesAt(Operand operand, Placement placement) {
+  llvm::erase_if(operand.scales,
+                 [&](const Grid &scale) { return place(scale) != placement; });
+  return operand;
+}
+
+/// A load that does not depend on K, made again at the insertion point.
+Value reload(Emitter &b, Value value) {
+  IRMapping constants;
+  for (Value operand : value.getDefiningOp()->getOperands())
+    if (auto constant = operand.getDefiningOp<arith::ConstantOp>())
+      b.clone(*constant, constants);
+  return b.clone(*value.getDefiningOp(), constants)->getResult(0);
+}
+
+Value multiply(Emitter &b, Value lhs, Value rhs) {
+  if (!lhs || !rhs)
+    return lhs ? lhs : rhs;
+  Point shape = {std::max(getShape(lhs)[kRow], getShape(rhs)[kRow]),
+                 std::max(getShape(lhs)[kColumn], getShape(rhs)[kColumn])};
+  return b.mul(stretch(b, lhs, shape), stretch(b, rhs, shape));
+}
+
+/// The product of both sides' scales at `placement`, in the result's shape.
+Value combineScales(Emitter &b, ScaledDotOp op, Placement placement) {
+  auto combine = [&](const Operand &side) {
+    Value product;
+    for (const Grid &scale : withScalesAt(side, placement).scales) {
+      Value values = placement == Placement::AfterLoop ? reload(b, scale.values)
+                                                       : scale.values;
+      product = multiply(b, product, TileNumerics(b).toF32(values));
+    }
+    return product;
+  };
+  Value rows = combine(op.getProduct().lhs);
+  Value columns = combine(op.getProduct().rhs);
+  if (columns && getShape(columns)[kRow] != 1)
+    columns = b.make<vector::TransposeOp>(columns, ArrayRef<int64_t>{1, 0});
+  Value both = multiply(b, rows, columns);
+  return both ? stretch(b, both, getShape(op)) : Value();
+}
+
+/// One side's values plus `offset`, as `element`. With `depth`, the columns
+/// past it are zero.
+Value decode(Emitter &b, const Operand &side, Type element, int64_t offset,
+             Value depth) {
+  Operand own = withScalesAt(side, Placement::Decoding);
+  if (own.isPlain() && own.getElementType() == element && offset == 0)
+    return own.data;
+  Value values;
+  if (element.isInteger()) {
+    values = decodeIntegers(b, own.data, own.encoding, element);
+    values = b.add(values, offset - own.constantZero);
+  } else {
+    values = TileNumerics(b).dequantize(own.data,
+                                        getScaling(b, own, getShape(own.data)));
+  }
+  // A load gives zero bits past the end, which only plain data reads as zero.
+  return depth && !own.isPlain() ? b.make<MaskOp>(values, depth) : values;
+}
+
+void report(ScaledDotOp op) {
+  constexpr StringRef kWords[] = {"after the loop", "on partial sums",
+                                  "in decoding"};
+  Product product = op.getProduct();
+  SmallVector<std::string> entries;
+  for (auto [name, side] :
+       {std::pair("lhs ", &product.lhs), std::pair("rhs ", &product.rhs)})
+    for (const Grid &scale : side->scales)
+      entries.push_back(
+          (name + kWords[llvm::to_underlying(place(scale))]).str());
+  if (auto kernel = op->getParentOfType<KernelOp>())
+    kernel.addToReport("scales",
+                       entries.empty() ? "none" : llvm::join(entries, ", "));
+}
+
+/// Makes the loop carry `type`, from zero.
+void retypeSum(scf::ForOp loop, VectorType type) {
+  loop.getInitArgsMutable()[0].set(Emitter(loop).constant(type, 0));
+  loop.getRegionIterArg(0).setType(type);
+  loop.getResult(0).setType(type);
+}
+
+void finishAfterLoop(ScaledDotOp op, scf::ForOp loop, int64_t offset) {
+  SmallVector<OpOperand *> uses =
+      llvm::to_vector(llvm::make_pointer_range(loop.getResult(0).getUses()));
+  Emitter b(op);
+  b.setInsertionPointAfter(loop);
+  Value sum = loop.getResult(0);
+  if (offset != 0)
+    sum = b.sub(
+        sum, stretch(b, b.mul(reload(b, op.getSums()), offset), getShape(sum)));
+  if (sum.getType() != op.getType())
+    sum = b.make<arith::SIToFPOp>(op.getType(), sum);
+  if (Value scale = combineScales(b, op, Placement::AfterLoop))
+    sum = b.mul(sum, scale);
+  for (OpOperand *use : uses)
+    use->set(sum);
+}
+
+LogicalResult placeScales(ScaledDotOp op) {
+  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  if (!isTile(op) || !op.getInstruction() || !loop ||
+      loop.getNumResults() != 1 || op.getDest() != loop.getRegionIterArg(0))
+    return op.emitOpError("must be the step of a K loop, with an instruction");
+  report(op);
+
+  Emitter b(op);
+  Product product = op.getProduct();
+  InstructionInfo info = op.getInstructionAttr().getInfo();
+  bool isBytes = info.rhsElement.isInteger(8);
+  int64_t offset = isBytes ? product.getRhsOffset() : 0;
+  Value depth = op.getDepth();
+  Value lhs = decode(b, product.lhs, info.lhsElement, 0, depth);
+  // Zero times any integer is zero, but not zero times any float.
+  Value rhs = decode(b, product.rhs, info.rhsElement, offset,
+                     info.sumElement.isInteger() ? Value() : depth);
+  Value scale = combineScales(b, op, Placement::PartialSum);
+
+  // Even with no scale, a step is summed apart: that bounds the rounding error.
+  auto type = VectorType::get(getShape(op), info.sumElement);
+  Value partial = b.make<DotOp>(type, lhs, rhs, depth, op.getInstructionAttr());
+  retypeSum(loop, type);
+  Value sum = scale ? b.make<vector::FMAOp>(scale, partial, op.getDest())
+                    : b.add(partial, op.getDest());
+  finishAfterLoop(op, loop, offset);
+  replaceOp(op, sum);
+  return success();
+}
+
+struct PlaceScales : impl::PlaceScalesBase<PlaceScales> {
+  void runOnOperation() override {
+    if (failed(rewriteEach<ScaledDotOp>(getOperation(), placeScales)))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile

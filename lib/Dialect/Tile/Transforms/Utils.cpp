@@ -1,0 +1,144 @@
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+void tile::replaceOp(Operation *op, ValueRange values) {
+  op->replaceAllUsesWith(values);
+  op->erase();
+}
+
+void tile::moveLoopBody(Operation *loop, Block *block) {
+  Block &body = loop->getRegion(0).front();
+  block->getOperations().splice(block->end(), body.getOperations(),
+                                body.begin(), std::prev(body.end()));
+}
+
+void tile::eraseDeadOps(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && op->getNumResults() != 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+const Target *tile::findTarget(Operation *op, StringRef name) {
+  llvm::Expected<const Target &> target = lookupTarget(name);
+  if (target)
+    return &*target;
+  emitError(op->getLoc(), toString(target.takeError()));
+  return nullptr;
+}
+
+Schedule tile::getPlanAround(Operation *op) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  return kernel ? kernel.getPlan() : Schedule();
+}
+
+bool tile::isTile(Value value) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type && type.getRank() == 2;
+}
+
+ViewOp tile::getViewOf(Value tensor) {
+  return tensor.getDefiningOp<AsTensorOp>().getView().getDefiningOp<ViewOp>();
+}
+
+Value tile::stretch(Emitter &b, Value tile, Point shape) {
+  if (getShape(tile) == shape)
+    return tile;
+  return b.make<vector::BroadcastOp>(
+      VectorType::get(shape, getElementTypeOrSelf(tile)), tile);
+}
+
+Position tile::getStorageSizes(Emitter &b, const Layout &layout, Position sizes,
+                               unsigned elementBits) {
+  auto getRadix = [&](const Digit &digit) {
+    return digit.isLeading() ? b.ceilDiv(sizes[digit.axis], digit.step)
+                             : b.index(digit.radix);
+  };
+  Value length = b.index(1);
+  for (const Digit &digit : llvm::drop_begin(layout.digits))
+    length = b.mul(length, getRadix(digit));
+  const Packing &packing = layout.packing;
+  Value bytes = packing.isDense() ? b.ceilDiv(b.mul(length, elementBits), 8)
+                                  : b.mul(b.ceilDiv(length, packing.count),
+                                          packing.wordBits / 8);
+  return {getRadix(layout.digits.front()), bytes};
+}
+
+Position tile::getPaddedSizes(Emitter &b, ViewOp view) {
+  Position sizes = view.getSizes();
+  if (!view.getScratch())
+    for (unsigned axis : {kRow, kColumn})
+      sizes[axis] = b.roundUp(sizes[axis], view.getLayout().getGranule(axis));
+  return sizes;
+}
+
+Position tile::getValidSizes(Emitter &b, const Place &place, Point shape) {
+  Position sizes = getPaddedSizes(b, place.view);
+  for (unsigned axis : {kRow, kColumn})
+    sizes[axis] =
+        place.inBounds[axis]
+            ? b.index(shape[axis])
+            : b.min(b.sub(sizes[axis], place.position[axis]), shape[axis]);
+  return sizes;
+}
+
+Position tile::getUsefulSizes(Emitter &b, Operation *loop, Point shape) {
+  for (auto store : loop->getBlock()->getOps<StoreOp>())
+    if (!store.getPlace().view.getScratch() &&
+        getShape(store.getValue()) == shape)
+      return getValidSizes(b, store.getPlace(), shape);
+  return {b.index(shape[kRow]), b.index(shape[kColumn])};
+}
+
+int64_t Scratch::getStride() const {
+  return layout.packing.countBytes(layout.getStorageShape(shape)[kColumn],
+                                   getElementBits(element));
+}
+
+int64_t Scratch::countBytes() const {
+  return layout.getStorageShape(shape)[kRow] * getStride();
+}
+
+Value Scratch::allocate(Emitter &b) const {
+  constexpr int64_t kCacheLine = 64;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(
+      b.getBlock()->getParent()->getParentOfType<KernelOp>().getBody());
+  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(), countBytes(),
+                         kCacheLine);
+}
+
+Place Scratch::getPlace(Emitter &b, Value data, Position sizes) const {
+  auto view = b.make<ViewOp>(element, data, b.i64(getStride()), sizes, layout);
+  view.setScratch(true);
+  if (swizzle.width)
+    view.setSwizzle(swizzle.width);
+  Value zero = b.index(0);
+  return {view, {zero, zero}};
+}
+
+Value TileNumerics::widen(Value value) {
+  return b.createOrFold<arith::ExtFOp>(withElement(value, b.getF32Type()),
+                                       value);
+}
+
+Value TileNumerics::narrow(Value value, FloatType type, Rounding rounding) {
+  return b.make<NarrowOp>(withElement(value, type), value, rounding);
+}
+
+Scaling tile::getScaling(Emitter &b, const Operand &operand, Point shape) {
+  Scaling scaling{operand.encoding, operand.constantZero};
+  if (operand.zeros)
+    scaling.zeros = stretch(b, operand.zeros->values, shape);
+  for (const Grid &scale : operand.scales)
+    scaling.scales.push_back(
+        stretch(b, TileNumerics(b).toF32(scale.values), shape));
+  return scaling;
+}
