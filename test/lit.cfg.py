@@ -43,7 +43,7 @@ config.substitutions += [
     ("%lib", quote(build / "lib")),
     ("%run_decomposed", f"python3 -B {quote(source / 'test' / 'Inputs' / 'run_decomposed.py')}"),
     ("%tensors", f"python3 {quote(source / 'test' / 'Inputs' / 'tensors.py')}"),
-    ("%mock_cuda", f"env LD_LIBRARY_PATH={quote(mock_cuda)} MOCK_CUDA_TRACE=1"),
+    ("%mock_cuda", f"/usr/bin/env LD_LIBRARY_PATH={quote(mock_cuda)} MOCK_CUDA_TRACE=1"),
 ]
 
 if shutil.which("ptxas", path=path):
