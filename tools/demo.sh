@@ -15,6 +15,8 @@ fi
 
 for example in docs/examples/*.mlir; do
   for target in "${targets[@]}"; do
+    # Ternary weights have no GPU path.
+    [[ $target == cuda && $example == *ternary* ]] && continue
     command=(qgemm-run "$example" --target "$target" --dim M=128 --check --benchmark)
     printf '\n$ %s\n' "${command[*]}"
     "${command[@]}"

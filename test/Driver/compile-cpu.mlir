@@ -22,7 +22,7 @@
 // EXPLAIN: instruction:
 // EXPLAIN: schedule:
 
-// RUN: qgemm-compile %s --target avx2 --schedule nonsense -o %t.s 2>&1 | FileCheck %s --check-prefix=STALE
+// RUN: qgemm-compile %s --target avx2 --schedule v0:old -o %t.s 2>&1 | FileCheck %s --check-prefix=STALE
 // STALE: warning: {{.*}}compile-cpu.mlir:[[@LINE+3]]:{{.*}}schedule
 
 func.func @memset(%a: tensor<4x64xi8>, %w: tensor<16x64xi8>, %c: tensor<4x16xf32>) -> tensor<4x16xf32> {
