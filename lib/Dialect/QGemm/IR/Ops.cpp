@@ -292,3 +292,15 @@ Layout PackOp::getStorageLayout() {
 LogicalResult PackOp::verify() {
   return verifyStorage(*this, getInput(), getResult(), getStorageLayout());
 }
+
+//===----------------------------------------------------------------------===//
+// FusedOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult FusedOp::verifyRegions() {
+  TypeRange yielded = getBody()->getTerminator()->getOperandTypes();
+  if (getNumResults() == 0 || yielded != getResultTypes())
+    return emitOpError() << "yields (" << yielded << "), but its results are ("
+                         << getResultTypes() << "), at least one (U1)";
+  return success();
+}

@@ -48,6 +48,27 @@ def QGemm_Dialect : Dialect {
     - (Q5) A grid of scales or zero points has `ceil((size + origin) / block)`
       entries along an axis, or 1 where the block is `*`.
 
+    ### Epilogues
+
+    Elementwise work is written with upstream's ops, on tensors of rank 0 to 2
+    that hold `f32`, `bf16`, `f16` or `i1`:
+
+    - `arith`: `constant`, `addf`, `subf`, `mulf`, `divf`, `negf`, `maximumf`,
+      `minimumf`, `maxnumf`, `minnumf`, `cmpf`, `select`, `extf`, `truncf`, and
+      `andi`, `ori` and `xori` on `i1`. `math`: `absf`, `sqrt`, `rsqrt`, `exp`,
+      `log`, `tanh` and `erf`. Each rounds its result to its type.
+    - Any `linalg` op that has one result and only parallel loops, with a body of
+      those ops: `generic`, `map`, `broadcast`, `add` and the like. Its result
+      is in loop order. An input's indices are loops, in order, or the constant
+      0, which gives row, column and scalar operands.
+    - `tensor.extract_slice` of a matrix that keeps every row, and takes columns
+      with a constant offset, size and stride.
+
+    Arithmetic is exact to the bit, but for a `divf` with the `afn` flag, which
+    is within 2^-21 of its result if the divisor is under 2^126, and may be zero
+    if not. `rsqrt` and `exp` are within 2^-16 of their result, plus 2^-126.
+    `log`, `tanh` and `erf` are within 2^-19 of the larger of their result and 1.
+
     ### Functions
 
     Sub-byte data crosses a function's boundary as `i8`, through `unpack` and

@@ -256,4 +256,43 @@ def QGemm_PackOp : QGemm_Op<"pack"> {
   }];
 }
 
+def QGemm_FusedOp : Op<QGemm_Dialect, "fused", [RecursiveMemoryEffects,
+    RecursivelySpeculatable, NoRegionArguments,
+    SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "Ops that run as one kernel";
+  let description = [{
+    Means the same as its body without the region. `qgemm-fuse-epilogue` forms
+    it around a product, or a `find_scale`, and what follows from that. A user
+    may write one too. Whatever in it cannot share the kernel runs as a further
+    one, and `--explain` says why.
+
+    - (U1) It yields one value of each result's type.
+
+    ```mlir
+    func.func @example(%a: tensor<8x64xf32>, %w: tensor<16x64xf32>,
+                       %c: tensor<8x16xf32>) -> tensor<8x16xf32> {
+      %y = qgemm.fused -> tensor<8x16xf32> {
+        %d = qgemm.matmul lhs(%a : tensor<8x64xf32>) rhs(%w : tensor<16x64xf32>)
+            into %c : tensor<8x16xf32>
+        %t = math.tanh %d : tensor<8x16xf32>
+        qgemm.yield %t : tensor<8x16xf32>
+      }
+      return %y : tensor<8x16xf32>
+    }
+    ```
+  }];
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`->` type($results) $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def QGemm_YieldOp : Op<QGemm_Dialect, "yield", [Pure, Terminator,
+                                                HasParent<"FusedOp">]> {
+  let summary = "The results of a `fused` region";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let builders = [OpBuilder<(ins), [{}]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 #endif // QGEMM_OPS_TD
