@@ -14,7 +14,10 @@ def Tile_Dialect : Dialect {
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
+    "::mlir::func::FuncDialect",
+    "::mlir::math::MathDialect",
     "::mlir::qgemm::QGemmDialect",
+    "::mlir::tensor::TensorDialect",
     "::mlir::scf::SCFDialect",
     "::mlir::vector::VectorDialect",
     "::mlir::LLVM::LLVMDialect",
