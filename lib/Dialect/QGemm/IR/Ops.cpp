@@ -304,3 +304,5 @@ LogicalResult FusedOp::verifyRegions() {
                          << getResultTypes() << "), at least one (U1)";
   return success();
 }
+
+void YieldOp::build(OpBuilder &, OperationState &) {}
