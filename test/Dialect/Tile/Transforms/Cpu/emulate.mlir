@@ -1,0 +1,35 @@
+// RUN: qgemm-opt %s --qtile-emulate | FileCheck %s --implicit-check-not=qtile.ring \
+// RUN:   --implicit-check-not=qtile.acquire --implicit-check-not=qtile.commit \
+// RUN:   --implicit-check-not=qtile.wait --implicit-check-not=qtile.release \
+// RUN:   --implicit-check-not=wgmma --implicit-check-not='by tma'
+
+// The swizzled buffer stays, and an FMA stands in for the tensor core.
+// CHECK: qtile.kernel {{.*}}instruction=fma,tile=64x64x128
+// CHECK: qtile.alloc 8192 align 1024 : !llvm.ptr{{$}}
+// CHECK: %[[BUFFER:.*]] = qtile.view {{.*}}swizzle = 128
+// CHECK: qtile.store %{{.*}}, %[[BUFFER]][
+// CHECK: qtile.load %[[BUFFER]][
+// CHECK: qtile.dot #qtile.fma<{{.*}} : vector<64x128xf32>, vector<64x128xf32>
+
+!codes = !qtile.view<f8E5M2>
+!side = vector<64x128xf8E5M2>
+func.func @step(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !codes
+  %vd = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f32>
+  qtile.kernel attributes {schedule = "v1:instruction=wgmma,tile=64x64x128,warps=4x1,copy=tma"} {
+    %ring = qtile.ring 1
+    %shared = qtile.alloc 8192 align 1024 : !llvm.ptr<3>
+    %buffer = qtile.view %shared[%n, %n] stride %stride {scratch, swizzle = 128}
+        : !llvm.ptr<3> -> !codes
+    %x = qtile.load %v[%i, %i] : !codes -> !side
+    %free = qtile.acquire %ring
+    qtile.store %x, %buffer[%i, %i] by tma : !side, !codes
+    qtile.commit %ring
+    %full = qtile.wait %ring
+    %y = qtile.load %buffer[%i, %i] : !codes -> !side
+    %d = qtile.dot #qtile.wgmma<64, f8E5M2, f8E5M2> %y, %y : !side, !side -> vector<64x64xf32>
+    qtile.store %d, %vd[%i, %i] : vector<64x64xf32>, !qtile.view<f32>
+    qtile.release %ring
+  }
+  return
+}

@@ -1,0 +1,58 @@
+// RUN: qgemm-opt %s --qtile-vectorize | FileCheck %s --implicit-check-not=qtile.load \
+// RUN:   --implicit-check-not=qtile.store --implicit-check-not=qtile.dot
+
+// CHECK-LABEL: @elementwise
+// CHECK: scf.for {{.*}} step %c1
+// CHECK: scf.for {{.*}} step %c8
+// CHECK: %[[X:.*]] = qtile.read {{.*}} <[c mod 8]> {{.*}}-> vector<8xf32>
+// CHECK: %[[Y:.*]] = arith.negf %[[X]] : vector<8xf32>
+// CHECK: qtile.write %[[Y]], {{.*}} <[c mod 8]>
+func.func @elementwise(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f32>
+  qtile.kernel attributes {schedule = "v1:tile=4x32x1,vector=1x8"} {
+    %x = qtile.load %v[%i, %i] : !qtile.view<f32> -> vector<4x32xf32>
+    %y = arith.negf %x : vector<4x32xf32>
+    qtile.store %y, %v[%i, %i] : vector<4x32xf32>, !qtile.view<f32>
+  }
+  return
+}
+
+// The innermost loop carries a register tile of 3 x 1 accumulators.
+// CHECK-LABEL: @product
+// CHECK: qtile.mma_begin
+// CHECK: scf.for {{.*}} -> (vector<8xi32>, vector<8xi32>, vector<8xi32>) {
+// CHECK-COUNT-3: qtile.mma #qtile.vpdpbusd<8> {{.*}} : vector<4xi8>, vector<32xi8>
+// CHECK: scf.yield
+// CHECK-COUNT-3: qtile.mma_finish
+// CHECK-COUNT-3: qtile.write {{.*}} : vector<8xi32>
+func.func @product(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %bytes = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i8>
+  %sums = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i32>
+  qtile.kernel attributes {
+      schedule = "v1:instruction=vpdpbusd,tile=6x16x64,vector=1x8,registers=3x1,copy=plain"} {
+    %a = qtile.load %bytes[%i, %i] : !qtile.view<i8> -> vector<6x64xi8>
+    %w = qtile.load %bytes[%i, %i] : !qtile.view<i8> -> vector<16x64xi8>
+    %d = qtile.dot #qtile.vpdpbusd<8> %a, %w : vector<6x64xi8>, vector<16x64xi8> -> vector<6x16xi32>
+    qtile.store %d, %sums[%i, %i] : vector<6x16xi32>, !qtile.view<i32>
+  }
+  return
+}
+
+// With weights up to 2, an i16 holds 64 steps of 4. Then it is widened.
+// CHECK-LABEL: @narrow_accumulators
+// CHECK: scf.for {{.*}} step %c256{{.*}} -> (vector<8xi32>)
+// CHECK: scf.for {{.*}} -> (vector<16xi16>)
+// CHECK: qtile.mma_finish {{.*}} : vector<16xi16> -> vector<8xi32>
+// CHECK: arith.addi {{.*}} : vector<8xi32>
+func.func @narrow_accumulators(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %bytes = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i8>
+  %sums = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i32>
+  qtile.kernel attributes {schedule = "v1:instruction=vpmaddubsw,tile=1x8x1024,vector=1x8"} {
+    %a = qtile.load %bytes[%i, %i] : !qtile.view<i8> -> vector<1x1024xi8>
+    %w = qtile.load %bytes[%i, %i] : !qtile.view<i8> -> vector<8x1024xi8>
+    %d = qtile.dot #qtile.vpmaddubsw<2> %a, %w
+        : vector<1x1024xi8>, vector<8x1024xi8> -> vector<1x8xi32>
+    qtile.store %d, %sums[%i, %i] : vector<1x8xi32>, !qtile.view<i32>
+  }
+  return
+}

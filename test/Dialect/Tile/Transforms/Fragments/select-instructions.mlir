@@ -1,0 +1,81 @@
+// RUN: qgemm-opt %s --qtile-select-instructions \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,NATIVE --implicit-check-not=qtile.mma
+// RUN: qgemm-opt %s --qtile-select-instructions=stand-ins \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,STAND-IN --implicit-check-not=llvm.x86
+
+// CHECK-LABEL: @fma
+// CHECK: vector.fma %{{.*}}, %arg1, %arg2 : vector<8xf32>
+func.func @fma(%a: vector<1xf32>, %w: vector<8xf32>, %sum: vector<8xf32>) -> vector<8xf32> {
+  %d = qtile.mma #qtile.fma<8, f32> %a, %w, %sum : vector<1xf32>, vector<8xf32> -> vector<8xf32>
+  return %d : vector<8xf32>
+}
+
+// CHECK-LABEL: @integer_fma
+// CHECK: arith.muli {{.*}} : vector<8xi32>
+// CHECK: arith.addi {{.*}} : vector<8xi32>
+func.func @integer_fma(%a: vector<1xi32>, %w: vector<8xi32>, %sum: vector<8xi32>) -> vector<8xi32> {
+  %d = qtile.mma #qtile.fma<8, i32> %a, %w, %sum : vector<1xi32>, vector<8xi32> -> vector<8xi32>
+  return %d : vector<8xi32>
+}
+
+// CHECK-LABEL: @dot4
+// CHECK-COUNT-4: arith.muli {{.*}} : vector<4xi32>
+func.func @dot4(%a: vector<4xi8>, %w: vector<16xi8>, %sum: vector<4xi32>) -> vector<4xi32> {
+  %d = qtile.mma #qtile.dot4<4> %a, %w, %sum : vector<4xi8>, vector<16xi8> -> vector<4xi32>
+  return %d : vector<4xi32>
+}
+
+// The weights are the unsigned operand, which comes first.
+// CHECK-LABEL: @vpdpbusd
+// NATIVE: "llvm.x86.avx512.vpdpbusd.512"(%arg2, %arg1, %
+// STAND-IN-COUNT-4: arith.muli {{.*}} : vector<16xi32>
+func.func @vpdpbusd(%a: vector<4xi8>, %w: vector<64xi8>, %sum: vector<16xi32>) -> vector<16xi32> {
+  %d = qtile.mma #qtile.vpdpbusd<16> %a, %w, %sum : vector<4xi8>, vector<64xi8> -> vector<16xi32>
+  return %d : vector<16xi32>
+}
+
+// CHECK-LABEL: @vpmaddubsw
+// CHECK: arith.constant dense<0> : vector<16xi16>
+// NATIVE: "llvm.x86.avx2.pmadd.ub.sw"(%arg1, %
+// STAND-IN-COUNT-2: arith.muli {{.*}} : vector<16xi16>
+// CHECK: arith.extsi {{.*}} to vector<16xi32>
+// CHECK: arith.addi {{.*}} : vector<8xi32>
+func.func @vpmaddubsw(%a: vector<4xi8>, %w: vector<32xi8>) -> vector<8xi32> {
+  %zero = qtile.mma_begin(#qtile.vpmaddubsw<2>) : vector<16xi16>
+  %pairs = qtile.mma #qtile.vpmaddubsw<2> %a, %w, %zero
+      : vector<4xi8>, vector<32xi8> -> vector<16xi16>
+  %d = qtile.mma_finish #qtile.vpmaddubsw<2> %pairs : vector<16xi16> -> vector<8xi32>
+  return %d : vector<8xi32>
+}
+
+// CHECK-LABEL: @mma_sync
+// NATIVE: "llvm.nvvm.mma.m16n8k32.row.col.f32.e4m3.e5m2.f32"
+func.func @mma_sync(%a: vector<16xf8E4M3FN>, %w: vector<8xf8E5M2>, %sum: vector<4xf32>)
+    -> vector<4xf32> {
+  %d = qtile.mma #qtile.mma_sync<f8E4M3FN, f8E5M2> %a, %w, %sum
+      : vector<16xf8E4M3FN>, vector<8xf8E5M2> -> vector<4xf32>
+  return %d : vector<4xf32>
+}
+
+// The first step overwrites the registers, and the sums are read after the wait.
+// CHECK-LABEL: @wgmma
+// NATIVE: nvvm.wgmma.fence.aligned
+// NATIVE: nvvm.wgmma.mma_async {{.*}}m = 64, n = 8, k = 32{{.*}}<zero>{{.*}}e4m3{{.*}}e5m2
+// NATIVE-NOT: <zero>
+// NATIVE: nvvm.wgmma.mma_async
+// NATIVE-NOT: <zero>
+// NATIVE: nvvm.wgmma.commit.group.sync.aligned
+// NATIVE: nvvm.wgmma.wait.group.sync.aligned 0
+// NATIVE: llvm.extractvalue
+#wgmma = #qtile.wgmma<8, f8E4M3FN, f8E5M2>
+!flying = !qtile.in_flight<vector<4xf32>>
+func.func @wgmma(%a: i64, %w: i64, %p: !llvm.ptr) {
+  qtile.kernel {
+    %empty = qtile.mma_begin(#wgmma) : !flying
+    %first = qtile.mma #wgmma %a, %w, %empty : i64, i64 -> !flying
+    %second = qtile.mma #wgmma %a, %w, %first : i64, i64 -> !flying
+    %d = qtile.mma_finish #wgmma %second : !flying -> vector<4xf32>
+    llvm.store %d, %p : vector<4xf32>, !llvm.ptr
+  }
+  return
+}

@@ -1,0 +1,45 @@
+// DEFINE: %{lower} = qgemm-opt --qtile-lower-copies | FileCheck %s --check-prefix
+
+// Each of 128 threads copies 16 bytes twice. A size says how much to fill with zeros.
+// RUN: sed 's/ENGINE/by cp_async/' %s | %{lower} ASYNC --implicit-check-not=qtile.store
+// ASYNC: qtile.acquire
+// ASYNC-COUNT-2: nvvm.cp.async.shared.global %{{.*}}, 16, cache = cg, %
+// ASYNC-NOT: nvvm.cp.async
+// ASYNC: qtile.commit %{{.*}} {async_copies}
+
+// The host makes the descriptor, and one thread starts the copy.
+// RUN: sed 's/ENGINE/by tma/' %s | %{lower} TMA --implicit-check-not=qtile.store
+// TMA: %[[MAP:.*]] = qtile.tensor_map {{.*}}box = array<i64: 32, 128>{{.*}}swizzle = 128
+// TMA: qtile.kernel
+// TMA: nvvm.elect.sync
+// TMA: %[[BARRIER:.*]] = qtile.barrier
+// TMA: nvvm.cp.async.bulk.tensor{{.*}}, %[[MAP]], %[[BARRIER]],
+// TMA: qtile.commit %{{.*}} {tma_bytes = 4096 :
+
+// Each block of the cluster loads half of the rows, and waits for all of them.
+// RUN: sed 's/ENGINE/by tma_multicast/' %s | %{lower} MULTICAST --implicit-check-not=qtile.store
+// MULTICAST: qtile.tensor_map {{.*}}box = array<i64: 16, 128>
+// MULTICAST: nvvm.cp.async.bulk.tensor{{.*}} multicast_mask = %c3_i16
+// MULTICAST: qtile.commit %{{.*}} {tma_bytes = 4096 :
+
+// RUN: sed 's/ENGINE//' %s | %{lower} PLAIN --implicit-check-not=nvvm.cp.async
+// PLAIN: qtile.store
+// PLAIN: qtile.commit %{{.*}} {stores}
+
+!codes = !qtile.view<f8E5M2>
+func.func @fill(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %c0 = arith.constant 0 : index
+  %c128 = arith.constant 128 : i64
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !codes
+  qtile.kernel attributes {schedule = "v1:warps=4x1,cluster=2"} {
+    %ring = qtile.ring 1
+    %shared = qtile.alloc 4096 align 1024 : !llvm.ptr<3>
+    %buffer = qtile.view %shared[%n, %n] stride %c128 {scratch, swizzle = 128}
+        : !llvm.ptr<3> -> !codes
+    %x = qtile.load %v[%i, %i] : !codes -> vector<32x128xf8E5M2>
+    %free = qtile.acquire %ring
+    qtile.store %x, %buffer[%c0, %c0] ENGINE : vector<32x128xf8E5M2>, !codes
+    qtile.commit %ring
+  }
+  return
+}

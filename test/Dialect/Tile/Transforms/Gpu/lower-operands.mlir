@@ -1,0 +1,31 @@
+// RUN: qgemm-opt %s --qtile-lower-operands | FileCheck %s
+
+!codes = !qtile.view<f8E5M2>
+
+// CHECK-LABEL: @matrices
+// CHECK: nvvm.read.ptx.sreg.laneid
+// CHECK: arith.xori
+// CHECK: nvvm.ldmatrix {{.*}}num = 4
+// CHECK: nvvm.ldmatrix {{.*}}num = 2
+func.func @matrices(%shared: !llvm.ptr<3>, %n: index) -> (vector<16xf8E5M2>, vector<8xf8E5M2>) {
+  %c0 = arith.constant 0 : index
+  %c128 = arith.constant 128 : i64
+  %slot = qtile.view %shared[%n, %n] stride %c128 {scratch, swizzle = 128} : !llvm.ptr<3> -> !codes
+  %a = qtile.read_matrices %slot[%c0, %c0] <[c/16 mod 2, r/8 mod 2, c mod 4]>
+      : !codes -> vector<16xf8E5M2>
+  %w = qtile.read_matrices %slot[%c0, %c0] <[c/16 mod 2, c mod 4]> : !codes -> vector<8xf8E5M2>
+  return %a, %w : vector<16xf8E5M2>, vector<8xf8E5M2>
+}
+
+// In units of 16 bytes, 8 rows are 0x40 apart and column 32 is at 2.
+// CHECK-LABEL: @descriptor
+// CHECK: llvm.ptrtoint %arg0
+// CHECK: arith.constant [[#0x4000004000000002]] : i64
+func.func @descriptor(%shared: !llvm.ptr<3>, %n: index) -> i64 {
+  %c0 = arith.constant 0 : index
+  %c32 = arith.constant 32 : index
+  %c128 = arith.constant 128 : i64
+  %slot = qtile.view %shared[%n, %n] stride %c128 {scratch, swizzle = 128} : !llvm.ptr<3> -> !codes
+  %descriptor = qtile.descriptor %slot[%c0, %c32] : !codes
+  return %descriptor : i64
+}

@@ -1,0 +1,69 @@
+// DEFINE: %{check} = FileCheck %s --implicit-check-not=qtile.ring --implicit-check-not=qtile.roles
+// RUN: qgemm-opt %s --qtile-lower-rings=target=sm_90a | %{check} -DWAIT=try_wait
+// RUN: qgemm-opt %s --qtile-lower-rings=target=sm_89 | %{check} -DWAIT=test_wait
+
+// A slot is full when 64 threads have arrived, and free when 2 warps have.
+// CHECK-LABEL: @one_role
+// CHECK: qtile.alloc 32 align 8 : <3>
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c64_i32
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c64_i32
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c2_i32
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c2_i32
+// CHECK: nvvm.barrier
+// CHECK: mbarrier.[[WAIT]].parity
+// CHECK: nvvm.cp.async.mbarrier.arrive
+// CHECK: arith.xori
+// CHECK: mbarrier.[[WAIT]].parity
+// CHECK: mbarrier.arrive.shared.b64
+// CHECK: arith.xori
+func.func @one_role() {
+  qtile.kernel attributes {schedule = "v1:instruction=mma.sync,warps=2x1,copy=cp.async"} {
+    %ring = qtile.ring 2
+    %free = qtile.acquire %ring
+    qtile.commit %ring {async_copies}
+    %full = qtile.wait %ring
+    qtile.release %ring
+  }
+  return
+}
+
+// One thread fills a slot, and the 8 warps of both blocks free it.
+// CHECK-LABEL: @roles_in_a_cluster
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c1_i32
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c16_i32
+// CHECK: nvvm.cluster.wait
+// CHECK: scf.if
+// CHECK: nvvm.setmaxregister increase
+// CHECK: mbarrier.arrive.shared::cluster
+// CHECK: else
+// CHECK: nvvm.setmaxregister decrease
+// CHECK: mbarrier.arrive.expect_tx{{.*}}%c4096_i32
+// CHECK: nvvm.cluster.wait
+func.func @roles_in_a_cluster() {
+  qtile.kernel attributes {
+      schedule = "v1:instruction=wgmma,warps=8x1,copy=tma,roles=yes,cluster=2"} {
+    %ring = qtile.ring 1
+    qtile.roles producer {
+      %free = qtile.acquire %ring
+      qtile.commit %ring {tma_bytes = 4096}
+    } consumer {
+      %full = qtile.wait %ring
+      qtile.release %ring
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @wgmma_reads_what_threads_wrote
+// CHECK-COUNT-2: mbarrier.[[WAIT]].parity
+// CHECK: fence.proxy.async
+func.func @wgmma_reads_what_threads_wrote() {
+  qtile.kernel attributes {schedule = "v1:instruction=wgmma,warps=4x1,copy=plain"} {
+    %ring = qtile.ring 1
+    %free = qtile.acquire %ring
+    qtile.commit %ring {stores}
+    %full = qtile.wait %ring
+    qtile.release %ring
+  }
+  return
+}

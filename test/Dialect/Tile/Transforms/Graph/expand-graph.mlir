@@ -1,0 +1,41 @@
+// RUN: qgemm-opt %s --qtile-expand-graph | FileCheck %s --implicit-check-not=qgemm.matmul
+
+// CHECK-LABEL: @block_scale
+// CHECK: %[[ROWS:.*]] = qtile.reduce_runs absmax %arg0 per 32 transposed
+// CHECK: %[[BLOCKS:.*]] = qtile.reduce_runs absmax %[[ROWS]] per 4 transposed
+// CHECK: qgemm.find_scale ratio %[[BLOCKS]] per 1x1
+func.func @block_scale(%x: tensor<8x64xf32>) -> tensor<2x2xf32> {
+  %s = qgemm.find_scale ratio %x per 4x32 largest 448.0 : tensor<8x64xf32> -> tensor<2x2xf32>
+  return %s : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @mean
+// CHECK: %[[MEANS:.*]] = qtile.reduce_runs absmean %arg0 per 0
+// CHECK: qgemm.find_scale ratio %[[MEANS]] per 1x1
+func.func @mean(%x: tensor<8x64xf32>) -> tensor<8x1xf32> {
+  %s = qgemm.find_scale mean %x per 1x* largest 1.0 : tensor<8x64xf32> -> tensor<8x1xf32>
+  return %s : tensor<8x1xf32>
+}
+
+// Signed weights will be offset, and the sums of the activations undo that.
+// CHECK-LABEL: @signed_weights
+// CHECK-DAG: qtile.require "K, for an integer sum that must fit in 32 bits,"
+// CHECK-DAG: %[[SUMS:.*]] = qtile.reduce_runs sum %arg0
+// CHECK: qtile.scaled_dot {{.*}} sums(%[[SUMS]] :
+func.func @signed_weights(%a: tensor<4x?xi8>, %w: tensor<8x?xi8>, %c: tensor<4x8xf32>)
+    -> tensor<4x8xf32> {
+  %d = qgemm.matmul lhs(%a : tensor<4x?xi8>) rhs(%w : tensor<8x?xi8>) into %c : tensor<4x8xf32>
+  return %d : tensor<4x8xf32>
+}
+
+// CHECK-LABEL: @dequantized_weights
+// CHECK-NOT: qgemm.dequantize
+// CHECK: qtile.scaled_dot {{.*}} rhs(%arg1 : tensor<8x64xi8> scale %arg2
+func.func @dequantized_weights(%a: tensor<4x64xf32>, %q: tensor<8x64xi8>, %s: tensor<8x2xf32>,
+                               %c: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %w = qgemm.dequantize(%q : tensor<8x64xi8> scale %s : tensor<8x2xf32> per 1x32)
+      -> tensor<8x64xf32>
+  %d = qgemm.matmul lhs(%a : tensor<4x64xf32>) rhs(%w : tensor<8x64xf32>)
+      into %c : tensor<4x8xf32>
+  return %d : tensor<4x8xf32>
+}

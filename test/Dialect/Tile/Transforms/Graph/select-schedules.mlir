@@ -1,0 +1,51 @@
+// DEFINE: %{select} = qgemm-opt %t/ternary.mlir --qtile-select-schedules
+// RUN: split-file %s %t
+// RUN: %{select}=target=generic | FileCheck %s --check-prefix=CPU -DUSE=dot4
+// RUN: %{select}=target=avx2 | FileCheck %s --check-prefix=CPU -DUSE=vpmaddubsw
+// RUN: %{select}=target=avx-vnni | FileCheck %s --check-prefix=CPU -DUSE=vpdpbusd
+// RUN: %{select}=target=avx512-vnni | FileCheck %s --check-prefix=CPU -DUSE=vpdpbusd
+
+// A few rows stream the weights, and more rows stage them.
+// CPU: scf.if
+// CPU: qtile.kernel {{.*}}instruction=[[USE]],{{.*}}copy=direct{{.*}}when = "M <= {{[0-9]+}}"
+// CPU: qtile.scaled_dot {{.*}}instruction = #qtile.[[USE]]<
+// CPU: else
+// CPU: qtile.kernel {{.*}}instruction=[[USE]],{{.*}}copy=plain
+
+// DEFINE: %{fp8} = sed -e s/ELEMENT/f8E4M3FN/g -e s/BLOCK/1x128/ %S/Inputs/product.mlir
+// RUN: %{fp8} -e s/HINT// | qgemm-opt --qtile-select-schedules=target=sm_89 \
+// RUN:   | FileCheck %s --check-prefix=GPU -DUSE=mma.sync -DCOPY=cp.async
+// RUN: %{fp8} -e s/HINT// | qgemm-opt --qtile-select-schedules=target=sm_90a \
+// RUN:   | FileCheck %s --check-prefix=GPU -DUSE=wgmma -DCOPY=tma
+
+// The copy engines need alignment, so there is a kernel that does without them.
+// GPU: qtile.kernel {{.*}}instruction=[[USE]],{{.*}}copy=[[COPY]],{{.*}}aligned to 16 bytes
+// GPU: else
+// GPU: qtile.kernel {{.*}}instruction=[[USE]],{{.*}}copy=plain
+
+// RUN: %{fp8} -e s/HINT/v1:tile=64x96x128,stages=2/ \
+// RUN:   | qgemm-opt --qtile-select-schedules=target=sm_90a \
+// RUN:   | FileCheck %s --check-prefix=HINTED --implicit-check-not=qgemm.schedule
+// HINTED: qtile.kernel {{.*}}instruction=wgmma,tile=64x96x128,{{.*}}stages=2,
+// HINTED: qtile.scaled_dot {{.*}}#qtile.wgmma<96,
+
+// Full bytes of weights would saturate vpmaddubsw.
+// RUN: sed -e s/ELEMENT/i8/g -e 's/BLOCK/1x*/' -e s/HINT// %S/Inputs/product.mlir \
+// RUN:   | qgemm-opt --qtile-select-schedules=target=avx2 \
+// RUN:   | FileCheck %s --check-prefix=CPU -DUSE=dot4
+
+//--- ternary.mlir
+func.func @ternary(%p: !llvm.ptr, %stride: i64, %n: index) {
+  %va = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i8>
+  %vw = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i2>
+  %vd = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f32>
+  qtile.kernel {
+    %a = qtile.as_tensor %va : !qtile.view<i8> -> tensor<?x?xi8>
+    %w = qtile.as_tensor %vw : !qtile.view<i2> -> tensor<?x?xi2>
+    %c = qtile.as_tensor %vd : !qtile.view<f32> -> tensor<?x?xf32>
+    %d = qtile.scaled_dot lhs(%a : tensor<?x?xi8>) rhs(%w : tensor<?x?xi2> as ternary)
+        into %c : tensor<?x?xf32> -> tensor<?x?xf32>
+    qtile.materialize %d in %vd : tensor<?x?xf32>, !qtile.view<f32>
+  }
+  return
+}
