@@ -116,8 +116,13 @@ def test_an_error_is_a_value_error():
 
 
 def test_a_schedule_is_never_read_as_ir():
+    with pytest.raises(qg.Error, match=r"schedule '.* : tensor<1xf32> .*' is invalid"):
+        matmul(target="cpu", schedule='"} : tensor<1xf32> // "')
+
+
+def test_a_stale_schedule_is_ignored_with_a_warning():
     with pytest.warns(UserWarning, match="schedule"):
-        found = matmul(target="cpu", schedule='"} : tensor<1xf32> // "')
+        found = matmul(target="cpu", schedule="v0:tile=1")
     np.testing.assert_array_equal(found, np.zeros((4, 8)))
 
 

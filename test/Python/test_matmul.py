@@ -94,7 +94,15 @@ def integer_product(a, w, dtype=F32):
 @pytest.mark.parametrize("is_prepacked", [False, True])
 @pytest.mark.parametrize(
     ("n", "k", "dtype"),
-    [(96, 1024, F32), (77, 579, F32), (77, 579, BF16), (1, 1, F32), (0, 16, F32), (5, 0, F32)],
+    [
+        (96, 1024, F32),
+        (40, 256, F32),
+        (77, 579, F32),
+        (77, 579, BF16),
+        (1, 1, F32),
+        (0, 16, F32),
+        (5, 0, F32),
+    ],
 )
 def test_ternary_is_exact(cpu, n, k, dtype, is_prepacked):
     w = ternary_weights(n, k, dtype)
