@@ -344,3 +344,33 @@ func.func @f(%x: tensor<?x4xf32> {qgemm.size = 1}) {
   %r = qgemm.quantize %x : tensor<?x4xf32> to(tensor<?x4xi8>)
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{but its results are ('tensor<4xf16>'), at least one (U1)}}
+  %r = qgemm.fused -> tensor<4xf16> {
+    qgemm.yield %x : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{(U1)}}
+  %r:2 = qgemm.fused -> tensor<4xf32>, tensor<4xf32> {
+    qgemm.yield %x : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{(U1)}}
+  "qgemm.fused"() ({
+    qgemm.yield
+  }) : () -> ()
+  return
+}

@@ -114,9 +114,19 @@ static void replace(Operation *op) {
   op->erase();
 }
 
+static void inlineBody(FusedOp op) {
+  Operation *yield = op.getBody()->getTerminator();
+  op.replaceAllUsesWith(yield->getOperands());
+  yield->erase();
+  op->getBlock()->getOperations().splice(op->getIterator(),
+                                         op.getBody()->getOperations());
+  op.erase();
+}
+
 namespace {
 struct DecomposePass : qgemm::impl::DecomposeBase<DecomposePass> {
   void runOnOperation() override {
+    getOperation().walk(inlineBody);
     getOperation().walk([](Operation *op) {
       if (isa_and_present<QGemmDialect>(op->getDialect()))
         replace(op);
