@@ -1,11 +1,18 @@
 add_qgemm_component(QGemmReference
+  BoundElementwise.cpp
+  BoundQuantize.cpp
   Checker.cpp
   Clause.cpp
   Compare.cpp
   Element.cpp
+  Elementwise.cpp
   Estimate.cpp
+  EstimateMatmul.cpp
+  Estimator.cpp
   Evaluator.cpp
+  Expression.cpp
   FindScale.cpp
+  Graph.cpp
   Interpreter.cpp
   Matmul.cpp
   Matrix.cpp
@@ -19,5 +26,6 @@ add_qgemm_component(QGemmReference
   MLIRArithDialect
   MLIRFuncDialect
   MLIRLinalgDialect
+  MLIRMathDialect
   MLIRTensorDialect
 )

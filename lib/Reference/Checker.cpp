@@ -1,160 +1,115 @@
 #include "qgemm/Reference/Checker.h"
 
 #include "Compare.h"
-#include "Evaluator.h"
-#include "Messages.h"
+#include "Estimator.h"
 #include "Ops.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
 namespace {
-/// Evaluates a function, with an Estimate for each matrix that is not exact.
+/// Judges each matrix as soon as it is defined, so that the ops after it can
+/// start from what the target returned.
 class Checker {
 public:
-  Checker(func::FuncOp function, Evaluator evaluator, Fp8Sums fp8Sums)
-      : function(function), evaluator(std::move(evaluator)), fp8Sums(fp8Sums),
+  Checker(func::FuncOp function, Evaluator &evaluator, Fp8Sums fp8Sums)
+      : function(function), evaluator(evaluator), estimator(evaluator, fp8Sums),
         comparisons(function.getNumResults()) {}
 
   llvm::Expected<SmallVector<Comparison>> run();
 
 private:
-  llvm::Error checkOperands(Operation *op) const;
-  bool isExact(Operation *op) const;
-  llvm::Error estimate(Operation *op);
-  Uncertain getUncertain(const Operand &operand) const;
-  void judge(Value value);
+  llvm::Expected<std::optional<Matrix>> readBack(unsigned result,
+                                                 Value value) const;
+  llvm::Error judgeInexact(Value value);
+  void judgeExact(Value value);
 
   func::FuncOp function;
-  Evaluator evaluator;
-  Fp8Sums fp8Sums;
-  DenseMap<Value, Estimate> estimates;
-  SmallVector<Comparison> comparisons;
+  Evaluator &evaluator;
+  Estimator estimator;
+  SmallVector<std::optional<Comparison>, 0> comparisons;
 };
 } // namespace
 
-static Value skipCasts(Value value) {
-  while (auto cast = value.getDefiningOp<tensor::CastOp>())
-    value = cast.getSource();
-  return value;
+/// Only quantize says which NaN it gives.
+static Nans getNans(Value value) {
+  return value.getDefiningOp<QuantizeOp>() ? Nans::ByBits : Nans::AllEqual;
 }
 
-static bool readsElements(Operation *op) {
-  return !isa<tensor::DimOp, linalg::FillOp>(op);
+/// The target's own `value`, if that result holds it, perhaps packed.
+llvm::Expected<std::optional<Matrix>> Checker::readBack(unsigned result,
+                                                        Value value) const {
+  SmallVector<PackOp, 1> packs;
+  for (Value holder = getOrigin(getReturned(function)[result]); holder != value;
+       holder = getOrigin(packs.back().getInput())) {
+    packs.push_back(holder.getDefiningOp<PackOp>());
+    if (!packs.back())
+      return std::nullopt;
+  }
+  Matrix found = evaluator.getResults()[result];
+  for (PackOp op : packs) {
+    llvm::Expected<Matrix> unpacked = Matrix::allocate(
+        getElement(op.getInput()), evaluator.getShape(op.getInput()));
+    if (!unpacked)
+      return unpacked.takeError();
+    unpack(op.getStorageLayout(), found, *unpacked);
+    found = std::move(*unpacked);
+  }
+  return found;
 }
 
-/// Whether a small error in this operand makes a small error in the result.
-static bool carriesBound(OpOperand &use) {
-  if (auto op = dyn_cast<MatmulOp>(use.getOwner()))
-    return &use == &op.getLhsMutable() || &use == &op.getRhsMutable() ||
-           &use == &op.getDestMutable();
-  if (auto op = dyn_cast<DequantizeOp>(use.getOwner()))
-    return &use == &op.getDataMutable();
-  return isa<tensor::CastOp, func::ReturnOp>(use.getOwner());
-}
-
-llvm::Error Checker::checkOperands(Operation *op) const {
-  if (!readsElements(op))
-    return llvm::Error::success();
-  for (OpOperand &use : op->getOpOperands()) {
-    Value source = skipCasts(use.get());
-    if (source.getDefiningOp<tensor::EmptyOp>() && !isa<tensor::CastOp>(op))
-      return fail("cannot check {0}: it reads {1}, whose elements are "
-                  "undefined; use tensor.splat or linalg.fill",
-                  describe(op), describe(source));
-    if (estimates.contains(use.get()) && !carriesBound(use))
-      return fail("cannot check {0}: it reads {1}, whose last bits depend on "
-                  "the order of a floating-point sum; return that tensor too, "
-                  "and each step is checked from the target's own values",
-                  describe(op), describe(use.get()));
+/// Uses the first result that holds `value`. Any other must agree with it.
+llvm::Error Checker::judgeInexact(Value value) {
+  for (auto [index, comparison] : llvm::enumerate(comparisons)) {
+    std::optional<Matrix> found;
+    if (llvm::Error error = readBack(index, value).moveInto(found))
+      return error;
+    if (!found)
+      continue;
+    estimator.sharpen(value, *found);
+    comparison = compareWithin(*found, evaluator.get(value),
+                               *estimator.find(value), getNans(value));
+    estimator.adopt(value, *found);
+    break;
   }
   return llvm::Error::success();
 }
 
-bool Checker::isExact(Operation *op) const {
-  if (!readsElements(op) || isa<func::ReturnOp>(op))
-    return true;
-  if (llvm::any_of(op->getOperands(),
-                   [&](Value value) { return estimates.contains(value); }))
-    return false;
-  auto product = dyn_cast<MatmulOp>(op);
-  return !product ||
-         followsIntegerFormula(evaluator.get(product.getLhsOperand()),
-                               evaluator.get(product.getRhsOperand()));
-}
-
-Uncertain Checker::getUncertain(const Operand &operand) const {
-  Uncertain uncertain{evaluator.get(operand)};
-  if (auto found = estimates.find(operand.data); found != estimates.end())
-    uncertain.bound = found->second.bound;
-  return uncertain;
-}
-
-llvm::Error Checker::estimate(Operation *op) {
-  Value value = op->getResult(0);
-  auto define = [&](Estimate estimate) {
-    evaluator.set(value, estimate.ideal);
-    estimates.try_emplace(value, std::move(estimate));
-    return llvm::Error::success();
-  };
-  if (auto cast = dyn_cast<tensor::CastOp>(op))
-    return define(estimates.at(cast.getSource()));
-
-  llvm::Expected<Estimate> result =
-      Estimate::allocate(evaluator.getShape(value));
-  if (!result)
-    return fail("{0}: {1}", describe(op), toString(result.takeError()));
-  if (auto product = dyn_cast<MatmulOp>(op)) {
-    Uncertain dest{{evaluator.get(product.getDest())}};
-    if (estimates.contains(product.getDest()))
-      dest.bound = estimates.at(product.getDest()).bound;
-    estimateMatmul(getUncertain(product.getLhsOperand()),
-                   getUncertain(product.getRhsOperand()), dest,
-                   getElement(value), fp8Sums, *result);
-  } else {
-    Operand operand = cast<DequantizeOp>(op).getQuantized();
-    estimateDequantize(estimates.at(operand.data),
-                       evaluator.get(operand).clause, getElement(value),
-                       *result);
-  }
-  return define(std::move(*result));
-}
-
-void Checker::judge(Value value) {
-  // Only quantize says which NaN it gives.
-  Nans nans = skipCasts(value).getDefiningOp<QuantizeOp>() ? Nans::ByBits
-                                                           : Nans::AllEqual;
-  const Matrix *judged = nullptr;
+void Checker::judgeExact(Value value) {
   for (auto [returned, found, comparison] : llvm::zip_equal(
            getReturned(function), evaluator.getResults(), comparisons)) {
-    if (returned != value)
+    if (getOrigin(returned) != value)
       continue;
-    comparison = estimates.contains(value)
-                     ? compareWithin(found, estimates.at(value))
-                     : compareBits(found, evaluator.get(value), nans);
-    judged = &found;
+    // Packing the target's own elements again leaves the padding to judge.
+    if (comparison && (!comparison->passed() || !value.getDefiningOp<PackOp>()))
+      continue;
+    Comparison bits = compareBits(found, evaluator.get(value), getNans(value));
+    if (!comparison || !bits.passed())
+      comparison = bits;
   }
-  // Now it is known what the target's later ops started from.
-  if (judged && estimates.erase(value))
-    evaluator.set(value, *judged);
 }
 
 llvm::Expected<SmallVector<Comparison>> Checker::run() {
   for (BlockArgument argument : function.getArguments())
-    judge(argument);
-  for (Operation &op : function.front()) {
-    if (llvm::Error error = checkOperands(&op))
+    judgeExact(argument);
+  for (Operation *op : listOps(function)) {
+    if (isRenaming(op))
+      continue;
+    if (llvm::Error error = estimator.evaluate(op))
       return error;
-    if (llvm::Error error =
-            isExact(&op) ? evaluator.evaluate(&op) : estimate(&op))
-      return error;
-    for (Value value : op.getResults())
-      judge(value);
+    for (Value value : op->getResults()) {
+      if (estimator.find(value))
+        if (llvm::Error error = judgeInexact(value))
+          return error;
+      judgeExact(value);
+    }
+    estimator.releaseAfter(op);
   }
-  return std::move(comparisons);
+  SmallVector<Comparison> verdicts;
+  for (const std::optional<Comparison> &comparison : comparisons)
+    verdicts.push_back(*comparison);
+  return verdicts;
 }
 
 llvm::Expected<SmallVector<Comparison>>
@@ -163,5 +118,5 @@ reference::check(func::FuncOp function, const QGemmTensor *tensors,
   llvm::Expected<Evaluator> evaluator = Evaluator::create(function, tensors);
   if (!evaluator)
     return evaluator.takeError();
-  return Checker(function, std::move(*evaluator), fp8Sums).run();
+  return Checker(function, *evaluator, fp8Sums).run();
 }

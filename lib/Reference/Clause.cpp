@@ -4,15 +4,21 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
+Point Clause::findBlock(BlockAttr block, int64_t row, int64_t column) const {
+  Point index = {row, column};
+  for (unsigned axis : {kRow, kColumn})
+    index[axis] = block.isWhole(axis)
+                      ? 0
+                      : (index[axis] + origin[axis]) / block.getSize(axis);
+  return index;
+}
+
 Run Clause::getRun(int64_t row, int64_t first, int64_t end) const {
   Run run{first, end, static_cast<float>(constantZero), 1.0F};
   auto read = [&](const BlockValues &grid) {
-    Point index = {0, 0};
-    if (!grid.block.isWhole(kRow))
-      index[kRow] = (row + origin[kRow]) / grid.block.getRows();
+    Point index = findBlock(grid.block, row, first);
     if (!grid.block.isWhole(kColumn)) {
       int64_t width = grid.block.getColumns();
-      index[kColumn] = (first + origin[kColumn]) / width;
       run.end =
           std::min(run.end, ((index[kColumn] + 1) * width) - origin[kColumn]);
     }
@@ -23,4 +29,13 @@ Run Clause::getRun(int64_t row, int64_t first, int64_t end) const {
   for (const BlockValues &level : scales)
     run.scale *= read(level);
   return run;
+}
+
+void Clause::forEachRun(Point shape,
+                        function_ref<void(int64_t, const Run &)> visit) const {
+  forEachTile(shape, {16, 4096}, 10, [&](const Tile &tile) {
+    for (int64_t row = tile.first[kRow]; row < tile.end[kRow]; ++row)
+      forEachRun(row, tile.first[kColumn], tile.end[kColumn],
+                 [&](const Run &run) { visit(row, run); });
+  });
 }

@@ -21,6 +21,8 @@ struct Run {
 };
 
 struct Clause {
+  /// The index of the block that holds an element.
+  Point findBlock(BlockAttr block, int64_t row, int64_t column) const;
   /// The longest run that starts at `first` and stops at or before `end`.
   Run getRun(int64_t row, int64_t first, int64_t end) const;
 
@@ -33,6 +35,10 @@ struct Clause {
       first = run.end;
     }
   }
+
+  /// Calls `visit(row, run)` on runs that cover `shape`, on several threads.
+  void forEachRun(Point shape,
+                  function_ref<void(int64_t, const Run &)> visit) const;
 
   Encoding encoding = Encoding::Signed;
   int64_t constantZero = 0;

@@ -11,6 +11,7 @@ using namespace mlir::qgemm::reference;
 template <typename Judge>
 static Comparison scan(const Matrix &found, Judge judge) {
   Comparison comparison;
+  comparison.elements = found.getRows() * found.getColumns();
   double highest = -1;
   for (int64_t row = 0; row < found.getRows() && !found.isEmpty(); ++row)
     for (int64_t column = 0; column < found.getColumns(); ++column) {
@@ -39,46 +40,72 @@ Comparison reference::compareBits(const Matrix &found, const Matrix &wanted,
   });
 }
 
-/// An infinity counts as `overflow`, where the type's next value would be.
-static double getError(double found, double ideal, double overflow) {
-  // An infinite scale gives NaN or infinity, by where the target applies it.
-  if (std::isnan(ideal))
-    return std::isfinite(found) ? HUGE_VAL : 0;
-  if (std::isinf(ideal))
-    return found == ideal ? 0 : HUGE_VAL;
-  if (std::isnan(found))
-    return HUGE_VAL;
-  return std::abs(std::clamp(found, -overflow, overflow) -
-                  std::clamp(ideal, -overflow, overflow));
+static double getDistance(double a, double b) {
+  if (a == b || (std::isnan(a) && std::isnan(b)))
+    return 0;
+  return std::isunordered(a, b) ? HUGE_VAL : std::abs(a - b);
 }
 
-Comparison reference::compareWithin(const Matrix &found,
-                                    const Estimate &wanted) {
-  const Element &type = found.getElement();
-  double overflow = type.getLargest() + type.getSpacing(type.getLargest());
-  double errors = 0, typicals = 0, ideals = 0, largestBound = 0;
+/// The bound is the interval's end on the side that `found` is on.
+static Deviation getDeviation(double found, double ideal,
+                              const Interval &interval) {
+  double error = getDistance(found, ideal);
+  if (!std::isfinite(ideal) || std::isnan(found))
+    return {error, interval.contains(found) ? error : 0};
+  double below = getDistance(ideal, interval.low);
+  double above = getDistance(interval.high, ideal);
+  if (error == 0)
+    return {0, std::max(below, above)};
+  return {error, found < ideal ? below : above};
+}
+
+/// Several codes stand for NaN, and two for a ternary -1.
+static bool isWrongSynonym(const Element &type, Code found, Code ideal,
+                           const Interval &interval) {
+  if (interval.isSingle())
+    return found != ideal;
+  return std::isnan(type.decode(found)) && found != type.saturate(NAN);
+}
+
+Comparison reference::compareWithin(const Matrix &found, const Matrix &ideal,
+                                    const Estimate &wanted, Nans nans) {
+  double errors = 0, typicals = 0, ideals = 0, largestBound = 0,
+         largestError = 0;
+  int64_t unbounded = 0;
   Comparison comparison = scan(found, [&](Comparison::Sample &sample) {
     auto [row, column] = sample.position;
-    sample.wanted = wanted.ideal.getValue(row, column);
-    double error = getError(sample.found, sample.wanted, overflow);
-    double bound = 0;
-    if (std::isfinite(sample.wanted)) {
-      double typical = wanted.typical.getValue(row, column);
-      bound = wanted.bound.getValue(row, column);
+    sample.found = found.getValue(row, column, wanted.encoding);
+    sample.wanted = ideal.getValue(row, column, wanted.encoding);
+    Interval interval = wanted.bounds[kSure].get(row, column);
+    sample.deviation = getDeviation(sample.found, sample.wanted, interval);
+    auto [error, bound] = sample.deviation;
+    unbounded += interval.low == -HUGE_VAL && interval.high == HUGE_VAL ? 1 : 0;
+
+    double reach = interval.getReach(sample.wanted);
+    if (std::isfinite(sample.wanted) && std::isfinite(reach)) {
+      double typical = std::min(
+          wanted.bounds[kLikely].get(row, column).getReach(sample.wanted),
+          reach);
       errors += error * error;
       typicals += typical * typical;
       ideals += sample.wanted * sample.wanted;
-      largestBound = std::max(largestBound, bound);
+      largestBound = std::max(largestBound, reach);
+      largestError = std::max(largestError, error);
     }
-    sample.deviation = {error, bound};
-    if (error == 0 || std::isinf(error))
-      return error;
-    return error / bound;
+    if (!interval.contains(sample.found) ||
+        (nans == Nans::ByBits &&
+         isWrongSynonym(found.getElement(), found.getCode(row, column),
+                        ideal.getCode(row, column), interval)))
+      return 2 + (error == 0 || std::isinf(bound) ? error : error / bound);
+    return error == 0 || std::isinf(bound) ? 0 : std::fmin(error / bound, 1);
   });
   comparison.isExact = false;
+  comparison.unboundedElements = unbounded;
   // A few elements need not be typical, so one may be as bad as is allowed.
+  // That allowance is for outliers, and must not hide an error that all share.
+  double outliers = std::min(largestBound, 4 * largestError);
   double norm = ideals == 0 ? 1 : std::sqrt(ideals);
   comparison.frobenius = {std::sqrt(errors) / norm,
-                          (std::sqrt(typicals) + largestBound) / norm};
+                          (std::sqrt(typicals) + outliers) / norm};
   return comparison;
 }

@@ -10,7 +10,8 @@ namespace mlir::qgemm::reference {
 enum class Nans : uint8_t { AllEqual, ByBits };
 
 Comparison compareBits(const Matrix &found, const Matrix &wanted, Nans nans);
-Comparison compareWithin(const Matrix &found, const Estimate &wanted);
+Comparison compareWithin(const Matrix &found, const Matrix &ideal,
+                         const Estimate &wanted, Nans nans);
 
 } // namespace mlir::qgemm::reference
 

@@ -14,6 +14,8 @@ using namespace mlir::qgemm::reference;
 using Kind = Element::Kind;
 
 std::optional<Element> Element::get(Type type) {
+  if (type.isSignlessInteger(1))
+    return Element{Kind::Boolean, 1};
   if (!isDataType(type) && !isScaleType(type))
     return std::nullopt;
   auto is = [](Element element) { return [=](Type) { return element; }; };
@@ -99,6 +101,8 @@ float Element::decode(Code code, Encoding encoding) const {
   constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   if (bits == 32)
     return std::bit_cast<float>(code);
+  if (kind == Kind::Boolean)
+    return static_cast<float>(code);
   if (isInteger())
     return decodeInteger(code, bits, encoding);
   if (kind == Kind::PowerOfTwo)
@@ -148,6 +152,8 @@ static Code encode(const Element &element, double value, Rounding ties,
 }
 
 Code Element::round(double value) const {
+  if (kind == Kind::Boolean)
+    return value != 0 ? 1 : 0;
   assert(kind == Kind::Ieee && "only IEEE types overflow to infinity");
   if (bits == 32 && std::abs(value) <= std::numeric_limits<float>::max())
     return std::bit_cast<Code>(static_cast<float>(value));

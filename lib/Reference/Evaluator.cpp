@@ -3,22 +3,12 @@
 #include "Messages.h"
 #include "Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
-
-Element reference::getElement(Value matrix) {
-  return *Element::get(getElementTypeOrSelf(matrix));
-}
-
-ValueRange reference::getReturned(func::FuncOp function) {
-  return function.front().getTerminator()->getOperands();
-}
 
 static llvm::Error checkMemory(const std::string &name,
                                const QGemmTensor &tensor, bool isWritten) {
@@ -44,25 +34,64 @@ llvm::Expected<Evaluator> Evaluator::create(func::FuncOp function,
     return shapes.takeError();
   Evaluator evaluator(std::move(*shapes));
   for (BlockArgument argument : function.getArguments()) {
-    const QGemmTensor &tensor = *tensors++;
+    QGemmTensor tensor = raiseRank(*tensors++, getRank(argument));
     if (llvm::Error error = checkMemory(describe(argument), tensor, false))
       return error;
     evaluator.set(argument, Matrix::view(getElement(argument), tensor));
   }
   for (auto [index, value] : llvm::enumerate(getReturned(function))) {
-    const QGemmTensor &tensor = *tensors++;
+    QGemmTensor tensor = raiseRank(*tensors++, getRank(value));
     std::string name = describeResult(function, index);
     Point wanted = evaluator.shapes.matrices.at(value);
     for (unsigned axis : {kRow, kColumn})
       if (tensor.shape[axis] != wanted[axis])
-        return fail("the {0} count of {1} is {2}, but must be {3}",
-                    axis == kRow ? "row" : "column", name, tensor.shape[axis],
+        return fail("the {0} of {1} is {2}, but must be {3}",
+                    describeSize(value, axis), name, tensor.shape[axis],
                     wanted[axis]);
     if (llvm::Error error = checkMemory(name, tensor, true))
       return error;
     evaluator.results.push_back(Matrix::view(getElement(value), tensor));
   }
+  for (Operation *op : listOps(function))
+    for (Value value : evaluator.getReads(op))
+      evaluator.lastReaders[value] = op;
   return evaluator;
+}
+
+const Expression *Evaluator::findExpression(Operation *op) const {
+  auto found = shapes.expressions.find(op);
+  return found == shapes.expressions.end() ? nullptr : &found->second;
+}
+
+const Access *Evaluator::findView(Operation *op) const {
+  auto found = shapes.views.find(op);
+  return found == shapes.views.end() ? nullptr : &found->second;
+}
+
+SmallVector<Value> Evaluator::getReads(Operation *op) const {
+  SmallVector<Value> reads;
+  if (const Expression *expression = findExpression(op)) {
+    for (const Access &input : expression->inputs)
+      reads.push_back(input.source);
+  } else if (const Access *view = findView(op)) {
+    reads.push_back(view->source);
+  } else if (!isRenaming(op) && !isa<tensor::DimOp>(op)) {
+    llvm::append_range(reads, op->getOperands());
+  }
+  llvm::erase_if(reads, [](Value value) { return value.getType().isIndex(); });
+  for (Value &value : reads)
+    value = getOrigin(value);
+  return reads;
+}
+
+SmallVector<Value> Evaluator::releaseAfter(Operation *op) {
+  if (isa<func::ReturnOp>(op))
+    return {};
+  SmallVector<Value> dead = getReads(op);
+  llvm::erase_if(dead, [&](Value value) { return lastReaders[value] != op; });
+  for (Value value : dead)
+    matrices.erase(value);
+  return dead;
 }
 
 void Evaluator::set(Value matrix, Matrix value) {
@@ -85,6 +114,13 @@ Quantized Evaluator::get(const Operand &operand) const {
 }
 
 void Evaluator::compute(Operation *op, const Matrix &result) const {
+  if (const Expression *expression = findExpression(op)) {
+    SmallVector<Matrix, 4> inputs;
+    for (const auto &[source, window] : expression->inputs)
+      inputs.push_back(get(source).through(window, result.getShape()));
+    elementwise(*expression, inputs, result);
+    return;
+  }
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](MatmulOp op) {
         matmul(get(op.getLhsOperand()), get(op.getRhsOperand()),
@@ -108,7 +144,8 @@ void Evaluator::compute(Operation *op, const Matrix &result) const {
 }
 
 llvm::Error Evaluator::evaluate(Operation *op) {
-  if (op->getNumResults() == 0 || !isa<ShapedType>(op->getResult(0).getType()))
+  if (op->getNumResults() == 0 || isRenaming(op) ||
+      op->getResult(0).getType().isIndex())
     return llvm::Error::success();
   Value value = op->getResult(0);
   Element element = getElement(value);
@@ -119,12 +156,10 @@ llvm::Error Evaluator::evaluate(Operation *op) {
 
   if (isa<arith::ConstantOp>(op)) {
     repeat(shapes.scalars.at(value));
-  } else if (isa<tensor::SplatOp, linalg::FillOp>(op)) {
-    repeat(shapes.scalars.at(op->getOperand(0)));
   } else if (isa<tensor::EmptyOp>(op)) {
     repeat(0);
-  } else if (isa<tensor::CastOp>(op)) {
-    set(value, get(op->getOperand(0)));
+  } else if (const Access *view = findView(op)) {
+    set(value, get(view->source).through(view->window, shape));
   } else {
     llvm::Expected<Matrix> result = Matrix::allocate(element, shape);
     if (!result)

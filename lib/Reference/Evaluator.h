@@ -4,6 +4,7 @@
 #define QGEMM_LIB_REFERENCE_EVALUATOR_H
 
 #include "Clause.h"
+#include "Graph.h"
 #include "Shapes.h"
 
 namespace mlir::qgemm::reference {
@@ -16,9 +17,19 @@ public:
 
   /// Computes the op's result, if that is a matrix.
   llvm::Error evaluate(Operation *op);
+  /// Forgets the matrices that no later op reads, and lists them.
+  SmallVector<Value> releaseAfter(Operation *op);
+
+  /// The origins of the matrices whose elements the op reads.
+  SmallVector<Value> getReads(Operation *op) const;
+  /// Null unless the op is of that kind.
+  const Expression *findExpression(Operation *op) const;
+  const Access *findView(Operation *op) const;
 
   Point getShape(Value matrix) const { return shapes.matrices.at(matrix); }
-  const Matrix &get(Value matrix) const { return matrices.at(matrix); }
+  const Matrix &get(Value matrix) const {
+    return matrices.at(getOrigin(matrix));
+  }
   Quantized get(const Operand &operand) const;
   void set(Value matrix, Matrix value);
   /// The caller's memory for each result.
@@ -32,14 +43,9 @@ private:
 
   Shapes shapes;
   DenseMap<Value, Matrix> matrices;
+  DenseMap<Value, Operation *> lastReaders;
   SmallVector<Matrix, 2> results;
 };
-
-/// The element of a matrix that inferShapes accepted.
-Element getElement(Value matrix);
-
-/// The values that the function returns.
-ValueRange getReturned(func::FuncOp function);
 
 } // namespace mlir::qgemm::reference
 

@@ -1,6 +1,8 @@
 // qgemm.find_scale.
 
+#include "Graph.h"
 #include "Ops.h"
+#include "Rules.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,38 +12,16 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
-namespace {
-/// The magnitudes of one block.
-struct Magnitudes {
-  float largest = 0;
-  /// Not finite if any element is not.
-  double sum = 0;
-  int64_t count = 0;
-};
-
-/// The op's attributes as plain numbers.
-struct Rule {
-  Rule(FindScaleOp op, float global);
-  /// The scale, before it is fitted to its type.
-  double apply(const Magnitudes &block) const;
-  double scaleFor(float amax) const;
-
-  ScaleRule kind;
-  float largest, global, minAmax, minScale;
-  std::optional<float> ifZero;
-  int mantissaBits;
-};
-} // namespace
-
 static std::optional<float> toFloat(FloatAttr attribute) {
   if (!attribute)
     return std::nullopt;
   return attribute.getValue().convertToFloat();
 }
 
-Rule::Rule(FindScaleOp op, float global)
-    : kind(op.getRule()), largest(op.getLargest().convertToFloat()),
-      global(global), minAmax(toFloat(op.getMinAmaxAttr()).value_or(0)),
+ScaleFinder::ScaleFinder(FindScaleOp op)
+    : rule(op.getRule()), element(getElement(op)),
+      largest(op.getLargest().convertToFloat()),
+      minAmax(toFloat(op.getMinAmaxAttr()).value_or(0)),
       minScale(toFloat(op.getMinScaleAttr()).value_or(0)),
       ifZero(toFloat(op.getIfZeroAttr())),
       mantissaBits(static_cast<int>(op.getMantissaBits().value_or(0))) {}
@@ -64,8 +44,8 @@ static double roundTiesUp(double value, int mantissaBits) {
   return std::floor((value / step) + 0.5) * step;
 }
 
-double Rule::scaleFor(float amax) const {
-  switch (kind) {
+double ScaleFinder::applyRule(float amax, float global) const {
+  switch (rule) {
   case ScaleRule::Ratio:
   case ScaleRule::Mean:
     return amax / largest / global;
@@ -82,20 +62,27 @@ double Rule::scaleFor(float amax) const {
   llvm_unreachable("unknown scale rule");
 }
 
-double Rule::apply(const Magnitudes &block) const {
-  if (!std::isfinite(block.sum) || std::isnan(global))
-    return std::numeric_limits<double>::quiet_NaN();
-  float amax = block.largest;
-  if (kind == ScaleRule::Mean && block.count != 0)
-    amax = static_cast<float>(block.sum / static_cast<double>(block.count));
-  double scale =
-      amax == 0 && ifZero ? *ifZero : scaleFor(std::max(amax, minAmax));
-  // fmax also raises the NaN of zero over a global scale of zero.
-  return std::fmax(scale, minScale);
+float ScaleFinder::summarize(const Magnitudes &block) const {
+  if (!std::isfinite(block.sum))
+    return std::numeric_limits<float>::quiet_NaN();
+  if (rule != ScaleRule::Mean || block.count == 0)
+    return block.largest;
+  return static_cast<float>(block.sum / static_cast<double>(block.count));
 }
 
-static Magnitudes measure(const Matrix &input, BlockAttr block, Point index) {
-  Tile tile{{0, 0}, input.getShape()};
+Code ScaleFinder::getScale(float magnitude, float global) const {
+  if (std::isnan(magnitude) || std::isnan(global))
+    return element.saturate(std::numeric_limits<double>::quiet_NaN());
+  double scale = magnitude == 0 && ifZero
+                     ? *ifZero
+                     : applyRule(std::max(magnitude, minAmax), global);
+  // fmax also raises the NaN of zero over a global scale of zero.
+  return element.saturate(
+      std::max(std::fmax(scale, minScale), element.getSmallest()));
+}
+
+static Tile getElements(BlockAttr block, Point shape, Point index) {
+  Tile tile{{0, 0}, shape};
   for (unsigned axis : {kRow, kColumn}) {
     if (block.isWhole(axis))
       continue;
@@ -103,33 +90,32 @@ static Magnitudes measure(const Matrix &input, BlockAttr block, Point index) {
     tile.end[axis] =
         std::min(tile.end[axis], tile.first[axis] + block.getSize(axis));
   }
-  Magnitudes magnitudes;
-  for (int64_t r = tile.first[kRow]; r < tile.end[kRow]; ++r)
-    for (int64_t c = tile.first[kColumn]; c < tile.end[kColumn]; ++c) {
-      float magnitude = std::abs(input.getValue(r, c));
-      magnitudes.largest = std::max(magnitudes.largest, magnitude);
-      magnitudes.sum += magnitude;
-      ++magnitudes.count;
-    }
-  return magnitudes;
+  return tile;
+}
+
+void reference::forEachBlock(BlockAttr block, Point shape, Point grid,
+                             function_ref<void(Point, const Tile &)> visit) {
+  if (grid[kRow] == 0 || grid[kColumn] == 0)
+    return;
+  double perBlock = static_cast<double>(shape[kRow] * shape[kColumn]) /
+                    static_cast<double>(grid[kRow] * grid[kColumn]);
+  forEachTile(grid, {1, 256}, 5 * perBlock, [&](const Tile &tile) {
+    for (Point index = tile.first; index[kColumn] < tile.end[kColumn];
+         ++index[kColumn])
+      visit(index, getElements(block, shape, index));
+  });
 }
 
 void reference::findScale(FindScaleOp op, const Matrix &input, float global,
                           const Matrix &result) {
-  if (result.isEmpty())
-    return;
-  Rule rule(op, global);
-  BlockAttr block = op.getBlock();
-  const Element &element = result.getElement();
-  double smallest = element.getSmallest();
-  double perBlock = static_cast<double>(input.getRows() * input.getColumns()) /
-                    static_cast<double>(result.getRows() * result.getColumns());
-  forEachTile(result.getShape(), {1, 256}, 5 * perBlock, [&](const Tile &tile) {
-    int64_t row = tile.first[kRow];
-    for (int64_t c = tile.first[kColumn]; c < tile.end[kColumn]; ++c) {
-      double scale = rule.apply(measure(input, block, {row, c}));
-      result.setCode(row, c,
-                     element.saturate(scale < smallest ? smallest : scale));
-    }
-  });
+  ScaleFinder finder(op);
+  auto visit = [&](Point index, const Tile &block) {
+    Magnitudes magnitudes;
+    for (int64_t r = block.first[kRow]; r < block.end[kRow]; ++r)
+      for (int64_t c = block.first[kColumn]; c < block.end[kColumn]; ++c)
+        magnitudes.add(std::abs(input.getValue(r, c)));
+    result.setCode(index[kRow], index[kColumn],
+                   finder.getScale(finder.summarize(magnitudes), global));
+  };
+  forEachBlock(op.getBlock(), input.getShape(), result.getShape(), visit);
 }

@@ -11,8 +11,11 @@ static llvm::Error answerQuery(func::FuncOp function, QGemmCall &call) {
   if (!shapes)
     return shapes.takeError();
   QGemmTensor *result = call.tensors + function.getNumArguments();
-  for (Value value : getReturned(function))
-    llvm::copy(shapes->matrices.at(value), (result++)->shape);
+  for (Value value : getReturned(function)) {
+    int64_t rank = getRank(value);
+    llvm::copy(ArrayRef(shapes->matrices.at(value)).take_back(rank),
+               (result++)->shape);
+  }
   call.workspaceBytes = 0;
   return llvm::Error::success();
 }
@@ -24,27 +27,28 @@ llvm::Error reference::interpret(func::FuncOp function, QGemmCall &call) {
       Evaluator::create(function, call.tensors);
   if (!evaluator)
     return evaluator.takeError();
-  for (Operation &op : function.front())
-    if (llvm::Error error = evaluator->evaluate(&op))
+  for (Operation *op : listOps(function)) {
+    if (llvm::Error error = evaluator->evaluate(op))
       return error;
+    evaluator->releaseAfter(op);
+  }
   for (auto [result, value] :
        llvm::zip_equal(evaluator->getResults(), getReturned(function)))
     result.copyFrom(evaluator->get(value));
   return llvm::Error::success();
 }
 
-llvm::Expected<double>
-reference::countOperations(func::FuncOp function,
+llvm::Expected<SmallVector<ProductSize>>
+reference::measureProducts(func::FuncOp function,
                            const QGemmTensor *arguments) {
   llvm::Expected<Shapes> shapes = inferShapes(function, arguments);
   if (!shapes)
     return shapes.takeError();
-  double total = 0;
-  for (MatmulOp op : function.getOps<MatmulOp>()) {
+  SmallVector<ProductSize> products;
+  function.walk([&](MatmulOp op) {
     auto [rows, columns] = shapes->matrices.at(op);
-    int64_t length = shapes->matrices.at(op.getLhs())[kColumn];
-    total +=
-        2 * static_cast<double>(rows * columns) * static_cast<double>(length);
-  }
-  return total;
+    products.push_back(
+        {op, rows, columns, shapes->matrices.at(op.getLhs())[kColumn]});
+  });
+  return products;
 }

@@ -9,6 +9,24 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
+QGemmTensor reference::raiseRank(const QGemmTensor &tensor, int64_t rank) {
+  QGemmTensor matrix{tensor.data, {1, 1}, {0, 1}};
+  for (unsigned axis = 0; axis < rank; ++axis) {
+    matrix.shape[toMatrixAxis(axis, rank)] = tensor.shape[axis];
+    matrix.strides[toMatrixAxis(axis, rank)] = tensor.strides[axis];
+  }
+  return matrix;
+}
+
+QGemmTensor reference::lowerRank(const QGemmTensor &matrix, int64_t rank) {
+  QGemmTensor tensor{matrix.data};
+  for (unsigned axis = 0; axis < rank; ++axis) {
+    tensor.shape[axis] = matrix.shape[toMatrixAxis(axis, rank)];
+    tensor.strides[axis] = matrix.strides[toMatrixAxis(axis, rank)];
+  }
+  return tensor;
+}
+
 llvm::Expected<Matrix> Matrix::allocate(Element element, Point shape) {
   int64_t bytes = element.getBytes();
   // Unlike `new`, calloc can fail without ending the process.
@@ -40,6 +58,16 @@ QGemmTensor Matrix::asTensor() const {
   return {data,
           {getRows(), getColumns()},
           {byteStrides[kRow] / element.getBytes(), 1}};
+}
+
+Matrix Matrix::through(const Window &window, Point newShape) const {
+  auto toBytes = [&](Point move) {
+    return (move[kRow] * byteStrides[kRow]) +
+           (move[kColumn] * byteStrides[kColumn]);
+  };
+  return Matrix(element, newShape,
+                {toBytes(window.steps[kRow]), toBytes(window.steps[kColumn])},
+                isEmpty() ? data : data + toBytes(window.first), owner);
 }
 
 void Matrix::copyFrom(const Matrix &source) const {

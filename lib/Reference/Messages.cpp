@@ -1,6 +1,6 @@
 #include "Messages.h"
 
-#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "Graph.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -25,6 +25,12 @@ std::string reference::describe(Value value) {
   return quote(
       function.getArgAttrOfType<StringAttr>(index, QGemmDialect::kNameAttr),
       "arg", index);
+}
+
+StringRef reference::describeSize(Value value, unsigned axis) {
+  if (getRank(value) == 1)
+    return "length";
+  return axis == kRow ? "row count" : "column count";
 }
 
 std::string reference::describeResult(func::FuncOp function, unsigned index) {

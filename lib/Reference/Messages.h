@@ -13,6 +13,8 @@ namespace mlir::qgemm::reference {
 std::string describe(Operation *op);
 /// As `'w'` for an argument, or `the result of qgemm.unpack at line 3`.
 std::string describe(Value value);
+/// As `row count`, for an axis of the matrix that holds `value`.
+StringRef describeSize(Value value, unsigned axis);
 /// As `'d'`.
 std::string describeResult(func::FuncOp function, unsigned index);
 

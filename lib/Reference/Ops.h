@@ -5,6 +5,7 @@
 #define QGEMM_LIB_REFERENCE_OPS_H
 
 #include "Clause.h"
+#include "Expression.h"
 
 namespace mlir::qgemm::reference {
 
@@ -21,6 +22,10 @@ void findScale(FindScaleOp op, const Matrix &input, float global,
 void quantize(QuantizeOp op, const Matrix &input, const Clause &clause,
               const Matrix &result);
 void dequantize(const Quantized &input, const Matrix &result);
+
+/// Each input has the result's shape.
+void elementwise(const Expression &expression, ArrayRef<Matrix> inputs,
+                 const Matrix &result);
 
 /// The shape of the tensor that stores a matrix of `bits`-wide elements.
 Point getStorageShape(const Layout &layout, Point shape, unsigned bits);

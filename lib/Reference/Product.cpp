@@ -79,6 +79,11 @@ static void dropSigns(std::vector<double> &panel) {
     value = std::abs(value);
 }
 
+static void square(std::vector<double> &panel) {
+  for (double &value : panel)
+    value *= value;
+}
+
 void reference::forEachDot(
     const Quantized &lhs, const Quantized &rhs, Measure measure,
     function_ref<void(int64_t, int64_t, const Dot &)> visit) {
@@ -95,8 +100,14 @@ void reference::forEachDot(
       int64_t depth = std::min(kDepth, length - k);
       lhsDecoder.decode({{firstM, k}, {endM, k + depth}}, lhsPanel);
       rhsDecoder.decode({{firstN, k}, {endN, k + depth}}, rhsPanel);
+      for (std::vector<double> *panel : {&lhsPanel, &rhsPanel}) {
+        if (measure == Measure::Magnitudes)
+          dropSigns(*panel);
+        if (measure == Measure::Squares)
+          square(*panel);
+      }
       multiplyPanels(lhsPanel, rhsPanel, depth, sums);
-      if (measure == Measure::SumOnly)
+      if (measure != Measure::Everything)
         continue;
       dropSigns(lhsPanel);
       dropSigns(rhsPanel);

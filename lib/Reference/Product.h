@@ -16,7 +16,13 @@ struct Dot {
   double peak;
 };
 
-enum class Measure : uint8_t { SumOnly, Everything };
+enum class Measure : uint8_t {
+  SumOnly,
+  Everything,
+  /// Only `sum`, and of the products' magnitudes or of their squares.
+  Magnitudes,
+  Squares,
+};
 
 /// Calls `visit(m, n, dot)` for each pair of rows, on several threads.
 void forEachDot(const Quantized &lhs, const Quantized &rhs, Measure measure,

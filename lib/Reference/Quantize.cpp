@@ -1,6 +1,8 @@
 // qgemm.quantize and qgemm.dequantize.
 
+#include "Graph.h"
 #include "Ops.h"
+#include "Rules.h"
 
 #include <cmath>
 
@@ -8,44 +10,37 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
-/// Calls `visit(row, run)` on runs that cover `shape`, on several threads.
-static void forEachRun(const Clause &clause, Point shape,
-                       function_ref<void(int64_t, const Run &)> visit) {
-  forEachTile(shape, {16, 4096}, 10, [&](const Tile &tile) {
-    for (int64_t row = tile.first[kRow]; row < tile.end[kRow]; ++row)
-      clause.forEachRun(row, tile.first[kColumn], tile.end[kColumn],
-                        [&](const Run &run) { visit(row, run); });
-  });
+Quantizer::Quantizer(QuantizeOp op)
+    : element(getElement(op)), encoding(op.getQuantized().encoding),
+      ties(op.getRounding()) {
+  if (std::optional<APFloat> reciprocal = op.getReciprocal())
+    numerator = reciprocal->convertToFloat();
+}
+
+Code Quantizer::getCode(float value, float scale, float zero) const {
+  if (std::isnan(scale))
+    return 0;
+  float scaled = numerator ? value * (*numerator / scale) : value / scale;
+  if (!element.isInteger())
+    return element.saturate(scaled, ties);
+  return element.saturateInteger(scaled, static_cast<int64_t>(zero), encoding,
+                                 ties);
 }
 
 void reference::quantize(QuantizeOp op, const Matrix &input,
                          const Clause &clause, const Matrix &result) {
-  const Element &element = result.getElement();
-  Rounding ties = op.getRounding();
-  std::optional<float> numerator;
-  if (std::optional<APFloat> reciprocal = op.getReciprocal())
-    numerator = reciprocal->convertToFloat();
-
-  forEachRun(clause, result.getShape(), [&](int64_t row, const Run &run) {
-    if (std::isnan(run.scale))
-      return;
-    auto zero = static_cast<int64_t>(run.zero);
-    for (int64_t column = run.first; column < run.end; ++column) {
-      float value = input.getValue(row, column);
-      float scaled =
-          numerator ? value * (*numerator / run.scale) : value / run.scale;
+  Quantizer quantizer(op);
+  clause.forEachRun(result.getShape(), [&](int64_t row, const Run &run) {
+    for (int64_t column = run.first; column < run.end; ++column)
       result.setCode(
           row, column,
-          element.isInteger()
-              ? element.saturateInteger(scaled, zero, clause.encoding, ties)
-              : element.saturate(scaled, ties));
-    }
+          quantizer.getCode(input.getValue(row, column), run.scale, run.zero));
   });
 }
 
 void reference::dequantize(const Quantized &input, const Matrix &result) {
   const Clause &clause = input.clause;
-  forEachRun(clause, result.getShape(), [&](int64_t row, const Run &run) {
+  clause.forEachRun(result.getShape(), [&](int64_t row, const Run &run) {
     for (int64_t column = run.first; column < run.end; ++column) {
       float code = input.data.getValue(row, column, clause.encoding);
       float value = (code - run.zero) * run.scale;

@@ -1,5 +1,6 @@
 #include "Shapes.h"
 
+#include "Graph.h"
 #include "Messages.h"
 #include "Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -33,6 +34,8 @@ private:
 
   void visit(Operation *op);
   void visitIndexArithmetic(Operation *op);
+  void visitElementwise(Operation *op);
+  void visit(tensor::ExtractSliceOp op);
   void visit(arith::ConstantOp op);
   void visit(tensor::DimOp op);
   void visit(linalg::FillOp op);
@@ -45,9 +48,9 @@ private:
 };
 } // namespace
 
-static bool isMatrix(Type type) {
+static bool fitsMatrix(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 2 && !tensor.getEncoding() &&
+  return tensor && tensor.getRank() <= 2 && !tensor.getEncoding() &&
          Element::get(tensor.getElementType());
 }
 
@@ -60,8 +63,15 @@ static Point countBlocks(BlockAttr block, Point shape, Point origin) {
   return count;
 }
 
+static Point getStaticShape(Type type) {
+  Point shape = {1, 1};
+  if (auto tensor = dyn_cast<ShapedType>(type))
+    llvm::copy(tensor.getShape(), shape.end() - tensor.getRank());
+  return shape;
+}
+
 Point Inference::fillSizes(ShapedType type, ValueRange dynamicSizes) const {
-  Point shape = {type.getDimSize(kRow), type.getDimSize(kColumn)};
+  Point shape = getStaticShape(type);
   unsigned next = 0;
   for (int64_t &size : shape)
     if (ShapedType::isDynamic(size))
@@ -71,14 +81,13 @@ Point Inference::fillSizes(ShapedType type, ValueRange dynamicSizes) const {
 
 void Inference::define(Value matrix, Point shape) {
   shapes.matrices[matrix] = shape;
-  auto type = cast<ShapedType>(matrix.getType());
-  Point wanted = shape;
+  Point wanted = getStaticShape(matrix.getType());
   for (unsigned axis : {kRow, kColumn}) {
     if (shape[axis] < 0 || shape[axis] > kMaxSize)
-      reject("the {0} count of {1} is {2}, but must be from 0 to 2^30",
-             axis == kRow ? "row" : "column", describe(matrix), shape[axis]);
-    if (!type.isDynamicDim(axis))
-      wanted[axis] = type.getDimSize(axis);
+      reject("the {0} of {1} is {2}, but must be from 0 to 2^30",
+             describeSize(matrix, axis), describe(matrix), shape[axis]);
+    if (ShapedType::isDynamic(wanted[axis]))
+      wanted[axis] = shape[axis];
   }
   expect(matrix, wanted, "as its type says");
 }
@@ -87,8 +96,8 @@ void Inference::expect(Value matrix, Point wanted, StringRef reason) {
   Point found = shapeOf(matrix);
   for (unsigned axis : {kRow, kColumn})
     if (found[axis] != wanted[axis])
-      reject("the {0} count of {1} is {2}, but must be {3}, {4}",
-             axis == kRow ? "row" : "column", describe(matrix), found[axis],
+      reject("the {0} of {1} is {2}, but must be {3}, {4}",
+             describeSize(matrix, axis), describe(matrix), found[axis],
              wanted[axis], reason);
 }
 
@@ -137,12 +146,72 @@ void Inference::visitIndexArithmetic(Operation *op) {
   shapes.scalars[op->getResult(0)] = result.getSExtValue();
 }
 
+void Inference::visitElementwise(Operation *op) {
+  llvm::Expected<Expression> expression = Expression::read(op);
+  if (!expression) {
+    reject("{0}", toString(expression.takeError()));
+    return;
+  }
+  Point shape = shapeOf(expression->shapedLike);
+  bool isEmpty = shape[kRow] == 0 || shape[kColumn] == 0;
+  for (const auto &[source, window] : expression->inputs) {
+    Point wanted = shapeOf(source);
+    for (unsigned axis : {kRow, kColumn}) {
+      // An index that is the constant 0 needs something to read.
+      wanted[axis] = std::max<int64_t>(wanted[axis], isEmpty ? 0 : 1);
+      for (unsigned loop : {kRow, kColumn})
+        if (window.steps[loop][axis] != 0)
+          wanted[axis] = shape[loop];
+    }
+    if (wanted != shapeOf(source))
+      expect(source, wanted, "to match the result of " + describe(op));
+  }
+  define(op->getResult(0), shape);
+  shapes.expressions[op] = std::move(*expression);
+}
+
+void Inference::visit(tensor::ExtractSliceOp op) {
+  std::string name = describe(op.getOperation());
+  if (getRank(op.getSource()) != 2 || getRank(op) != 2) {
+    reject("{0} must take a matrix from a matrix", name);
+    return;
+  }
+  auto read = [&](unsigned axis) {
+    return std::array{op.getMixedOffsets()[axis], op.getMixedSizes()[axis],
+                      op.getMixedStrides()[axis]};
+  };
+  auto evaluate = [&](OpFoldResult number) {
+    auto value = dyn_cast<Value>(number);
+    return value ? shapes.scalars.at(value) : *getConstantIntValue(number);
+  };
+  auto [rows, columns] = shapeOf(op.getSource());
+  std::array down = read(kRow), across = read(kColumn);
+  if (evaluate(down[0]) != 0 || evaluate(down[1]) != rows ||
+      evaluate(down[2]) != 1)
+    reject("{0} takes {1} rows from row {2} with stride {3}, but must keep all "
+           "{4}",
+           name, evaluate(down[1]), evaluate(down[0]), evaluate(down[2]), rows);
+  if (!getConstantIntValues(across))
+    reject("{0} must take columns with a constant offset, size and stride",
+           name);
+  int64_t first = evaluate(across[0]), count = evaluate(across[1]);
+  int64_t stride = evaluate(across[2]);
+  if (first < 0 || first > columns || count < 0 || count > columns ||
+      stride < 1 || stride > kMaxSize ||
+      (count > 0 && first + ((count - 1) * stride) >= columns))
+    reject("{0} takes {1} columns from column {2} with stride {3}, but must "
+           "move forward within the {4} columns of {5}",
+           name, count, first, stride, columns, describe(op.getSource()));
+  define(op, {rows, count});
+  shapes.views[op] = {op.getSource(), {{0, first}, {{{1, 0}, {0, stride}}}}};
+}
+
 void Inference::visit(arith::ConstantOp op) {
   Attribute value = op.getValue();
-  if (auto splat = dyn_cast<SplatElementsAttr>(value)) {
-    define(op, fillSizes(splat.getType(), {}));
+  if (!op.getType().isIndex())
+    define(op, getStaticShape(op.getType()));
+  if (auto splat = dyn_cast<SplatElementsAttr>(value))
     value = splat.getSplatValue<Attribute>();
-  }
   if (auto integer = dyn_cast<IntegerAttr>(value))
     shapes.scalars[op] =
         static_cast<int64_t>(integer.getValue().getZExtValue());
@@ -156,11 +225,12 @@ void Inference::visit(arith::ConstantOp op) {
 
 void Inference::visit(tensor::DimOp op) {
   int64_t axis = shapes.scalars.at(op.getIndex());
-  if (axis == kRow || axis == kColumn)
-    shapes.scalars[op] = shapeOf(op.getSource())[axis];
+  int64_t rank = getRank(op.getSource());
+  if (axis >= 0 && axis < rank)
+    shapes.scalars[op] = shapeOf(op.getSource())[toMatrixAxis(axis, rank)];
   else
-    reject("the axis of {0} is {1}, but must be 0 or 1",
-           describe(op.getOperation()), axis);
+    reject("the axis of {0} is {1}, but must be under the rank, {2}",
+           describe(op.getOperation()), axis, rank);
 }
 
 void Inference::visit(linalg::FillOp op) {
@@ -169,6 +239,7 @@ void Inference::visit(linalg::FillOp op) {
            describe(op.getOperation()), op.value().getType(),
            getElementTypeOrSelf(op.output()));
   define(op.getResult(0), shapeOf(op.output()));
+  shapes.views[op] = {op.value()};
 }
 
 void Inference::visit(MatmulOp op) {
@@ -199,13 +270,20 @@ void Inference::visit(UnpackOp op) {
 
 void Inference::visit(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
-      .Case<arith::ConstantOp, tensor::DimOp, linalg::FillOp, MatmulOp,
-            FindScaleOp, UnpackOp>([&](auto typed) { visit(typed); })
+      .Case<arith::ConstantOp, tensor::DimOp, tensor::ExtractSliceOp,
+            linalg::FillOp, MatmulOp, FindScaleOp, UnpackOp>(
+          [&](auto typed) { visit(typed); })
       .Case<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp,
             arith::DivUIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(
           [&](Operation *) { visitIndexArithmetic(op); })
       .Case<tensor::EmptyOp, tensor::SplatOp>([&](auto typed) {
         define(typed, fillSizes(typed.getType(), typed.getDynamicSizes()));
+        if (isa<tensor::SplatOp>(op))
+          shapes.views[op] = {op->getOperand(0)};
+      })
+      .Case([&](FusedOp fused) {
+        for (Value result : fused.getResults())
+          define(result, shapeOf(getOrigin(result)));
       })
       .Case(
           [&](tensor::CastOp cast) { define(cast, shapeOf(cast.getSource())); })
@@ -219,9 +297,12 @@ void Inference::visit(Operation *op) {
                          pack.getStorageLayout(), shapeOf(input),
                          getElementTypeOrSelf(input).getIntOrFloatBitWidth()));
       })
-      .Case([](func::ReturnOp) {})
+      .Case<func::ReturnOp, YieldOp>([](Operation *) {})
       .Default([&](Operation *) {
-        reject("{0} is not an op that the reference can run", describe(op));
+        if (Expression::isCandidate(op))
+          visitElementwise(op);
+        else
+          reject("{0} is not an op that the reference can run", describe(op));
       });
 }
 
@@ -230,26 +311,30 @@ llvm::Expected<Shapes> Inference::run(func::FuncOp function,
   if (function.isExternal())
     return fail("the function '{0}' has no body", function.getName());
   auto checkBoundary = [&](const std::string &name, Type type) {
-    if (!isMatrix(type) || cast<ShapedType>(type).getElementTypeBitWidth() < 8)
-      reject("{0} is {1}, but must be a tensor of rank 2 that holds i8, an "
-             "8-bit float, f16, bf16 or f32",
-             name, type);
+    if (!fitsMatrix(type) ||
+        cast<ShapedType>(type).getElementTypeBitWidth() < 8)
+      reject(
+          "{0} is {1}, but must be a tensor of rank 0 to 2 that holds i8, an "
+          "8-bit float, f16, bf16 or f32",
+          name, type);
   };
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     checkBoundary(describeResult(function, index), type);
   for (BlockArgument argument : function.getArguments()) {
     checkBoundary(describe(argument), argument.getType());
-    const int64_t *shape = arguments[argument.getArgNumber()].shape;
-    if (problem.empty())
-      define(argument, {shape[kRow], shape[kColumn]});
+    if (!problem.empty())
+      break;
+    QGemmTensor matrix =
+        raiseRank(arguments[argument.getArgNumber()], getRank(argument));
+    define(argument, {matrix.shape[kRow], matrix.shape[kColumn]});
   }
-  for (Operation &op : function.front()) {
-    for (Type type : op.getResultTypes())
-      if (!type.isIndex() && !isMatrix(type) && !Element::get(type))
+  for (Operation *op : listOps(function)) {
+    for (Type type : op->getResultTypes())
+      if (!type.isIndex() && !fitsMatrix(type) && !Element::get(type))
         reject("{0} gives {1}, which the reference does not support",
-               describe(&op), type);
+               describe(op), type);
     if (problem.empty())
-      visit(&op);
+      visit(op);
   }
   if (!problem.empty())
     return llvm::createStringError(problem);

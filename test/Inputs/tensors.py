@@ -3,6 +3,7 @@
     tensors.py write TEST PREFIX OUT    from the lines `PREFIX: name DTYPE 2x4 values...`
     tensors.py print FILE               one such line for each tensor
     tensors.py scale FILE OUT FACTOR [INDEX]    multiplies one element, or all
+    tensors.py add FILE OUT NAME INDEX AMOUNT   adds to one element of one tensor
 
 Values repeat until the tensor is full, and `3*7` is three sevens. Types of 8 bits and under are
 given as bytes. The shape `-` has rank 0.
@@ -105,5 +106,14 @@ def scale(path, out, factor, index=None):
     save(out, tensors)
 
 
+def add(path, out, name, index, amount):
+    tensors = load(path)
+    tensor = tensors[name]
+    values = tensor.values()
+    values[int(index)] += float(amount)
+    tensors[name] = tensor._replace(data=b"".join(encode(tensor.dtype, v) for v in values))
+    save(out, tensors)
+
+
 if __name__ == "__main__":
-    {"write": write, "print": show, "scale": scale}[sys.argv[1]](*sys.argv[2:])
+    {"write": write, "print": show, "scale": scale, "add": add}[sys.argv[1]](*sys.argv[2:])

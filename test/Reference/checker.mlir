@@ -102,9 +102,9 @@ func.func @chain(%a: tensor<64x32xf32>, %w: tensor<16x32xf32>, %c: tensor<64x16x
   return %d : tensor<64x64xf32>
 }
 
-// They cannot pass through a rounding, unless the product is a result too.
-// RUN: %exits 2 %{run} hidden 2>&1 | FileCheck %s --check-prefix=HIDDEN
-// HIDDEN: cannot check qgemm.quantize at line {{.*}} return that tensor too
+// They pass through a rounding too. If the product is a result, that is exact.
+// RUN: %{run} hidden | FileCheck %s --check-prefix=HIDDEN
+// HIDDEN: check result0: passed, 16 elements are within their bounds
 // RUN: %{run} shown | FileCheck %s --check-prefix=SHOWN
 // SHOWN: check result0: passed, 16 elements are within their bounds
 // SHOWN: check result1: passed, 16 elements are bit-exact

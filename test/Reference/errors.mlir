@@ -74,9 +74,9 @@ func.func @divide(%x: tensor<?x4xf32> {qgemm.dims = ["M", ""]}) -> tensor<?x?xf3
 }
 
 // RUN: %{fails} foreign %{check}=FOREIGN
-// FOREIGN: math.exp at line {{[0-9]+}} is not an op that the reference can run
+// FOREIGN: math.sin at line {{[0-9]+}} is not an op that the reference can run
 func.func @foreign(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
-  %y = math.exp %x : tensor<4x4xf32>
+  %y = math.sin %x : tensor<4x4xf32>
   return %y : tensor<4x4xf32>
 }
 

@@ -27,7 +27,11 @@ struct Comparison {
 
   /// Whether bits had to be equal. If so, the deviations are not used.
   bool isExact = true;
-  int64_t wrongElements = 0;
+  /// Inexact elements are judged, counted and placed as they are before any
+  /// `pack`. Exact ones, and padding, are judged as they are stored.
+  int64_t elements = 0, wrongElements = 0;
+  /// Those that may be anything, as a quotient may if its divisor may be zero.
+  int64_t unboundedElements = 0;
 
   struct Sample {
     Point position;

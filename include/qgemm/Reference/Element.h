@@ -10,7 +10,7 @@ namespace mlir::qgemm::reference {
 /// An element's bits, with zeros above them.
 using Code = uint32_t;
 
-/// A data type or a scale type.
+/// A data type, a scale type or i1.
 struct Element {
   enum class Kind : uint8_t {
     Integer,
@@ -24,9 +24,11 @@ struct Element {
     Finite,
     /// Unsigned powers of two, and then NaN.
     PowerOfTwo,
+    /// False is 0 and true is 1.
+    Boolean,
   };
 
-  /// Nothing if `type` is neither a data type nor a scale type.
+  /// Nothing if `type` is none of those.
   static std::optional<Element> get(Type type);
   static constexpr Element getF32() { return {Kind::Ieee, 32, 23, 127}; }
 
@@ -42,8 +44,13 @@ struct Element {
 
   /// The exact value. Only integers look at `encoding`.
   float decode(Code code, Encoding encoding = Encoding::Signed) const;
-  /// The nearest float, ties to even, of a type that has infinities.
+  /// The nearest float, ties to even, of a type that has infinities. For i1,
+  /// whether `value` is not zero.
   Code round(double value) const;
+  /// The value of that code.
+  double nearest(double value) const {
+    return bits == 32 ? static_cast<float>(value) : decode(round(value));
+  }
   /// The nearest finite float.
   Code saturate(double value, Rounding ties = Rounding::NearestEven) const;
   /// The integer nearest to `value`, plus `zero`, kept within range.

@@ -14,10 +14,15 @@ namespace mlir::qgemm::reference {
 /// included. It needs no workspace. Several threads may call it at once.
 llvm::Error interpret(func::FuncOp function, QGemmCall &call);
 
-/// The multiplications and additions in the function's products, 2MNK for each,
-/// with arguments of these shapes.
-llvm::Expected<double> countOperations(func::FuncOp function,
-                                       const QGemmTensor *arguments);
+/// The sizes of one `qgemm.matmul`.
+struct ProductSize {
+  Operation *op;
+  int64_t rows, columns, length;
+};
+
+/// Each product in the function, with arguments of these shapes.
+llvm::Expected<SmallVector<ProductSize>>
+measureProducts(func::FuncOp function, const QGemmTensor *arguments);
 
 } // namespace mlir::qgemm::reference
 

@@ -1,4 +1,5 @@
-// A matrix in host memory, with one element in each byte or wider word.
+// A matrix in host memory, with one element in each byte or wider word. A
+// tensor of rank 1 is one row, and one of rank 0 is one element.
 
 #ifndef QGEMM_REFERENCE_MATRIX_H
 #define QGEMM_REFERENCE_MATRIX_H
@@ -11,6 +12,25 @@
 #include <memory>
 
 namespace mlir::qgemm::reference {
+
+/// The axis of the matrix that holds a tensor of `rank`.
+inline unsigned toMatrixAxis(unsigned axis, int64_t rank) {
+  return axis + 2 - rank;
+}
+/// A tensor of `rank`, described as a matrix.
+QGemmTensor raiseRank(const QGemmTensor &tensor, int64_t rank);
+/// The inverse.
+QGemmTensor lowerRank(const QGemmTensor &matrix, int64_t rank);
+
+/// Where each position of one matrix lies in another. By default, all of them
+/// lie on its first element.
+struct Window {
+  static Window whole() { return {{0, 0}, {{{1, 0}, {0, 1}}}}; }
+
+  Point first = {0, 0};
+  /// For each axis, how far one step along it moves in the other matrix.
+  std::array<Point, 2> steps = {};
+};
 
 /// Copies share their elements, so a const Matrix can still be written to.
 class Matrix {
@@ -33,8 +53,10 @@ public:
   int64_t getBytes() const {
     return getRows() * getColumns() * element.getBytes();
   }
-  /// Describes a matrix that is not a splat.
+  /// Describes a matrix that is not a splat or a window.
   QGemmTensor asTensor() const;
+  /// A slice or a broadcast of the same elements.
+  Matrix through(const Window &window, Point newShape) const;
 
   Code getCode(int64_t row, int64_t column) const {
     const std::byte *address = locate(row, column);

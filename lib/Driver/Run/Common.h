@@ -26,6 +26,13 @@ inline Element getElement(const Parameter &parameter) {
   return *Element::get(parameter.type.getElementType());
 }
 
+/// The shape of the tensor that a matrix of `shape` holds.
+inline SmallVector<int64_t, 2> getShape(const Parameter &parameter,
+                                        Point shape) {
+  return SmallVector<int64_t, 2>(
+      ArrayRef(shape).take_back(parameter.type.getRank()));
+}
+
 /// As `[2, 128]`.
 inline std::string spell(ArrayRef<int64_t> shape) {
   return llvm::formatv("[{0}]", llvm::make_range(shape.begin(), shape.end()));

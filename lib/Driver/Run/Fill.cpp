@@ -1,85 +1,11 @@
 #include "Fill.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/xxhash.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::run;
 using reference::Code;
-
-namespace {
-/// What an argument's elements mean, once they are unpacked.
-struct Role {
-  enum Kind : uint8_t { Unknown, Data, Ternary, Scale };
-
-  Kind kind;
-  Element element;
-  /// The typical magnitude.
-  double size = 1;
-};
-} // namespace
-
-static Element getElement(Value matrix) {
-  return *Element::get(getElementTypeOrSelf(matrix));
-}
-
-/// Scaled data spreads over its type, as a quantizer would have left it.
-static double getTypicalCode(const Operand &operand) {
-  Element element = getElement(operand.data);
-  if (element.isInteger())
-    return std::ldexp(1.0, static_cast<int>(element.bits) - 2);
-  return element.bits <= 8 && !operand.scales.empty() ? element.getLargest() / 4
-                                                      : 1;
-}
-
-/// `value` is the typical size of what the operand stands for.
-static Role getRoleIn(const Operand &operand, Value matrix, double value = 1) {
-  Element element = getElement(matrix);
-  for (const Grid &level : operand.scales)
-    if (level.values == matrix)
-      return {Role::Scale, element,
-              &level == &operand.scales.back() ? value / getTypicalCode(operand)
-                                               : 1};
-  if (operand.data != matrix)
-    return {Role::Unknown, element};
-  return {operand.encoding == Encoding::Ternary ? Role::Ternary : Role::Data,
-          element, getTypicalCode(operand)};
-}
-
-static Role findRole(Value matrix) {
-  Role role{Role::Unknown, getElement(matrix)};
-  // A role later in the list of kinds allows fewer values.
-  auto consider = [&](const Role &other) {
-    if (other.kind > role.kind)
-      role = other;
-  };
-  for (Operation *user : matrix.getUsers()) {
-    if (isa<UnpackOp, tensor::CastOp>(user)) {
-      Role inner = findRole(user->getResult(0));
-      inner.kind = std::max(inner.kind, Role::Data);
-      consider(inner);
-    } else if (auto op = dyn_cast<MatmulOp>(user)) {
-      consider(getRoleIn(op.getLhsOperand(), matrix));
-      consider(getRoleIn(op.getRhsOperand(), matrix));
-    } else if (auto op = dyn_cast<DequantizeOp>(user)) {
-      consider(getRoleIn(op.getQuantized(), matrix));
-    } else if (auto op = dyn_cast<QuantizeOp>(user)) {
-      consider(getRoleIn(
-          op.getQuantized(), matrix,
-          op.getReciprocal().value_or(APFloat(1.0F)).convertToDouble()));
-    } else if (auto op = dyn_cast<FindScaleOp>(user);
-               op && op.getGlobal() == matrix) {
-      consider({Role::Scale, role.element});
-    }
-  }
-  if (role.element.kind == Element::Kind::PowerOfTwo)
-    role.kind = Role::Scale;
-  return role;
-}
 
 /// SplitMix64's finalizer, which makes a counter look random.
 static uint64_t scramble(uint64_t x) {
@@ -120,10 +46,9 @@ static Code drawCode(const Role &role, uint64_t random) {
   return element.saturate(role.size * drawBell(random));
 }
 
-void run::fill(const Matrix &matrix, Value argument, StringRef name,
+void run::fill(const Matrix &matrix, const Role &role, StringRef name,
                uint64_t seed) {
   constexpr uint64_t kStep = 0x9E3779B97F4A7C15;
-  Role role = findRole(argument);
   uint64_t stream = scramble(seed + llvm::xxh3_64bits(name));
   reference::forEachElement(
       matrix.getShape(), [&](int64_t row, int64_t column) {

@@ -43,7 +43,7 @@ static bool acceptsDtype(Value value, StringRef dtype) {
   });
 }
 
-/// The one shape of rank 2 that suits both the tensor and the type.
+/// The one shape of a matrix that suits both the tensor and the type.
 static Expected<Point> fitShape(const StoredTensor &tensor, ShapedType type) {
   SmallVector<int64_t, 2> shape = tensor.shape;
   if (shape.size() > 2)
@@ -61,8 +61,10 @@ static Expected<Point> fitShape(const StoredTensor &tensor, ShapedType type) {
     choices = {{1, 1}};
   else
     choices = {{1, shape.front()}, {shape.front(), 1}};
+  Point wanted = {1, 1};
+  llvm::copy(type.getShape(), wanted.end() - type.getRank());
   llvm::erase_if(choices, [&](Point choice) {
-    return failed(verifyCompatibleShape(choice, type.getShape()));
+    return failed(verifyCompatibleShape(choice, wanted));
   });
   if (choices.empty())
     return fail("the shapes differ");

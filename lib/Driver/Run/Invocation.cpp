@@ -8,19 +8,40 @@ using namespace mlir::qgemm::run;
 
 using Clock = std::chrono::steady_clock;
 
+std::vector<QGemmTensor> run::describeShapes(const Program &program,
+                                             ArrayRef<Point> argumentShapes) {
+  std::vector<QGemmTensor> tensors;
+  for (auto [argument, shape] :
+       llvm::zip_equal(program.getArguments(), argumentShapes))
+    tensors.push_back(reference::lowerRank(
+        {nullptr, {shape[kRow], shape[kColumn]}, {shape[kColumn], 1}},
+        argument.type.getRank()));
+  return tensors;
+}
+
+std::vector<QGemmTensor> run::describeMatrices(const Program &program,
+                                               ArrayRef<Matrix> matrices) {
+  std::vector<QGemmTensor> tensors;
+  for (const Parameter &parameter : llvm::concat<const Parameter>(
+           program.getArguments(), program.getResults()))
+    tensors.push_back(reference::lowerRank(matrices[tensors.size()].asTensor(),
+                                           parameter.type.getRank()));
+  return tensors;
+}
+
 Expected<Needs> run::query(const Program &program,
                            ArrayRef<Point> argumentShapes) {
-  std::vector<QGemmTensor> tensors;
-  for (auto [rows, columns] : argumentShapes)
-    tensors.push_back({nullptr, {rows, columns}, {columns, 1}});
+  std::vector<QGemmTensor> tensors = describeShapes(program, argumentShapes);
   tensors.resize(tensors.size() + program.getResults().size());
   QGemmCall call{.tensors = tensors.data(), .isQuery = 1};
   if (Error error = program.call(call))
     return error;
   Needs needs{{}, call.workspaceBytes};
-  for (const QGemmTensor &result :
-       llvm::drop_begin(tensors, argumentShapes.size()))
-    needs.resultShapes.push_back({result.shape[kRow], result.shape[kColumn]});
+  for (auto [index, result] : llvm::enumerate(program.getResults())) {
+    QGemmTensor matrix = reference::raiseRank(
+        tensors[argumentShapes.size() + index], result.type.getRank());
+    needs.resultShapes.push_back({matrix.shape[kRow], matrix.shape[kColumn]});
+  }
   return needs;
 }
 
@@ -45,8 +66,8 @@ Expected<Invocation> Invocation::create(const Program &program,
                                         int64_t workspaceBytes) {
   Invocation invocation(program, matrices);
   llvm::for_each(matrices.take_back(program.getResults().size()), poison);
-  for (const Matrix &matrix : matrices) {
-    QGemmTensor &tensor = invocation.tensors.emplace_back(matrix.asTensor());
+  invocation.tensors = describeMatrices(program, matrices);
+  for (auto [tensor, matrix] : llvm::zip_equal(invocation.tensors, matrices)) {
     if (Error error = invocation.place(tensor.data, matrix.getBytes())
                           .moveInto(tensor.data))
       return error;

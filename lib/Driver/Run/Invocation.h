@@ -8,6 +8,13 @@
 
 namespace mlir::qgemm::run {
 
+/// The arguments of a query, from the shapes of their matrices.
+std::vector<QGemmTensor> describeShapes(const Program &program,
+                                        ArrayRef<Point> argumentShapes);
+/// The arguments and the results, each with its own rank.
+std::vector<QGemmTensor> describeMatrices(const Program &program,
+                                          ArrayRef<Matrix> matrices);
+
 struct Needs {
   SmallVector<Point> resultShapes;
   int64_t workspaceBytes;

@@ -4,7 +4,6 @@
 #include "Inputs.h"
 #include "Sizes.h"
 #include "qgemm/Reference/Interpreter.h"
-#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/WithColor.h"
 
 #include <unistd.h>
@@ -25,6 +24,7 @@ public:
 private:
   Error checkSignature() const;
   Error settleShapes();
+  Error measureProducts();
   Error checkMemory() const;
   Error makeArguments();
   Error computeResults();
@@ -32,10 +32,6 @@ private:
   Error save() const;
   Error check();
   Error benchmark();
-
-  SmallVector<QGemmTensor> getTensors() const {
-    return llvm::map_to_vector(matrices, std::mem_fn(&Matrix::asTensor));
-  }
 
   const Job &job;
   const Program &program;
@@ -46,6 +42,7 @@ private:
   SmallVector<std::optional<Matrix>> given;
   Sizes sizes;
   Needs needs = {};
+  SmallVector<reference::ProductSize> products;
   /// The arguments, and then the results.
   SmallVector<Matrix> matrices;
   std::optional<Invocation> invocation;
@@ -55,10 +52,10 @@ private:
 Error Steps::checkSignature() const {
   for (const Parameter &parameter : llvm::concat<const Parameter>(
            program.getArguments(), program.getResults()))
-    if (parameter.type.getRank() != 2 ||
+    if (parameter.type.getRank() > 2 ||
         !Element::get(parameter.type.getElementType()))
-      return fail("'{0}' is {1}, but must have rank 2 and hold i8, an 8-bit "
-                  "float, f16, bf16 or f32",
+      return fail("'{0}' is {1}, but must have rank 0 to 2 and hold i8, an "
+                  "8-bit float, f16, bf16 or f32",
                   parameter.name, parameter.type);
   return Error::success();
 }
@@ -84,12 +81,30 @@ Error Steps::settleShapes() {
     return error;
   summary.sizes = sizes.named;
   summary.resultShapes = needs.resultShapes;
+  if (Error error = measureProducts())
+    return error;
   return checkMemory();
+}
+
+Error Steps::measureProducts() {
+  Error error = reference::measureProducts(
+                    function, describeShapes(program, sizes.shapes).data())
+                    .moveInto(products);
+  // A plain run does not need the reference to know every op.
+  if (job.checks || job.benchmarks)
+    return error;
+  consumeError(std::move(error));
+  return Error::success();
+}
+
+static bool isReturned(Value value) {
+  return llvm::any_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
 }
 
 /// The kernel would grant the memory, and kill us when we touched it.
 Error Steps::checkMemory() const {
-  constexpr unsigned kCheckerBytesPerElement = 12;
+  // A value, and two intervals of two ends and a flag.
+  constexpr unsigned kCheckerBytesPerElement = 4 + (2 * 9);
   auto wanted = static_cast<double>(needs.workspaceBytes);
   auto add = [&](Point shape, unsigned bytes) {
     wanted += static_cast<double>(shape[kRow] * shape[kColumn]) * bytes;
@@ -101,6 +116,9 @@ Error Steps::checkMemory() const {
        llvm::zip_equal(program.getResults(), needs.resultShapes))
     add(shape, getElement(result).getBytes() +
                    (job.checks ? kCheckerBytesPerElement : 0));
+  for (const reference::ProductSize &product : products)
+    if (job.checks && !isReturned(product.op->getResult(0)))
+      add({product.rows, product.columns}, kCheckerBytesPerElement);
   auto present =
       static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (wanted > present)
@@ -118,7 +136,8 @@ Error Steps::makeArguments() {
               Matrix::allocate(getElement(argument), sizes.shapes[index])
                   .moveInto(matrix))
         return error;
-      fill(*matrix, function.getArgument(index), argument.name, job.seed);
+      fill(*matrix, findRole(function.getArgument(index), products),
+           argument.name, job.seed);
     }
     matrices.push_back(*matrix);
   }
@@ -171,7 +190,8 @@ Error Steps::save() const {
 Error Steps::check() {
   if (!job.checks)
     return Error::success();
-  return reference::check(function, getTensors().data(), job.fp8Sums)
+  return reference::check(function, describeMatrices(program, matrices).data(),
+                          job.fp8Sums)
       .moveInto(summary.comparisons);
 }
 
@@ -182,9 +202,10 @@ Error Steps::benchmark() {
   Benchmark &benchmark = summary.benchmark.emplace();
   for (const Matrix &matrix : matrices)
     benchmark.bytes += static_cast<double>(matrix.getBytes());
-  if (Error error = reference::countOperations(function, getTensors().data())
-                        .moveInto(benchmark.operations))
-    return error;
+  for (const reference::ProductSize &product : products)
+    benchmark.operations +=
+        2 * static_cast<double>(product.rows * product.columns) *
+        static_cast<double>(product.length);
   return invocation->time().moveInto(benchmark.timing);
 }
 

@@ -191,10 +191,10 @@ Error run::writeTensorFile(StringRef path, ArrayRef<Parameter> parameters,
       return fail("a safetensors file cannot hold a tensor named '{0}'",
                   parameter.name);
     int64_t first = std::exchange(end, end + matrices[index].getBytes());
-    entries[parameter.name] =
-        json::Object{{"dtype", getDtype(parameter.type.getElementType())},
-                     {"shape", json::Array(matrices[index].getShape())},
-                     {"data_offsets", {first, end}}};
+    entries[parameter.name] = json::Object{
+        {"dtype", getDtype(parameter.type.getElementType())},
+        {"shape", json::Array(getShape(parameter, matrices[index].getShape()))},
+        {"data_offsets", {first, end}}};
   }
   std::string header = llvm::formatv("{0}", json::Value(std::move(entries)));
   header.resize(llvm::alignTo(header.size(), kLengthBytes), ' ');

@@ -61,14 +61,17 @@ static Error applySize(Spans &spans, const NamedSize &dim, int64_t size,
 }
 
 static std::string describeAxis(const Parameter &argument, unsigned axis) {
-  return llvm::formatv("the {0} of '{1}'", axis == kRow ? "rows" : "columns",
+  constexpr std::array kNames = {"elements", "rows", "columns"};
+  return llvm::formatv("the {0} of '{1}'",
+                       kNames[argument.type.getRank() - 1 + axis],
                        argument.name);
 }
 
 /// The size that a file or the type gives, which may be dynamic.
 static int64_t getKnownSize(const Parameter &argument,
                             const std::optional<Matrix> &given, unsigned axis) {
-  return given ? given->getShape()[axis] : argument.type.getDimSize(axis);
+  return given ? getShape(argument, given->getShape())[axis]
+               : argument.type.getDimSize(axis);
 }
 
 static Expected<Spans> findSpans(ArrayRef<Parameter> arguments,
@@ -83,7 +86,7 @@ static Expected<Spans> findSpans(ArrayRef<Parameter> arguments,
     if (Error error = applyFlag(spans, flag))
       return error;
   for (auto [argument, matrix] : llvm::zip_equal(arguments, given))
-    for (unsigned axis : {kRow, kColumn}) {
+    for (unsigned axis : llvm::seq(argument.type.getRank())) {
       int64_t size = getKnownSize(argument, matrix, axis);
       if (!argument.dims[axis] || ShapedType::isDynamic(size))
         continue;
@@ -110,8 +113,11 @@ Expected<Sizes> run::resolveSizes(ArrayRef<Parameter> arguments,
           size));
   }
   for (auto [argument, matrix] : llvm::zip_equal(arguments, given)) {
-    Point &shape = sizes.shapes.emplace_back();
-    for (unsigned axis : {kRow, kColumn}) {
+    int64_t rank = argument.type.getRank();
+    MutableArrayRef<int64_t> shape =
+        MutableArrayRef<int64_t>(sizes.shapes.emplace_back(Point{1, 1}))
+            .take_back(rank);
+    for (unsigned axis : llvm::seq(rank)) {
       shape[axis] = getKnownSize(argument, matrix, axis);
       if (!ShapedType::isDynamic(shape[axis]))
         continue;

@@ -17,9 +17,8 @@ bool Summary::passed() const {
          llvm::all_of(*comparisons, std::mem_fn(&Comparison::passed));
 }
 
-static void printComparison(raw_ostream &stream, const Comparison &comparison,
-                            Point shape) {
-  int64_t elements = shape[kRow] * shape[kColumn];
+static void printComparison(raw_ostream &stream, const Comparison &comparison) {
+  int64_t elements = comparison.elements;
   if (comparison.wrongElements != 0)
     stream << "FAILED, " << comparison.wrongElements << " of " << elements
            << " elements are wrong\n";
@@ -29,6 +28,9 @@ static void printComparison(raw_ostream &stream, const Comparison &comparison,
     stream << "passed, " << elements << " elements are "
            << (comparison.isExact ? "bit-exact" : "within their bounds")
            << '\n';
+  if (comparison.unboundedElements != 0)
+    stream << "  " << comparison.unboundedElements
+           << " of them have no finite bound, so any value passes\n";
   if (!comparison.worst)
     return;
   const Comparison::Sample &worst = *comparison.worst;
@@ -56,7 +58,8 @@ static void printBenchmark(raw_ostream &stream, const Benchmark &benchmark) {
   double seconds = benchmark.timing.seconds;
   stream << "benchmark: ";
   printScaled(stream, seconds, "s, ");
-  printScaled(stream, benchmark.operations / seconds, "OP/s, ");
+  if (benchmark.operations != 0)
+    printScaled(stream, benchmark.operations / seconds, "OP/s, ");
   printScaled(stream, benchmark.bytes / seconds, "B/s");
   stream << " (median over " << benchmark.timing.calls << " calls)\n";
 }
@@ -75,11 +78,11 @@ void Summary::printText(raw_ostream &stream) const {
     printReport(stream, program.getReport());
   for (auto [index, result, shape] :
        llvm::enumerate(program.getResults(), resultShapes)) {
-    stream << "result " << result.name << ": " << result.type.clone(shape)
-           << '\n';
+    stream << "result " << result.name << ": "
+           << result.type.clone(getShape(result, shape)) << '\n';
     if (comparisons) {
       stream << "check " << result.name << ": ";
-      printComparison(stream, (*comparisons)[index], shape);
+      printComparison(stream, (*comparisons)[index]);
     }
   }
   if (benchmark)
@@ -114,6 +117,8 @@ static json::Object toJson(const Comparison &comparison) {
     }
     object["worst"] = std::move(sample);
   }
+  if (comparison.unboundedElements != 0)
+    object["unbounded_elements"] = comparison.unboundedElements;
   if (!comparison.isExact)
     object["frobenius"] =
         json::Object{{"error", toJson(comparison.frobenius.error)},
@@ -140,7 +145,7 @@ void Summary::printJson(raw_ostream &stream) const {
     json::Object object{
         {"name", toJson(result.name)},
         {"element", llvm::formatv("{0}", result.type.getElementType())},
-        {"shape", json::Array(shape)}};
+        {"shape", json::Array(getShape(result, shape))}};
     if (comparisons)
       object["check"] = toJson((*comparisons)[index]);
     results.push_back(std::move(object));

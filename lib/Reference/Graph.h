@@ -1,0 +1,29 @@
+// A function as a flat list of ops, without its casts and fused regions.
+
+#ifndef QGEMM_LIB_REFERENCE_GRAPH_H
+#define QGEMM_LIB_REFERENCE_GRAPH_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qgemm/Reference/Element.h"
+
+namespace mlir::qgemm::reference {
+
+/// In the order of execution, with each `qgemm.fused` after its body.
+SmallVector<Operation *> listOps(func::FuncOp function);
+
+/// Whether the op only gives values another name.
+bool isRenaming(Operation *op);
+/// The first name of `value`.
+Value getOrigin(Value value);
+
+/// The values that the function returns.
+ValueRange getReturned(func::FuncOp function);
+
+/// The element of a tensor or a scalar that inferShapes accepted.
+Element getElement(Value value);
+/// A scalar's is 0.
+int64_t getRank(Value value);
+
+} // namespace mlir::qgemm::reference
+
+#endif // QGEMM_LIB_REFERENCE_GRAPH_H
