@@ -10,6 +10,7 @@ add_qgemm_component(QGemmConversion
   MLIRArithTransforms
   MLIRControlFlowToLLVM
   MLIRFuncToLLVM
+  MLIRMathToLLVM
   MLIRUBToLLVM
   MLIRVectorToLLVM
 )

@@ -28,8 +28,11 @@ Value getTensor(Emitter &b, Value call, uint64_t number) {
                    number * sizeof(QGemmTensor));
 }
 
-size_t getShapeOffset(unsigned axis) {
-  return offsetof(QGemmTensor, shape) + axis * sizeof(int64_t);
+/// Nothing for an axis that a tensor of a lower rank lacks.
+std::optional<size_t> getShapeOffset(unsigned axis, uint64_t rank) {
+  if (axis + rank < 2)
+    return std::nullopt;
+  return offsetof(QGemmTensor, shape) + (axis + rank - 2) * sizeof(int64_t);
 }
 
 Value isQuery(Emitter &b, Value call) {
@@ -39,11 +42,15 @@ Value isQuery(Emitter &b, Value call) {
 
 void lower(Emitter &b, ArgumentOp op) {
   Value tensor = getTensor(b, op.getCall(), op.getNumber());
-  replaceOp(op,
-            {load(b, tensor.getType(), tensor, offsetof(QGemmTensor, data)),
-             loadSize(b, tensor, getShapeOffset(kRow)),
-             loadSize(b, tensor, getShapeOffset(kColumn)),
-             load(b, b.getI64Type(), tensor, offsetof(QGemmTensor, strides))});
+  auto getSize = [&](unsigned axis) {
+    std::optional<size_t> offset = getShapeOffset(axis, op.getRank());
+    return offset ? loadSize(b, tensor, *offset) : b.index(1);
+  };
+  replaceOp(op, {load(b, tensor.getType(), tensor, offsetof(QGemmTensor, data)),
+                 getSize(kRow), getSize(kColumn),
+                 op.getRank() == 2 ? load(b, b.getI64Type(), tensor,
+                                          offsetof(QGemmTensor, strides))
+                                   : b.i64(0)});
 }
 
 void lower(Emitter &b, StreamOp op) {
@@ -54,8 +61,10 @@ void lower(Emitter &b, StreamOp op) {
 void lower(Emitter &b, ResultShapeOp op) {
   b.when(isQuery(b, op.getCall()), [&] {
     Value tensor = getTensor(b, op.getCall(), op.getNumber());
-    storeSize(b, op.getRows(), tensor, getShapeOffset(kRow));
-    storeSize(b, op.getColumns(), tensor, getShapeOffset(kColumn));
+    Position sizes = {op.getRows(), op.getColumns()};
+    for (unsigned axis : {kRow, kColumn})
+      if (std::optional<size_t> offset = getShapeOffset(axis, op.getRank()))
+        storeSize(b, sizes[axis], tensor, *offset);
   });
   op.erase();
 }

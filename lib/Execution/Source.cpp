@@ -60,6 +60,9 @@ static std::string describe(const Diagnostic &diagnostic, StringRef kind) {
 }
 
 void Source::record(Diagnostic &diagnostic) {
+  // What remarks say is in the report.
+  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    return;
   // Whoever prints an error or a warning labels it.
   bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
   (isError ? errors : warnings).push_back(describe(diagnostic, ""));

@@ -38,7 +38,7 @@ Value Numerics::dequantize(Value codes, const Scaling &scaling) {
     value = b.make<arith::SIToFPOp>(withElement(value, b.getF32Type()), value);
   }
   Value scale = multiplyScales(scaling.scales);
-  return scale ? b.mul(value, scale) : value;
+  return scale ? b.mul(value, scaling.spread(scale)) : value;
 }
 
 static Value encodeIntegers(Emitter &b, Value value, Type type,
@@ -59,17 +59,28 @@ static Value encodeIntegers(Emitter &b, Value value, Type type,
 
 Value Numerics::quantize(QuantizeOp op, Value input, const Scaling &scaling) {
   Value value = toF32(input), scale = multiplyScales(scaling.scales);
-  if (std::optional<APFloat> reciprocal = op.getReciprocal()) {
-    Value factor = b.constant(value.getType(), reciprocal->convertToDouble());
-    value = b.mul(value, scale ? b.div(factor, scale) : factor);
-  } else if (scale) {
-    value = b.div(value, scale);
-  }
+  std::optional<APFloat> numerator = op.getReciprocal();
+  // The reciprocal of a power of two is exact, and a product is cheaper.
+  if (!numerator && scaling.scales.size() == 1 &&
+      isa<Float8E8M0FNUType>(getElementTypeOrSelf(scaling.scales.front())))
+    numerator = APFloat(1.0F);
+  if (numerator && scale)
+    value = b.mul(
+        value,
+        scaling.spread(b.div(
+            b.constant(scale.getType(), numerator->convertToDouble()), scale)));
+  else if (numerator)
+    value = b.mul(value, numerator->convertToDouble());
+  else if (scale)
+    value = b.div(value, scaling.spread(scale));
+
   Type type = op.getType().getElementType();
   if (type.isInteger())
     return encodeIntegers(b, value, type, scaling, op.getRounding());
-  if (scale)
-    value = b.select(b.isNaN(scale), 0.0, value);
+  // A NaN scale makes the value NaN, which a type without one turns into zero.
+  if (scale &&
+      APFloat::semanticsHasNaN(cast<FloatType>(type).getFloatSemantics()))
+    value = b.select(scaling.spread(b.isNaN(scale)), 0.0, value);
   return fromF32(value, type, op.getRounding());
 }
 

@@ -12,13 +12,21 @@ using namespace mlir::qgemm::tile;
 
 void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createCheckShapes());
+  manager.addPass(createCSEPass());
+  manager.addPass(createFuseEpilogue());
   manager.addPass(createExpandGraph());
   manager.addPass(createCSEPass());
   manager.addPass(createFormKernels());
   manager.addPass(createSelectSchedules({target.name.str()}));
   manager.addPass(createTileKernels());
   manager.addPass(createPlaceScales());
-  manager.addPass(target.isGpu() ? createStageRings() : createStagePanels());
+  if (target.isGpu()) {
+    manager.addPass(createStageRings());
+  } else {
+    // Two products of the same activations then decode them once.
+    manager.addPass(createCSEPass());
+    manager.addPass(createStagePanels());
+  }
   manager.addPass(createOrderTiles());
 }
 
@@ -26,6 +34,7 @@ void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
 static void buildFragmentPipeline(OpPassManager &manager, const Target &target,
                                   bool useStandIns) {
   manager.addPass(createSelectInstructions({useStandIns}));
+  manager.addPass(createExpandMath({target.name.str()}));
   manager.addPass(createExpandConversions({target.name.str()}));
   manager.addPass(createLowerAccesses());
 }
@@ -56,6 +65,7 @@ void qgemm::buildToNVVMPipeline(OpPassManager &manager, const Target &target) {
   buildTilePipeline(manager, target);
   manager.addPass(createSplitRoles());
   manager.addPass(createPipeline());
+  manager.addPass(createPrefetchOperands());
   manager.addPass(createLowerCopies());
   manager.addPass(createDistribute());
   manager.addPass(createLowerOperands());

@@ -18,6 +18,7 @@ constexpr int64_t kMaxNumber = 4096;
 constexpr StringRef kInstructions[] = {
     "none", "fma", "dot4", "vpmaddubsw", "vpdpbusd", "mma.sync", "wgmma"};
 constexpr StringRef kCopyMethods[] = {"direct", "plain", "cp.async", "tma"};
+constexpr StringRef kGatings[] = {"none", "together", "shared", "two_pass"};
 constexpr StringRef kBooleans[] = {"no", "yes"};
 
 /// Calls `visitor` on every field, saying whether it matters to the kernel.
@@ -33,6 +34,7 @@ void visitFields(Schedule &s, Visitor &visitor) {
                   {&s.registers[kRow], &s.registers[kColumn]});
   visitor.numbers("warps", isGpu, {&s.warps[kRow], &s.warps[kColumn]});
   visitor.choice("copy", isProduct, s.copy, kCopyMethods);
+  visitor.choice("gating", s.gating != Gating::None, s.gating, kGatings);
   visitor.numbers("stages", isProduct && isGpu, {&s.stages});
   visitor.numbers("cluster", isProduct && isGpu, {&s.cluster});
   visitor.choice("roles", isProduct && isGpu, s.splitRoles, kBooleans);

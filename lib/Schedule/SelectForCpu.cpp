@@ -37,16 +37,17 @@ static InstructionKind getBestInstruction(const Product &product,
   return InstructionKind::MultiplyAdd;
 }
 
-static Schedule getBlockedSchedule(InstructionKind kind, const Product &product,
+static Schedule getBlockedSchedule(InstructionKind kind, const Work &work,
                                    const Target &target) {
   bool isAvx2Only = kind == InstructionKind::Vpmaddubsw;
   Schedule s{.instruction = kind, .copy = CopyMethod::Plain};
+  s.gating = work.isGated ? Gating::Together : Gating::None;
   s.vector = {1, isAvx2Only ? 8 : getLanes(target)};
   s.registers = {6, target.vectorRegisters >= 32 && !isAvx2Only ? 4 : 2};
   if (kind == InstructionKind::MultiplyAdd) {
     // Scales on shorter blocks cost less when they are applied in decoding.
-    int64_t depth = product.getDepthOfConstantScales(128);
-    s.tile = {192, 128};
+    int64_t depth = work.product.getDepthOfConstantScales(128);
+    s.tile = {work.isGated ? 96 : 192, 128};
     s.depth = depth >= 64 ? depth : 128;
   } else {
     s.tile = {96, 128};
@@ -55,16 +56,17 @@ static Schedule getBlockedSchedule(InstructionKind kind, const Product &product,
   return s;
 }
 
-static Schedule getStreamingSchedule(Schedule s) {
+static Schedule getStreamingSchedule(Schedule s, const Work &work) {
   s.copy = CopyMethod::Direct;
   s.registers = {1, kPanelVectors};
-  s.tile = {1, kPanelVectors * s.vector[kColumn]};
+  s.tile = {1, std::max(work.granule, kPanelVectors * s.vector[kColumn])};
   s.depth = 4096;
   return s;
 }
 
-static llvm::Error check(const Schedule &s, const Product &product,
+static llvm::Error check(const Schedule &s, const Work &work,
                          const Target &target) {
+  const Product &product = work.product;
   int64_t lanes = s.vector[kColumn];
   int64_t bytes = s.instruction == InstructionKind::MultiplyAdd ? 4 : 1;
   Rules rules;
@@ -90,32 +92,38 @@ static llvm::Error check(const Schedule &s, const Product &product,
   rules.require(s.depth % 16 == 0, "the tile's K must be a multiple of 16");
   rules.require(product.isInteger() || s.depth <= 256,
                 "the tile's K must be at most 256 for a floating-point sum");
+  requireFit(rules, s, work, s.tile[kColumn]);
+  rules.require(s.gating != Gating::Shared, "gating=shared is for GPUs");
+  int64_t products = work.isGated ? 2 : 1;
   int64_t stagedRows =
-      s.tile[kRow] + (s.copy == CopyMethod::Plain ? s.tile[kColumn] : 0);
+      s.tile[kRow] * (s.gating == Gating::TwoPass ? 2 : 1) +
+      (s.copy == CopyMethod::Plain ? s.tile[kColumn] * products : 0);
+  // One more tile of the result's size is for an epilogue that finds scales.
+  int64_t results = products + (work.granule > 1 ? 1 : 0);
   rules.require(stagedRows * s.depth * bytes +
-                        s.tile[kRow] * s.tile[kColumn] * 4 <=
+                        results * s.tile[kRow] * s.tile[kColumn] * 4 <=
                     kMostTileBytes,
                 "the tiles must fit in 512 KiB");
   return rules.takeError();
 }
 
-llvm::Expected<Variants> qgemm::selectForCpu(const Product &product,
-                                             const Target &target,
-                                             StringRef hint) {
+llvm::Expected<Variants>
+qgemm::selectForCpu(const Work &work, const Target &target, StringRef hint) {
+  const Product &product = work.product;
   Schedule s =
-      getBlockedSchedule(getBestInstruction(product, target), product, target);
+      getBlockedSchedule(getBestInstruction(product, target), work, target);
   if (hint.empty()) {
     if (!product.isBytes())
       return Variants{{s}};
-    return Variants{{getStreamingSchedule(s), kMostStreamedRows}, {s}};
+    return Variants{{getStreamingSchedule(s, work), kMostStreamedRows}, {s}};
   }
 
   // What the hint leaves open depends on the instruction that it names.
   if (llvm::Error error = s.update(hint))
     return blameHint(hint, std::move(error));
-  s = getBlockedSchedule(s.instruction, product, target);
+  s = getBlockedSchedule(s.instruction, work, target);
   llvm::cantFail(s.update(hint));
-  if (llvm::Error error = check(s, product, target))
+  if (llvm::Error error = check(s, work, target))
     return blameHint(hint, std::move(error));
   return Variants{{s}};
 }

@@ -26,43 +26,67 @@ static llvm::Error checkProduct(const Product &product, const Target &target) {
   return rules.takeError();
 }
 
-/// At most what one stage takes, with its scales and barriers.
-static int64_t countStageBytes(const Schedule &s, const Product &product) {
-  int64_t bytes = 16;
-  for (auto [axis, side] :
-       {std::pair(kRow, &product.lhs), std::pair(kColumn, &product.rhs)}) {
-    int64_t rows = s.tile[axis];
-    bytes += rows * s.depth;
-    for (const Grid &scale : side->scales)
-      if (!isConstantAlongK(scale))
-        bytes +=
-            staysInBlock(scale.block, side->origin, kRow, rows) ? 16 : rows * 4;
-  }
+/// At most what a K step of one side takes, with its scales.
+static int64_t countSlotBytes(const Operand &side, int64_t rows) {
+  int64_t bytes = rows * kPromotionDepth;
+  for (const Grid &scale : side.scales)
+    if (!isConstantAlongK(scale))
+      bytes +=
+          staysInBlock(scale.block, side.origin, kRow, rows) ? 16 : rows * 4;
   return bytes;
 }
 
-static Schedule withMostStages(Schedule s, const Product &product,
+static int64_t countSharedBytes(const Schedule &s, const Work &work) {
+  constexpr int64_t kBarrierBytes = 16;
+  int64_t lhs = countSlotBytes(work.product.lhs, s.tile[kRow]);
+  int64_t rhs = countSlotBytes(work.product.rhs, s.tile[kColumn]);
+  // The two weights' scales may differ in shape, and then have a buffer each.
+  int64_t scales = work.isGated ? rhs - s.tile[kColumn] * kPromotionDepth : 0;
+  if (s.gating == Gating::Shared)
+    return s.getLhsStages() * (lhs + kBarrierBytes) +
+           s.stages * (rhs + scales + kBarrierBytes);
+  int64_t stage =
+      lhs + rhs + kBarrierBytes + (s.gating == Gating::Together ? rhs : scales);
+  int64_t firstSum = s.tile[kRow] * (s.tile[kColumn] + kSumPadding) * 4;
+  return s.stages * stage + (s.gating == Gating::TwoPass ? firstSum : 0);
+}
+
+static Schedule withMostStages(Schedule s, const Work &work,
                                const Target &target) {
-  s.stages = std::clamp<int64_t>(
-      target.sharedBytes / countStageBytes(s, product), 1, 8);
+  s.stages = 8;
+  while (s.stages > 1 && countSharedBytes(s, work) > target.sharedBytes)
+    --s.stages;
   return s;
 }
 
-static Schedule getSchedule(InstructionKind kind, Point tile) {
+static Schedule getSchedule(InstructionKind kind, Point tile,
+                            const Work &work) {
   Schedule s{.instruction = kind, .tile = tile, .depth = kPromotionDepth};
   s.band = 16;
+  s.gating = work.isGated ? Gating::Together : Gating::None;
+  int64_t strips = std::max<int64_t>(tile[kRow] / kWarpRows, 1);
   if (kind == InstructionKind::Wgmma) {
-    s.warps = {std::min<int64_t>(tile[kRow] / kWarpRows, 8), 1};
+    s.warps = {std::min<int64_t>(strips, 8), 1};
     s.copy = CopyMethod::Tma;
     s.splitRoles = s.persistent = true;
   } else {
-    s.warps = {2, 4};
+    int64_t across = std::clamp<int64_t>(tile[kColumn] / work.granule, 1, 4);
+    s.warps = {std::min(strips, 8 / across), across};
     s.copy = CopyMethod::Async;
   }
   return s;
 }
 
-static llvm::Error check(const Schedule &s, const Product &product,
+/// The smallest tile that pays, and the one that fills the registers.
+static Point getSmallTile(const Work &work) {
+  return {64, std::max<int64_t>(64, work.granule)};
+}
+static Point getLargeTile(InstructionKind kind, const Work &work) {
+  int64_t rows = kind == InstructionKind::Wgmma ? 256 : 128;
+  return {work.isGated ? rows / 2 : rows, 128};
+}
+
+static llvm::Error check(const Schedule &s, const Work &work,
                          const Target &target) {
   bool isHopper = target.computeCapability == 90;
   bool isWgmma = s.instruction == InstructionKind::Wgmma;
@@ -90,7 +114,8 @@ static llvm::Error check(const Schedule &s, const Product &product,
           (!s.splitRoles || threads % (kWarpsPerGroup * kWarpSize) == 0),
       "wgmma and roles=yes need warps in groups of 4");
   // The sums, one strip of partial sums, and some room for everything else.
-  int64_t registers = s.tile[kRow] * s.tile[kColumn] / threads +
+  int64_t sums = work.isGated && s.gating != Gating::TwoPass ? 2 : 1;
+  int64_t registers = sums * s.tile[kRow] * s.tile[kColumn] / threads +
                       warpColumns * kWarpRows / kWarpSize + 32;
   rules.require(registers <= 255 &&
                     registers * threads <= (s.splitRoles ? 60416 : 65536),
@@ -99,7 +124,8 @@ static llvm::Error check(const Schedule &s, const Product &product,
       s.cluster == 1 ||
           (s.cluster == 2 && s.copy == CopyMethod::Tma && s.band % 2 == 0),
       "cluster must be 1, or 2 with copy=tma and an even band");
-  int64_t bytes = s.stages * countStageBytes(s, product);
+  requireFit(rules, s, work, warpColumns);
+  int64_t bytes = countSharedBytes(s, work);
   rules.require(bytes <= target.sharedBytes,
                 "the stages take " + Twine(bytes) +
                     " bytes of shared memory, but " + target.name + " has " +
@@ -108,61 +134,66 @@ static llvm::Error check(const Schedule &s, const Product &product,
 }
 
 /// Smaller tiles for as long as larger ones would leave the GPU half empty.
-static Variants getHopperVariants(const Product &product) {
+static Variants getHopperVariants(const Work &work) {
   constexpr int64_t kEnoughTiles = 96, kTypicalColumns = 4096;
-  int64_t columns = cast<ShapedType>(product.rhs.data.getType()).getDimSize(0);
-  int64_t across = llvm::divideCeilSigned(
-      ShapedType::isDynamic(columns) ? kTypicalColumns : columns, 128);
-  int64_t down = (kEnoughTiles - 1) / std::max<int64_t>(across, 1);
-  return {{getSchedule(InstructionKind::Wgmma, {64, 64}),
-           std::max<int64_t>(64, down * 64)},
-          {getSchedule(InstructionKind::Wgmma, {128, 128}),
-           std::max<int64_t>(128, down * 256)},
-          {getSchedule(InstructionKind::Wgmma, {256, 128})}};
+  constexpr InstructionKind kKind = InstructionKind::Wgmma;
+  int64_t columns =
+      ShapedType::isDynamic(work.columns) ? kTypicalColumns : work.columns;
+  int64_t across = std::max<int64_t>(llvm::divideCeilSigned(columns, 128), 1);
+  int64_t down = (kEnoughTiles - 1) / across;
+  Variants variants = {{getSchedule(kKind, getSmallTile(work), work),
+                        std::max<int64_t>(64, down * 64)}};
+  if (!work.isGated)
+    variants.push_back({getSchedule(kKind, {128, 128}, work),
+                        std::max<int64_t>(128, down * 256)});
+  variants.push_back({getSchedule(kKind, getLargeTile(kKind, work), work)});
+  return variants;
 }
 
-static llvm::Expected<Schedule> followHint(StringRef hint, Schedule s,
-                                           const Product &product,
-                                           const Target &target) {
-  // What the hint leaves open depends on its instruction and its tile.
+static llvm::Expected<Schedule>
+followHint(StringRef hint, Schedule s, const Work &work, const Target &target) {
+  // What the hint leaves open depends on what it says of the instruction, then
+  // of the tile, then of the rest.
   Schedule hinted = s;
   if (llvm::Error error = hinted.update(hint))
     return error;
   if (hinted.instruction != s.instruction)
-    s = getSchedule(hinted.instruction, {128, 128});
+    s.tile = getLargeTile(hinted.instruction, work);
   llvm::cantFail(s.update(hint));
-  s = withMostStages(getSchedule(s.instruction, s.tile), product, target);
-  s.warps[kRow] = std::max<int64_t>(s.warps[kRow], 1);
+  s = getSchedule(s.instruction, s.tile, work);
   llvm::cantFail(s.update(hint));
-  if (llvm::Error error = check(s, product, target))
+  s = withMostStages(s, work, target);
+  llvm::cantFail(s.update(hint));
+  if (llvm::Error error = check(s, work, target))
     return error;
   return s;
 }
 
-llvm::Expected<Variants> qgemm::selectForGpu(const Product &product,
-                                             const Target &target,
-                                             StringRef hint) {
-  if (llvm::Error error = checkProduct(product, target))
+llvm::Expected<Variants>
+qgemm::selectForGpu(const Work &work, const Target &target, StringRef hint) {
+  if (llvm::Error error = checkProduct(work.product, target))
     return error;
+  constexpr InstructionKind kMma = InstructionKind::MmaSync;
   Variants variants =
       target.computeCapability == 90
-          ? getHopperVariants(product)
-          : Variants{{getSchedule(InstructionKind::MmaSync, {128, 128})}};
+          ? getHopperVariants(work)
+          : Variants{{getSchedule(kMma, getLargeTile(kMma, work), work)}};
   for (Variant &variant : variants)
-    variant.schedule = withMostStages(variant.schedule, product, target);
+    variant.schedule = withMostStages(variant.schedule, work, target);
 
   if (!hint.empty()) {
     llvm::Expected<Schedule> hinted =
-        followHint(hint, variants.back().schedule, product, target);
+        followHint(hint, variants.back().schedule, work, target);
     if (!hinted)
       return blameHint(hint, hinted.takeError());
     variants = {{*hinted}};
   }
   if (variants.back().needsAlignment()) {
-    Schedule s = getSchedule(variants.back().schedule.instruction, {64, 64});
+    Schedule s = getSchedule(variants.back().schedule.instruction,
+                             getSmallTile(work), work);
     s.copy = CopyMethod::Plain;
     s.splitRoles = s.persistent = false;
-    s.stages = 2;
+    s.stages = std::min<int64_t>(withMostStages(s, work, target).stages, 2);
     variants.push_back({s});
   }
   return variants;

@@ -42,6 +42,7 @@ std::optional<Point> qgemm::findStorageRun(const Layout &layout,
 
 llvm::Expected<Schedule> qgemm::selectForMap(const Layout &layout,
                                              unsigned elementBits,
+                                             int64_t block,
                                              const Target &target) {
   int64_t elements = target.isGpu() ? kGpuRun
                                     : target.vectorBytes * 8 /
@@ -53,6 +54,12 @@ llvm::Expected<Schedule> qgemm::selectForMap(const Layout &layout,
         ": the elements of a byte must be neighbours, in digits of a fixed "
         "radix");
   Schedule s{.band = 64, .vector = *run};
+  // A thread finds the scales of whole blocks where it can, since that takes
+  // more instructions than an element does, and has several loads in flight.
+  if (target.isGpu() && block > 1)
+    s.vector = {
+        getenv("QR") ? atoi(getenv("QR")) : 2,
+        std::min<int64_t>(block, getenv("QC") ? atoi(getenv("QC")) : 16)};
   // Threads, or a CPU's steps, go along the axis that storage runs along.
   Point steps = target.isGpu() ? Point{kGpuWarps, kWarpSize} : Point{8, 64};
   if (layout.digits[1].axis == kRow)

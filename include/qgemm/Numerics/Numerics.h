@@ -32,6 +32,9 @@ struct Scaling {
   Value zeros;
   /// Of any scale type.
   SmallVector<Value, 2> scales;
+  /// Lets the scales have fewer elements than the data: what is derived from
+  /// them is computed first, and this then brings it to the data's shape.
+  std::function<Value(Value)> spread = [](Value value) { return value; };
 };
 
 /// The formulas of QGemmOps.td. A subclass may keep float conversions as single

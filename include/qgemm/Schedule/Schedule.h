@@ -13,6 +13,9 @@ namespace mlir::qgemm {
 inline constexpr int64_t kWarpSize = 32, kWarpsPerGroup = 4;
 inline constexpr int64_t kProducerThreads = kWarpsPerGroup * kWarpSize;
 
+/// Columns added to a sum that waits in shared memory, to spread it over banks.
+inline constexpr int64_t kSumPadding = 8;
+
 enum class InstructionKind : uint8_t {
   None,
   MultiplyAdd,
@@ -34,6 +37,18 @@ enum class CopyMethod : uint8_t {
   Tma
 };
 
+/// How a kernel computes two products of the same activations.
+enum class Gating : uint8_t {
+  /// It has one product.
+  None,
+  /// In one K loop, from one load of the activations.
+  Together,
+  /// The same, but the two weights take turns in one ring of buffers.
+  Shared,
+  /// In two K loops. The first sum waits in memory, and frees its registers.
+  TwoPass
+};
+
 struct Schedule {
   /// Whether `text` is a schedule in another version's notation.
   static bool isStale(llvm::StringRef text);
@@ -46,6 +61,10 @@ struct Schedule {
   /// The GPU threads that compute, which leaves out a producer role.
   int64_t getComputeThreads() const {
     return warps[kRow] * warps[kColumn] * kWarpSize;
+  }
+  /// With shared buffers a stage is one weight's tile, and a K step takes two.
+  int64_t getLhsStages() const {
+    return gating == Gating::Shared ? (stages + 1) / 2 : stages;
   }
   int64_t getThreads() const {
     return getComputeThreads() + (splitRoles ? kProducerThreads : 0);
@@ -61,6 +80,7 @@ struct Schedule {
   /// The elements that a thread handles at once.
   Point vector = {1, 1};
   CopyMethod copy = CopyMethod::Direct;
+  Gating gating = Gating::None;
 
   /// On a CPU, the rows and vectors of accumulators that stay in registers.
   Point registers = {1, 1};

@@ -33,15 +33,28 @@ struct Variant {
 /// A call takes the first that fits it. The last fits every call.
 using Variants = SmallVector<Variant>;
 
-/// `hint` is a user's schedule, whole or in part, or is empty.
-llvm::Expected<Variants> selectForCpu(const Product &product,
-                                      const Target &target, StringRef hint);
-llvm::Expected<Variants> selectForGpu(const Product &product,
-                                      const Target &target, StringRef hint);
+/// What a kernel with a product must do.
+struct Work {
+  Product product;
+  /// Of the result, which may be a slice of the product. It may be dynamic.
+  int64_t columns;
+  /// Whether there is a second product like it, with the same lhs.
+  bool isGated = false;
+  /// The columns that the epilogue needs together, for a block or a word.
+  int64_t granule = 1;
+};
 
-/// For elementwise work that is written to storage of `layout`.
-llvm::Expected<Schedule>
-selectForMap(const Layout &layout, unsigned elementBits, const Target &target);
+/// `hint` is a user's schedule, whole or in part, or is empty.
+llvm::Expected<Variants> selectForCpu(const Work &work, const Target &target,
+                                      StringRef hint);
+llvm::Expected<Variants> selectForGpu(const Work &work, const Target &target,
+                                      StringRef hint);
+
+/// For elementwise work that is written to storage of `layout`, and that finds
+/// scales for runs of `block` if that is over 1.
+llvm::Expected<Schedule> selectForMap(const Layout &layout,
+                                      unsigned elementBits, int64_t block,
+                                      const Target &target);
 
 /// For reducing runs of `length` along rows. A length of 0 is the whole row.
 Schedule selectForReduction(int64_t length, const Target &target);

@@ -17,8 +17,16 @@ static LogicalResult verifyViewOperand(Operation *op, Value view) {
 #include "qgemm/Dialect/Tile/IR/TileOps.cpp.inc"
 
 Point tile::getShape(Value matrix) {
-  auto type = cast<ShapedType>(matrix.getType());
-  return {type.getDimSize(kRow), type.getDimSize(kColumn)};
+  Point shape = {1, 1};
+  ArrayRef<int64_t> sizes = cast<ShapedType>(matrix.getType()).getShape();
+  llvm::copy(sizes, shape.end() - sizes.size());
+  return shape;
+}
+
+IndexMap IndexMap::of(LoadOp load, unsigned axis) {
+  std::optional<ArrayRef<int64_t>> origin = load.getOrigin(),
+                                   step = load.getStep();
+  return {origin ? (*origin)[axis] : 0, step ? (*step)[axis] : 1};
 }
 
 void ViewOp::build(OpBuilder &b, OperationState &state, Type element,

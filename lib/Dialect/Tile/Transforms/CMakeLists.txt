@@ -5,6 +5,7 @@ add_qgemm_component(QGemmTileTransforms
   Cpu/Vectorize.cpp
   Fragments/Evaluator.cpp
   Fragments/ExpandConversions.cpp
+  Fragments/ExpandMath.cpp
   Fragments/Footprint.cpp
   Fragments/Locator.cpp
   Fragments/LowerAccesses.cpp
@@ -14,19 +15,26 @@ add_qgemm_component(QGemmTileTransforms
   Gpu/LowerOperands.cpp
   Gpu/LowerRings.cpp
   Gpu/Pipeline.cpp
+  Gpu/PrefetchOperands.cpp
   Gpu/SplitRoles.cpp
   Gpu/StageRings.cpp
   Gpu/Threads.cpp
   Graph/CheckShapes.cpp
+  Graph/Epilogue.cpp
   Graph/ExpandGraph.cpp
   Graph/FormKernels.cpp
+  Graph/FuseEpilogue.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
+  Tiles/DepthLoop.cpp
   Tiles/OrderTiles.cpp
   Tiles/PlaceScales.cpp
   Tiles/TileKernels.cpp
+  Tiles/Tiler.cpp
   Utils.cpp
 
   USES
+  MLIRAnalysis
+  MLIRMathTransforms
   MLIRTransformUtils
 )

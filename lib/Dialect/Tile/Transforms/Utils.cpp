@@ -49,10 +49,14 @@ ViewOp tile::getViewOf(Value tensor) {
 }
 
 Value tile::stretch(Emitter &b, Value tile, Point shape) {
+  Type element = getElementTypeOrSelf(tile);
+  Point own = getShape(tile);
+  if (own[kColumn] != 1 && own[kColumn] != shape[kColumn])
+    tile = b.make<RepeatOp>(
+        VectorType::get({own[kRow], shape[kColumn]}, element), tile);
   if (getShape(tile) == shape)
     return tile;
-  return b.make<vector::BroadcastOp>(
-      VectorType::get(shape, getElementTypeOrSelf(tile)), tile);
+  return b.make<vector::BroadcastOp>(VectorType::get(shape, element), tile);
 }
 
 Position tile::getStorageSizes(Emitter &b, const Layout &layout, Position sizes,
@@ -90,11 +94,21 @@ Position tile::getValidSizes(Emitter &b, const Place &place, Point shape) {
 }
 
 Position tile::getUsefulSizes(Emitter &b, Operation *loop, Point shape) {
-  for (auto store : loop->getBlock()->getOps<StoreOp>())
-    if (!store.getPlace().view.getScratch() &&
-        getShape(store.getValue()) == shape)
-      return getValidSizes(b, store.getPlace(), shape);
-  return {b.index(shape[kRow]), b.index(shape[kColumn])};
+  Position sizes = {b.index(shape[kRow]), b.index(shape[kColumn])};
+  for (unsigned axis : {kRow, kColumn}) {
+    for (auto store : loop->getBlock()->getOps<StoreOp>()) {
+      Place place = store.getPlace();
+      if (place.view.getScratch() ||
+          getShape(store.getValue())[axis] != shape[axis])
+        continue;
+      if (!place.inBounds[axis])
+        sizes[axis] =
+            b.min(b.sub(place.view.getSizes()[axis], place.position[axis]),
+                  shape[axis]);
+      break;
+    }
+  }
+  return sizes;
 }
 
 int64_t Scratch::getStride() const {
@@ -137,8 +151,17 @@ Scaling tile::getScaling(Emitter &b, const Operand &operand, Point shape) {
   Scaling scaling{operand.encoding, operand.constantZero};
   if (operand.zeros)
     scaling.zeros = stretch(b, operand.zeros->values, shape);
+  Point common = {1, 1};
+  for (const Grid &scale : operand.scales)
+    for (unsigned axis : {kRow, kColumn})
+      common[axis] = std::max(common[axis], getShape(scale.values)[axis]);
   for (const Grid &scale : operand.scales)
     scaling.scales.push_back(
-        stretch(b, TileNumerics(b).toF32(scale.values), shape));
+        getShape(scale.values) == common
+            ? scale.values
+            : stretch(b, TileNumerics(b).toF32(scale.values), common));
+  scaling.spread = [&b, shape](Value value) {
+    return stretch(b, value, shape);
+  };
   return scaling;
 }

@@ -1,8 +1,11 @@
 // The call, its memory and its kernels. `%call` points at a QGemmCall.
 
+defvar Tile_Rank = DefaultValuedOptionalAttr<I64Attr, "2">;
+
 def Tile_ArgumentOp : Tile_Op<"argument", [Tile_Reads]> {
   let summary = "One of the call's tensors. Its row stride counts elements";
-  let arguments = (ins Tile_Pointer:$call, I64Attr:$number);
+  let description = "Here and below, a vector is one row and a scalar is 1x1.";
+  let arguments = (ins Tile_Pointer:$call, I64Attr:$number, Tile_Rank:$rank);
   let results = (outs Tile_Pointer:$data, Index:$rows, Index:$columns,
                       I64:$stride);
   let assemblyFormat = "$call `[` $number `]` attr-dict";
@@ -30,7 +33,7 @@ def Tile_ExitOp : Tile_Op<"exit"> {
 def Tile_ResultShapeOp : Tile_Op<"result_shape"> {
   let summary = "Reports a result's shape to a query, and changes nothing else";
   let arguments = (ins Tile_Pointer:$call, I64Attr:$number, Index:$rows,
-                       Index:$columns);
+                       Index:$columns, Tile_Rank:$rank);
   let assemblyFormat = "$call `[` $number `]` `=` $rows `,` $columns attr-dict";
 }
 

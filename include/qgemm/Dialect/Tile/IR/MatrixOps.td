@@ -80,11 +80,12 @@ class Tile_AccessOp<string mnemonic, list<Trait> traits>
 def Tile_LoadOp : Tile_AccessOp<"load", [Tile_Reads]> {
   let summary = "A tile of a view, with zero bits where it is out of bounds";
   let description = [{
-    With `block` the view is a grid, and the tile's element `i` is the grid's
-    entry `(position + i + origin) div block`.
+    The tile's element `i` is the view's `((position + i) * step + origin) div
+    block`. A grid has a block, and a slice has an origin and a step.
   }];
   let arguments = !con(place, (ins OptionalAttr<QGemm_BlockAttr>:$block,
-                                   OptionalAttr<DenseI64ArrayAttr>:$origin));
+                                   OptionalAttr<DenseI64ArrayAttr>:$origin,
+                                   OptionalAttr<DenseI64ArrayAttr>:$step));
   let results = (outs Tile_Tile:$result);
   let builders = [OpBuilder<(ins "const Place &":$place, "Point":$shape)>];
   let assemblyFormat = [{
@@ -117,12 +118,19 @@ def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["input", "result"]>]> {
 }
 
 def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
-  let summary = "The sum of each row of a tile, or its largest integer";
+  let summary = "The sum, or the largest integer, of each run along a row";
   let arguments = (ins Tile_Tile:$input, UnitAttr:$largest);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     (`largest` $largest^)? $input attr-dict `:` type($input) `->` type($result)
   }];
+}
+
+def Tile_RepeatOp : Tile_Op<"repeat", [Pure]> {
+  let summary = "Repeats each column, so that a block's value covers the block";
+  let arguments = (ins Tile_Tile:$input);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
 
 def Tile_DotOp : Tile_Op<"dot", [Pure]> {

@@ -70,8 +70,23 @@ struct Place {
   std::array<bool, 2> inBounds = {false, false};
 };
 
-/// The shape of a tile or of a tensor.
+/// The shape of a tile or of a tensor. A vector is a row, and a scalar is 1x1.
 Point getShape(Value matrix);
+
+/// `index * step + origin` along one axis of a load.
+struct IndexMap {
+  static IndexMap of(LoadOp load, unsigned axis);
+  Value apply(Emitter &b, Value index) const {
+    return b.add(b.mul(index, step), origin);
+  }
+  /// This map, and then `outer`.
+  IndexMap within(IndexMap outer) const {
+    return {origin * outer.step + outer.origin, step * outer.step};
+  }
+  bool operator==(const IndexMap &) const = default;
+
+  int64_t origin = 0, step = 1;
+};
 
 /// The instruction that `schedule` names, for the operands of `product`.
 Instruction getInstruction(const Schedule &schedule, const Product &product);

@@ -18,6 +18,10 @@ class Tile_TargetPass<string name, string what> : Tile_Pass<name, what> {
 
 def CheckShapes : Tile_Pass<"check-shapes",
   "Check on each call the rules on sizes that the verifiers could not">;
+def FuseEpilogue : Pass<"qgemm-fuse-epilogue", "::mlir::ModuleOp"> {
+  let summary = "Put each product and what can share its kernel in a qgemm.fused";
+  let dependentDialects = ["::mlir::qgemm::tile::TileDialect"];
+}
 def ExpandGraph : Tile_Pass<"expand-graph",
   "Split ops into reductions, products and elementwise work">;
 def FormKernels : Tile_Pass<"form-kernels",
@@ -53,6 +57,8 @@ def SplitRoles : Tile_Pass<"split-roles",
   "Give the copies and the arithmetic to different warps">;
 def Pipeline : Tile_Pass<"pipeline",
   "Issue copies several K steps ahead, where one role does everything">;
+def PrefetchOperands : Tile_Pass<"prefetch-operands",
+  "Ask L2 for an epilogue's operands before the K loop">;
 def LowerCopies : Tile_Pass<"lower-copies",
   "Turn asynchronous copies into TMA and cp.async instructions">;
 def Distribute : Tile_Pass<"distribute",
@@ -69,6 +75,8 @@ def SelectInstructions : Tile_Pass<"select-instructions",
   let options = [Option<"standIns", "stand-ins", "bool", "false",
                         "Compute the same lanes with generic code">];
 }
+def ExpandMath : Tile_TargetPass<"expand-math",
+  "Write transcendental functions as arithmetic">;
 def ExpandConversions : Tile_TargetPass<"expand-conversions",
   "Write the float conversions that the target lacks as integer ops">;
 def LowerAccesses : Tile_Pass<"lower-accesses",

@@ -44,7 +44,7 @@ bool isTile(Value value);
 /// The view behind a tensor that a kernel reads from memory.
 ViewOp getViewOf(Value tensor);
 
-/// Repeats a tile along the axes where its extent is 1.
+/// Repeats a tile's one row, or each of its columns, up to `shape`.
 Value stretch(Emitter &b, Value tile, Point shape);
 
 /// Storage's rows, and the bytes in each, for a matrix of the given sizes.
@@ -100,7 +100,7 @@ private:
   Value narrow(Value value, FloatType type, Rounding rounding) override;
 };
 
-/// The clause of an operand whose grids are tiles, stretched to `shape`.
+/// The clause of an operand whose grids are tiles, for data of `shape`.
 Scaling getScaling(Emitter &b, const Operand &operand, Point shape);
 
 } // namespace mlir::qgemm::tile

@@ -1,5 +1,6 @@
-// Moves the tile that a loop carries into a buffer. It is too large for a CPU's
-// registers, and a store is what later becomes a loop.
+// Moves into buffers the tiles that loops carry, which are too large for a
+// CPU's registers, and those that would otherwise be computed again and again.
+// A store is what later becomes a loop.
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
@@ -11,39 +12,81 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-LogicalResult spillTile(scf::ForOp loop) {
+struct Buffer {
+  /// For tiles like `tile`, which are made by or inside `op`.
+  Buffer(Emitter &b, Operation *op, Value tile) : shape(getShape(tile)) {
+    Scratch scratch{cast<VectorType>(tile.getType()).getElementType(), shape};
+    place =
+        scratch.getPlace(b, scratch.allocate(b), getUsefulSizes(b, op, shape));
+  }
+  Value load(Emitter &b) const { return b.make<LoadOp>(place, shape); }
+
+  Point shape;
+  Place place;
+};
+
+LogicalResult spillCarried(scf::ForOp loop) {
   if (llvm::none_of(loop.getResults(), isTile))
     return success();
-  if (loop.getNumResults() != 1 || !loop->getParentOfType<KernelOp>())
-    return loop.emitOpError("must carry one tile, inside a kernel");
+  if (!llvm::all_of(loop.getResults(), isTile) ||
+      !loop->getParentOfType<KernelOp>())
+    return loop.emitOpError("must carry only tiles, inside a kernel");
 
   Emitter b(loop);
-  auto type = cast<VectorType>(loop.getResult(0).getType());
-  Scratch buffer{type.getElementType(), getShape(loop.getResult(0))};
-  Place place = buffer.getPlace(b, buffer.allocate(b),
-                                getUsefulSizes(b, loop, buffer.shape));
-  b.make<StoreOp>(loop.getInitArgs().front(), place);
-
+  SmallVector<Buffer> buffers;
+  for (Value initial : loop.getInitArgs())
+    b.make<StoreOp>(initial, buffers.emplace_back(b, loop, initial).place);
   b.loop(loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-         [&](Value position) {
-           loop.getInductionVar().replaceAllUsesWith(position);
-           loop.getRegionIterArg(0).replaceAllUsesWith(
-               b.make<LoadOp>(place, buffer.shape));
+         [&](Value k) {
+           loop.getInductionVar().replaceAllUsesWith(k);
+           for (auto [carried, buffer] :
+                llvm::zip(loop.getRegionIterArgs(), buffers))
+             carried.replaceAllUsesWith(buffer.load(b));
            moveLoopBody(loop, b.getBlock());
-           // Right after its definition, the memory that it reads is intact.
            OpBuilder::InsertionGuard guard(b);
-           Value next = loop.getYieldedValues().front();
-           b.setInsertionPointAfterValue(next);
-           b.make<StoreOp>(next, place);
+           for (auto [next, buffer] :
+                llvm::zip(loop.getYieldedValues(), buffers)) {
+             // Right after its definition, the memory that it reads is intact.
+             b.setInsertionPointAfterValue(next);
+             b.make<StoreOp>(next, buffer.place);
+           }
          });
-  replaceOp(loop, b.make<LoadOp>(place, buffer.shape).getResult());
+  replaceOp(loop, llvm::map_to_vector(buffers, [&](const Buffer &buffer) {
+              return buffer.load(b);
+            }));
   return success();
+}
+
+void spill(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || isa<LoadOp, arith::ConstantOp>(op))
+    return;
+  Emitter b(op);
+  b.setInsertionPointAfter(op);
+  Buffer buffer(b, op, tile);
+  auto store = b.make<StoreOp>(tile, buffer.place);
+  tile.replaceAllUsesExcept(buffer.load(b), store);
+}
+
+/// Keeps the values that are both reduced and quantized, and their maxima.
+void spillAround(ReduceOp reduce) {
+  Value values = reduce.getInput();
+  while (values.hasOneUse() && values.getDefiningOp() &&
+         values.getDefiningOp()->getNumOperands() > 0 &&
+         isTile(values.getDefiningOp()->getOperand(0)))
+    values = values.getDefiningOp()->getOperand(0);
+  spill(values);
+  if (getShape(reduce) != Point{1, 1})
+    spill(reduce);
 }
 
 struct SpillTiles : impl::SpillTilesBase<SpillTiles> {
   void runOnOperation() override {
-    if (failed(rewriteEach<scf::ForOp>(getOperation(), spillTile)))
-      signalPassFailure();
+    if (failed(rewriteEach<scf::ForOp>(getOperation(), spillCarried)))
+      return signalPassFailure();
+    llvm::for_each(collect<ReduceOp>(getOperation()), spillAround);
+    for (auto repeat : collect<RepeatOp>(getOperation()))
+      spill(repeat.getInput());
   }
 };
 

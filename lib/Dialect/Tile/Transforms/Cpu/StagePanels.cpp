@@ -12,19 +12,24 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-void stage(Emitter &b, OpOperand &operand, const Layout &layout, Position sizes,
+void stage(Emitter &b, Value tile, const Layout &layout, Position sizes,
            Point vector) {
-  Value tile = operand.get();
+
   Scratch buffer{cast<VectorType>(tile.getType()).getElementType(),
                  getShape(tile), layout};
   Place place = buffer.getPlace(b, buffer.allocate(b), sizes);
   b.make<StoreOp>(tile, place, vector);
-  operand.set(b.make<LoadOp>(place, buffer.shape));
+  // A second product of the same activations reads the same buffer.
+  tile.replaceUsesWithIf(
+      b.make<LoadOp>(place, buffer.shape),
+      [](OpOperand &use) { return isa<DotOp>(use.getOwner()); });
 }
 
 /// One row is as good where it is, if the steps cover it exactly.
 bool isReadInPlace(Value lhs, int64_t step) {
   auto load = lhs.getDefiningOp<LoadOp>();
+  if (load && load.getPlace().view.getScratch())
+    return true;
   if (!load || getShape(lhs)[kRow] != 1)
     return false;
   std::optional<int64_t> depth =
@@ -44,10 +49,10 @@ void stagePanels(DotOp dot) {
                                : b.index(getShape(dot.getLhs())[kColumn]);
 
   if (!isReadInPlace(dot.getLhs(), step))
-    stage(b, dot.getLhsMutable(), Layout::rowMajor(), {sizes[kRow], depth},
+    stage(b, dot.getLhs(), Layout::rowMajor(), {sizes[kRow], depth},
           {1, lanes * info.depth});
   if (schedule.copy == CopyMethod::Plain)
-    stage(b, dot.getRhsMutable(),
+    stage(b, dot.getRhs(),
           getPanelLayout(lanes * schedule.registers[kColumn], info.depth,
                          getElementBits(info.rhsElement)),
           {sizes[kColumn], depth}, {lanes, step});

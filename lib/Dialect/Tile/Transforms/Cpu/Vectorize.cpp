@@ -30,6 +30,15 @@ public:
     Point span = schedule.vector;
     if (std::optional<ArrayRef<int64_t>> own = store.getVector())
       span = {own->front(), own->back()};
+    if (findSource<ReduceOp>(store.getValue()))
+      span = {1, 1};
+    // Elements that share a word are written together.
+    ViewOp view = store.getPlace().view;
+    if (view.getBits() < 8 &&
+        view.getLayout().digits == Layout::rowMajor().digits)
+      span[kColumn] =
+          std::lcm(span[kColumn],
+                   view.getLayout().packing.resolve(view.getBits()).count);
     for (unsigned axis : {kRow, kColumn})
       span[axis] = std::gcd(span[axis], shape[axis]);
     Layout layout = store.getPlace().view.getLayout().clip(span);
@@ -153,11 +162,14 @@ private:
   /// An iteration starts in bounds. It stays there if it divides the size, and
   /// stays in padding if it divides that. Padding only reaches sums that are
   /// not stored or, along K, integer products whose lhs is zero.
-  void relaxBounds(Place &place) override {
+  void relaxBounds(LoadOp load, Place &place) override {
     if (!covered || place.view.getScratch())
       return;
     for (unsigned axis : {kRow, kColumn}) {
       int64_t span = (*covered)[axis];
+      IndexMap map = IndexMap::of(load, axis);
+      if (map.step != 1 || map.origin % span != 0)
+        continue;
       std::optional<int64_t> size =
           getConstantIntValue(place.view.getSizes()[axis]);
       bool isHarmless = axis == kRow || info.sumElement.isInteger();
@@ -171,11 +183,14 @@ private:
     llvm_unreachable("a dot's fragments are bound before they are used");
   }
 
-  SmallVector<Fragment> splitRow(Value tile, const Fragment &row) override {
-    int64_t lanes = schedule.vector[kColumn];
-    Fragment first{row.base, row.offset, Layout::rectangle({1, lanes})};
+  SmallVector<Fragment> getRuns(const Fragment &results,
+                                int64_t length) override {
+    int64_t lanes = std::gcd(schedule.vector[kColumn], length);
+    Fragment first{results.base, results.offset, Layout::rectangle({1, lanes})};
+    if (Value column = results.base[kColumn])
+      first.base[kColumn] = b.mul(column, length);
     SmallVector<Fragment> parts;
-    for (int64_t column = 0; column < getShape(tile)[kColumn]; column += lanes)
+    for (int64_t column = 0; column < length; column += lanes)
       parts.push_back(first.shifted({0, column}));
     return parts;
   }

@@ -13,12 +13,14 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
 Fragment Fragment::shifted(Point by) const {
-  return {
-      base, {offset[kRow] + by[kRow], offset[kColumn] + by[kColumn]}, layout};
+  Fragment moved = *this;
+  moved.offset = {offset[kRow] + by[kRow], offset[kColumn] + by[kColumn]};
+  return moved;
 }
 
 Fragment Fragment::without(unsigned axis) const {
-  Fragment rest{base, offset, layout.without(axis)};
+  Fragment rest{base, offset, layout.without(axis),
+                axis == kColumn ? 1 : runLength};
   rest.base[axis] = nullptr;
   rest.offset[axis] = 0;
   return rest;
@@ -30,25 +32,60 @@ Fragment Fragment::transposed() const {
           layout.transposed()};
 }
 
-Place Fragment::within(Emitter &b, Place place) const {
-  for (unsigned axis : {kRow, kColumn}) {
-    Value &position = place.position[axis];
-    position = b.add(base[axis] ? b.add(position, base[axis]) : position,
-                     offset[axis]);
+Fragment Fragment::inRuns(int64_t length) const {
+  Fragment runs{
+      base, {offset[kRow], offset[kColumn] / length}, {}, runLength * length};
+  for (Digit digit : layout.digits) {
+    if (digit.axis == kColumn) {
+      int64_t end = digit.step * digit.radix / length;
+      digit.step = std::max<int64_t>(digit.step / length, 1);
+      digit.radix = end / digit.step;
+    }
+    if (digit.radix > 1)
+      runs.layout.digits.push_back(digit);
   }
+  return runs;
+}
+
+Value Fragment::getBase(Emitter &b, unsigned axis) const {
+  if (!base[axis])
+    return b.index(0);
+  return axis == kColumn ? b.div(base[axis], runLength) : base[axis];
+}
+
+Place Fragment::within(Emitter &b, Place place) const {
+  for (unsigned axis : {kRow, kColumn})
+    place.position[axis] =
+        b.add(b.add(place.position[axis], getBase(b, axis)), offset[axis]);
   return place;
 }
 
-/// Repeats the elements of `from` along the axes that it lacks.
-static Value repeat(Emitter &b, Value value, const Layout &from,
-                    const Layout &to) {
+/// For each element of `to`, the element of `from` that `project` leads to.
+static SmallVector<int64_t> match(const Layout &from, const Layout &to,
+                                  function_ref<Point(Point)> project) {
   SmallVector<Point> sources = from.getPoints();
+  return llvm::map_to_vector(to.getPoints(), [&](Point point) -> int64_t {
+    return llvm::find(sources, project(point)) - sources.begin();
+  });
+}
+
+/// Repeats the elements of `from` along the axes that it lacks.
+static Value fillIn(Emitter &b, Value value, const Layout &from,
+                    const Layout &to) {
   Point span = from.getSpan();
-  return b.pick(value, llvm::map_to_vector(to.getPoints(), [&](Point point) {
+  return b.pick(value, match(from, to, [&](Point point) {
                   for (unsigned axis : {kRow, kColumn})
                     point[axis] = span[axis] == 1 ? 0 : point[axis];
-                  return llvm::find(sources, point) - sources.begin();
+                  return point;
                 }));
+}
+
+/// For each element of `fragment`, its run in `fragment.inRuns(length)`.
+static SmallVector<int64_t> matchRuns(const Fragment &fragment,
+                                      int64_t length) {
+  return match(
+      fragment.inRuns(length).layout, fragment.layout,
+      [&](Point point) { return Point{point[kRow], point[kColumn] / length}; });
 }
 
 LogicalResult Evaluator::verifyTiles(Operation *root) {
@@ -57,8 +94,8 @@ LogicalResult Evaluator::verifyTiles(Operation *root) {
     if (llvm::none_of(op->getResults(), isTile) ||
         op->hasTrait<OpTrait::Elementwise>() ||
         matchPattern(op, m_Constant(&splat)) ||
-        isa<LoadOp, MaskOp, ReduceOp, DotOp, scf::ForOp, vector::BroadcastOp,
-            vector::TransposeOp>(op))
+        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, DotOp, scf::ForOp,
+            vector::BroadcastOp, vector::TransposeOp>(op))
       return WalkResult::advance();
     return op->emitOpError("makes a tile that cannot be split into fragments");
   });
@@ -96,6 +133,7 @@ Value Evaluator::evaluate(Operation *op, const Fragment &fragment) {
       .Case([&](LoadOp load) { return read(load, fragment); })
       .Case([&](MaskOp op) { return mask(op, fragment); })
       .Case([&](ReduceOp op) { return reduce(op, fragment); })
+      .Case([&](RepeatOp op) { return repeat(op, fragment); })
       .Case([&](DotOp dot) { return multiply(dot, fragment); })
       .Case([&](vector::BroadcastOp op) {
         return broadcast(op.getSource(), fragment);
@@ -126,13 +164,18 @@ Value Evaluator::broadcast(Value source, const Fragment &fragment) {
   for (unsigned axis : {kRow, kColumn})
     if (getShape(source)[axis] == 1)
       part = part.without(axis);
-  return repeat(b, get(source, part), part.layout, fragment.layout);
+  return fillIn(b, get(source, part), part.layout, fragment.layout);
+}
+
+Value Evaluator::repeat(RepeatOp op, const Fragment &fragment) {
+  int64_t length = getShape(op)[kColumn] / getShape(op.getInput())[kColumn];
+  return b.pick(get(op.getInput(), fragment.inRuns(length)),
+                matchRuns(fragment, length));
 }
 
 Value Evaluator::mask(MaskOp op, const Fragment &fragment) {
-  Value value = get(op.getInput(), fragment), limit = op.getColumns();
-  if (fragment.base[kColumn])
-    limit = b.sub(limit, fragment.base[kColumn]);
+  Value value = get(op.getInput(), fragment);
+  Value limit = b.sub(op.getColumns(), fragment.getBase(b, kColumn));
   auto columns = llvm::map_to_vector(fragment.layout.getPoints(), [&](Point p) {
     return p[kColumn] + fragment.offset[kColumn];
   });
@@ -148,52 +191,65 @@ Value Evaluator::reduce(ReduceOp op, const Fragment &fragment) {
   auto combine = [&](Value lhs, Value rhs) {
     return op.getLargest() ? b.max(lhs, rhs) : b.add(lhs, rhs);
   };
+  int64_t length = getShape(op.getInput())[kColumn] / getShape(op)[kColumn];
+  SmallVector<Fragment> parts = getRuns(fragment, length);
   Value total;
-  for (const Fragment &part : splitRow(op.getInput(), fragment)) {
+  for (const Fragment &part : parts) {
     Value values = get(op.getInput(), part);
     total = total ? combine(total, values) : values;
   }
-  for (int64_t half = getLength(total) / 2; half > 0; half /= 2)
+  // With the runs' elements dealt out in turn, halves of the vector line up.
+  int64_t results = fragment.layout.size();
+  SmallVector<int64_t> dealt(getLength(total)), seen(results);
+  for (auto [i, run] : llvm::enumerate(matchRuns(parts.front(), length)))
+    dealt[seen[run]++ * results + run] = static_cast<int64_t>(i);
+  total = b.pick(total, dealt);
+  for (int64_t half = getLength(total) / 2; half >= results; half /= 2)
     total = combine(b.slice(total, 0, half), b.slice(total, half, half));
-  return combineThreads(total, combine);
+  return combineThreads(total, length, combine);
 }
 
 Value Evaluator::read(LoadOp load, const Fragment &fragment) {
   Place place = fragment.within(b, load.getPlace());
-  Layout layout = fragment.layout;
+  Layout all = fragment.layout;
+  for (Digit &digit : all.digits)
+    digit.step *= IndexMap::of(load, digit.axis).step;
+  Layout distinct = all;
   BlockAttr block = load.getBlockAttr();
-  if (!block) {
-    relaxBounds(place);
-    return b.make<ReadOp>(place, layout);
-  }
+  if (!block)
+    relaxBounds(load, place);
   for (unsigned axis : {kRow, kColumn}) {
     Value &start = place.position[axis];
-    if (std::optional<ArrayRef<int64_t>> origin = load.getOrigin())
-      start = b.add(start, (*origin)[axis]);
-    int64_t size = block.getSize(axis), last = layout.getSpan()[axis] - 1;
+    start = IndexMap::of(load, axis).apply(b, start);
+    int64_t size = block ? block.getSize(axis) : 1,
+            last = all.getSpan()[axis] - 1;
     if (size == 1)
       continue;
     if (size && (last >= size || !addsWithoutCarry(start, last, size)))
       return readEachBlock(load, fragment, axis, start);
     start = size ? b.div(start, size) : b.index(0);
-    layout = layout.without(axis);
+    distinct = distinct.without(axis);
   }
-  return repeat(b, b.make<ReadOp>(place, layout), layout, fragment.layout);
+  return fillIn(b, b.make<ReadOp>(place, distinct), distinct, all);
 }
 
 /// For a fragment that may cross blocks of a grid along `axis`.
 Value Evaluator::readEachBlock(LoadOp load, const Fragment &fragment,
                                unsigned axis, Value start) {
   int64_t size = load.getBlockAttr().getSize(axis);
-  Fragment line{fragment.base, fragment.offset, fragment.layout.without(axis)};
+  int64_t step = IndexMap::of(load, axis).step;
+  Fragment line = fragment;
+  line.layout = fragment.layout.without(axis);
   SmallVector<Point> along = line.layout.getPoints();
   llvm::SetVector<Value> lines;
   SmallVector<int64_t> picks;
   for (Point point : fragment.layout.getPoints()) {
     Point shift = {0, 0};
     std::swap(shift[axis], point[axis]);
-    if (addsWithoutCarry(start, shift[axis], size))
-      shift[axis] -= shift[axis] % size;
+    // All elements that must be in one block read it through its first.
+    if (int64_t distance = shift[axis] * step;
+        addsWithoutCarry(start, distance, size))
+      shift[axis] = llvm::divideCeilSigned(distance - distance % size, step);
     Value entries = get(load, line.shifted(shift));
     lines.insert(entries);
     picks.push_back((llvm::find(lines, entries) - lines.begin()) *

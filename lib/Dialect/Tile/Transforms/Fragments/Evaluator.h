@@ -14,6 +14,10 @@ struct Fragment {
   /// What is left of it in a tile whose extent along `axis` is 1.
   Fragment without(unsigned axis) const;
   Fragment transposed() const;
+  /// The runs of `length` columns that it touches, in a tile with one column
+  /// for each.
+  Fragment inRuns(int64_t length) const;
+  Value getBase(Emitter &b, unsigned axis) const;
   /// Where it starts in a view, for a tile at `place`.
   Place within(Emitter &b, Place place) const;
   bool operator==(const Fragment &) const = default;
@@ -22,6 +26,8 @@ struct Fragment {
   Position base;
   Point offset = {0, 0};
   Layout layout;
+  /// What the base's column must still be divided by.
+  int64_t runLength = 1;
 };
 
 /// Reads happen where a fragment is asked for, not where the load stands. So
@@ -44,15 +50,16 @@ protected:
   Value lookUp(Value tile, const Fragment &fragment);
 
   virtual Value multiply(DotOp dot, const Fragment &fragment) = 0;
-  /// This thread's fragments of a row of `tile`, and how to bring in the
-  /// others'.
-  virtual SmallVector<Fragment> splitRow(Value tile, const Fragment &row) = 0;
-  virtual Value combineThreads(Value own,
+  /// This thread's fragments of the runs that a reduction's results come from.
+  virtual SmallVector<Fragment> getRuns(const Fragment &results,
+                                        int64_t length) = 0;
+  /// Brings in what other threads hold of those runs.
+  virtual Value combineThreads(Value own, int64_t length,
                                function_ref<Value(Value, Value)> combine) {
     return own;
   }
   /// Lets a subclass drop checks on bounds that it knows to be needless.
-  virtual void relaxBounds(Place &place) {}
+  virtual void relaxBounds(LoadOp load, Place &place) {}
 
   Emitter &b;
 
@@ -62,6 +69,7 @@ private:
   Value readEachBlock(LoadOp load, const Fragment &fragment, unsigned axis,
                       Value start);
   Value broadcast(Value source, const Fragment &fragment);
+  Value repeat(RepeatOp op, const Fragment &fragment);
   Value mask(MaskOp op, const Fragment &fragment);
   Value reduce(ReduceOp op, const Fragment &fragment);
 

@@ -1,9 +1,12 @@
-// Leaves LLVM only the float conversions that the target has an instruction
-// for. For the others it would call a library, element by element.
+// Gives each float conversion the target's instruction if it has one, and
+// integer ops if not. LLVM would call a library, element by element.
 
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_EXPANDCONVERSIONS
@@ -11,28 +14,98 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
+/// The intrinsic that narrows two f32 values at once, if there is one.
+StringRef findPairConversion(Type type, const Target &target) {
+  if (target.computeCapability >= 89 && isa<Float8E4M3FNType>(type))
+    return "llvm.nvvm.ff.to.e4m3x2.rn";
+  if (target.computeCapability >= 89 && isa<Float8E5M2Type>(type))
+    return "llvm.nvvm.ff.to.e5m2x2.rn";
+  if (target.computeCapability < 100)
+    return "";
+  if (isa<Float4E2M1FNType>(type))
+    return "llvm.nvvm.ff.to.e2m1x2.rn.satfinite";
+  if (isa<Float6E2M3FNType>(type))
+    return "llvm.nvvm.ff.to.e2m3x2.rn.satfinite";
+  return isa<Float6E3M2FNType>(type) ? "llvm.nvvm.ff.to.e3m2x2.rn.satfinite"
+                                     : "";
+}
+
+Value narrowInPairs(Emitter &b, Value value, FloatType type,
+                    StringRef intrinsic) {
+  // For a type without a NaN, the instruction would give the largest value.
+  if (type.getWidth() < 8)
+    value = b.select(b.isNaN(value), 0.0, value);
+  SmallVector<Value> elements = getElements(b, value), pairs;
+  // The first operand lands in the high half, of a byte for FP4 and else of
+  // two.
+  Type code = b.getIntegerType(type.getWidth() == 4 ? 4 : 8);
+  for (size_t i = 0; i < elements.size(); i += 2) {
+    Value pair = callIntrinsic(
+        b, intrinsic, b.getI16Type(),
+        {elements[std::min(i + 1, elements.size() - 1)], elements[i]});
+    pairs.push_back(b.zext(pair, b.getIntegerType(2 * getElementBits(code))));
+  }
+  Value codes =
+      b.slice(b.reinterpret(fromElements(b, pairs), code), 0, getLength(value));
+  return b.bitcast(b.zext(codes, b.getIntegerType(type.getWidth())), type);
+}
+
+/// E2M1's code is the least of 2x, x + 2, x/2 + 4 and 7, rounded. That keeps
+/// the work on the GPU's float pipe, which is twice as wide as its integer one.
+Value narrowToE2M1(Emitter &b, Value value, FloatType type) {
+  constexpr double kShifter = 0x1p23; // Leaves an integer in the low bits.
+  Type i32 = b.getI32Type();
+  // This product also makes any NaN positive, and saturating makes it zero.
+  Value eighth = b.mul(value, 0.125);
+  SmallVector<Value> elements = getElements(b, b.make<math::AbsFOp>(eighth));
+  for (Value &element : elements)
+    element =
+        callIntrinsic(b, "llvm.nvvm.saturate.f", element.getType(), element);
+  Value magnitude = fromElements(b, elements);
+  Value code = b.bitcast(b.constant(value.getType(), kShifter + 7), i32);
+  for (auto [slope, offset] : {std::pair(16.0, 0.0), {8.0, 2.0}, {4.0, 4.0}})
+    code = b.min(b.bitcast(b.make<vector::FMAOp>(
+                               magnitude, b.constant(value.getType(), slope),
+                               b.constant(value.getType(), kShifter + offset)),
+                           i32),
+                 code);
+  Value sign = b.bitAnd(b.shr(b.bitcast(eighth, i32), 28), 8);
+  return b.bitcast(b.zext(b.bitOr(code, sign), b.getIntegerType(4)), type);
+}
+
 struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
   using Base::Base;
+
+  static bool hasF16(const Target &machine) {
+    return machine.isGpu() || machine.features.contains("+f16c");
+  }
+
+  static Value narrow(Emitter &b, NarrowOp op, const Target &machine) {
+    auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
+    Value value = op.getInput();
+    if (op.getRounding() != Rounding::NearestEven)
+      return narrowFloat(b, value, type, op.getRounding());
+    if (type.isF16() ? hasF16(machine) : type.isBF16() && machine.isGpu())
+      return b.make<arith::TruncFOp>(op.getType(), value);
+    if (StringRef intrinsic = findPairConversion(type, machine);
+        !intrinsic.empty())
+      return narrowInPairs(b, value, type, intrinsic);
+    if (machine.isGpu() && isa<Float4E2M1FNType>(type))
+      return narrowToE2M1(b, value, type);
+    return narrowFloat(b, value, type);
+  }
 
   void runOnOperation() override {
     const Target *machine = findTarget(getOperation(), target);
     if (!machine)
       return signalPassFailure();
-    bool hasF16 = machine->isGpu() || machine->features.contains("+f16c");
-
     for (auto op : collect<NarrowOp>(getOperation())) {
       Emitter b(op);
-      auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
-      bool isNative =
-          op.getRounding() == Rounding::NearestEven &&
-          (type.isF16() ? hasF16 : type.isBF16() && machine->isGpu());
-      replaceOp(
-          op, isNative ? b.make<arith::TruncFOp>(op.getType(), op.getInput())
-                       : narrowFloat(b, op.getInput(), type, op.getRounding()));
+      replaceOp(op, narrow(b, op, *machine));
     }
     for (auto op : collect<arith::ExtFOp>(getOperation())) {
       Type type = getElementTypeOrSelf(op.getIn());
-      if (type.isF32() || (type.isF16() && hasF16))
+      if (type.isF32() || (type.isF16() && hasF16(*machine)))
         continue;
       Emitter b(op);
       replaceOp(op, widenFloat(b, op.getIn()));

@@ -192,8 +192,28 @@ private:
                     b.constants(unit, footprint.shiftOf));
   }
 
+  /// A GPU has no byte lanes, so it builds whole registers. Null unless the
+  /// elements fill those in order.
+  Value packWords(const Footprint &footprint, Value codes) {
+    int64_t count = getLength(codes), perWord = 32 / bits;
+    bool isInOrder = llvm::all_of(llvm::seq(count), [&](int64_t i) {
+      return footprint.unitOf[i] * 8 + footprint.shiftOf[i] == i * bits;
+    });
+    if (!isInOrder || 32 % bits != 0 || count % perWord != 0 ||
+        std::ssize(footprint.owners) * 8 != count * bits)
+      return nullptr;
+    SmallVector<Value> words(count / perWord, b.i32(0));
+    for (auto [i, code] :
+         llvm::enumerate(getElements(b, b.zext(codes, b.getI32Type()))))
+      words[i / perWord] =
+          b.bitOr(b.shl(code, i % perWord * bits), words[i / perWord]);
+    return b.reinterpret(fromElements(b, words), unit);
+  }
+
   /// Each round puts at most one more element's bits into every unit.
   Value pack(const Footprint &footprint, Value codes) {
+    if (Value words = isGpu && bits < 8 ? packWords(footprint, codes) : nullptr)
+      return words;
     struct Round {
       SmallVector<int64_t> element, left, right;
     };

@@ -56,7 +56,9 @@ private:
                                   {{{kColumn, width, schedule.warps[kColumn]},
                                     {kRow, height, schedule.warps[kRow]}}},
                                   threads.warp);
-    first.base = locateInFragment(b, info.result.lanes, threads.lane);
+    lanes = info.result.lanes;
+    columns = schedule.tile[kColumn];
+    first.base = locateInFragment(b, lanes, threads.lane);
     for (unsigned axis : {kRow, kColumn})
       first.base[axis] = b.add(warpCorner[axis], first.base[axis]);
     first.layout = info.result.fragment;
@@ -70,27 +72,29 @@ private:
 
   /// Each thread gets one run, and neighbours get neighbouring runs.
   void spreadByRuns(Operation *kernel) {
-    bool reduces = !collect<ReduceOp>(kernel).empty();
+    // A tile of one column is reduced from a K loop's tiles.
+    bool isReduction = schedule.tile[kColumn] == 1;
+    columns = isReduction ? schedule.depth : schedule.tile[kColumn];
     Layout order = Layout::rowMajor();
-    if (!reduces)
-      kernel->walk([&](StoreOp op) { order = op.getPlace().view.getLayout(); });
+    for (auto store : collect<StoreOp>(kernel))
+      if (!isReduction && getShape(store.getValue()) == schedule.tile)
+        order = store.getPlace().view.getLayout();
     Point run = schedule.vector;
-    lanesAcross =
-        (reduces ? schedule.depth : schedule.tile[kColumn]) / run[kColumn];
-    Layout grid{{{kRow, run[kRow], schedule.tile[kRow] / run[kRow]},
-                 {kColumn, run[kColumn], lanesAcross}}};
+    lanes = {{{kRow, run[kRow], schedule.tile[kRow] / run[kRow]},
+              {kColumn, run[kColumn], columns / run[kColumn]}}};
     if (order.digits[1].axis == kRow)
-      std::swap(grid.digits[0], grid.digits[1]);
+      std::swap(lanes.digits[0], lanes.digits[1]);
     first = {
-        locateInFragment(b, grid, threads.thread), {0, 0}, order.clip(run)};
+        locateInFragment(b, lanes, threads.thread), {0, 0}, order.clip(run)};
   }
 
   SmallVector<Fragment, 0> getFragments(Value tile) const {
+    int64_t width = getShape(tile)[kColumn];
     SmallVector<Fragment, 0> fragments;
     for (Point offset : repeats.getPoints()) {
-      fragments.push_back(first.shifted(offset));
-      if (getShape(tile)[kColumn] == 1)
-        fragments.back() = fragments.back().without(kColumn);
+      Fragment whole = first.shifted(offset);
+      fragments.push_back(width == 1 ? whole.without(kColumn)
+                                     : whole.inRuns(columns / width));
     }
     return fragments;
   }
@@ -111,38 +115,49 @@ private:
   }
 
   void distributeLoop(scf::ForOp loop) {
-    SmallVector<Value> results = b.loop(
-        loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-        getAll(loop.getInitArgs().front()), [&](Value k, ValueRange carried) {
-          loop.getInductionVar().replaceAllUsesWith(k);
-          replaceByFragments(loop.getRegionIterArg(0), carried);
-          Block *body = b.getBlock();
-          moveLoopBody(loop, body);
-          OpBuilder::InsertionGuard guard(b);
-          distribute(*body);
-          // Right after its definition, the ring's slot is still held.
-          Value next = loop.getYieldedValues().front();
-          b.setInsertionPointAfterValue(next);
-          return getAll(next);
-        });
-    replaceByFragments(loop.getResult(0), results);
+    SmallVector<Value> initial;
+    for (Value tile : loop.getInitArgs())
+      llvm::append_range(initial, getAll(tile));
+    auto replaceEach = [&](ValueRange tiles, ValueRange values) {
+      for (auto [i, tile] : llvm::enumerate(tiles))
+        replaceByFragments(tile,
+                           values.slice(i * repeats.size(), repeats.size()));
+    };
+    SmallVector<Value> results =
+        b.loop(loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+               initial, [&](Value k, ValueRange carried) {
+                 loop.getInductionVar().replaceAllUsesWith(k);
+                 replaceEach(loop.getRegionIterArgs(), carried);
+                 Block *body = b.getBlock();
+                 moveLoopBody(loop, body);
+                 OpBuilder::InsertionGuard guard(b);
+                 distribute(*body);
+                 SmallVector<Value> next;
+                 for (Value tile : loop.getYieldedValues()) {
+                   // Right after its definition, the ring's slot is still held.
+                   b.setInsertionPointAfterValue(tile);
+                   llvm::append_range(next, getAll(tile));
+                 }
+                 return next;
+               });
+    replaceEach(loop.getResults(), results);
     loop.erase();
   }
 
   void distributeStore(StoreOp store) {
     Value tile = store.getValue();
-    if (store.getPlace().view.getScratch()) {
+    bool isShared = store.getPlace().view.getScratch();
+    if (isShared && tile.getDefiningOp<LoadOp>()) {
       Point shape = getShape(tile);
-      Point piece = {1, std::gcd<int64_t>(shape[kColumn],
-                                          Swizzle::kChunkBytes * 8 /
-                                              getElementBits(tile.getType()))};
+      int64_t chunk = Swizzle::kChunkBytes * 8 / getElementBits(tile.getType());
+      Point piece = {1, std::gcd(shape[kColumn], chunk)};
       threads.forEachPiece(b, shape, piece, false, [&](Position corner) {
         Fragment fragment{corner, {0, 0}, Layout::rectangle(piece)};
         write(store, fragment, get(tile, fragment));
       });
     } else {
       for (const Fragment &fragment : getFragments(tile)) {
-        if (info.registers)
+        if (info.registers && !isShared && getShape(tile) == schedule.tile)
           writeStrip(store, fragment, get(tile, fragment));
         else
           write(store, fragment, get(tile, fragment));
@@ -162,17 +177,22 @@ private:
       Fragment fragment = strip.shifted(row);
       fragment.layout = strip.layout.without(kRow);
       Value own = b.pick(values, picks);
-      if (getElementBits(own.getType()) == 16 && getLength(own) % 8 == 0)
+      if (getElementBits(own.getType()) <= 16 && getLength(own) % 8 == 0)
         own = lengthenRuns(fragment, own);
       write(store, fragment, own);
     }
   }
 
-  /// Four lanes hold a row in turns of 4 bytes, which would write half sectors.
-  /// A 4x4 transpose among them gives each 16 bytes in a row.
+  /// Four lanes hold a row in turns of two elements, which would write parts of
+  /// sectors, or of words. A 4x4 transpose among them gives each 8 in a row.
   Value lengthenRuns(Fragment &fragment, Value values) {
+    Type element = cast<VectorType>(values.getType()).getElementType();
+    // In 16 bits each, a pair fills a register.
+    Type code = b.getIntegerType(getElementBits(element)),
+         half = b.getI16Type();
     SmallVector<Value> pairs =
-        getElements(b, b.reinterpret(values, b.getI32Type()));
+        getElements(b, b.reinterpret(b.zext(b.bitcast(values, code), half),
+                                     b.getI32Type()));
     for (int64_t bit : {1, 2}) {
       Value isLow = b.eq(b.bitAnd(threads.lane, bit), 0);
       for (int64_t low : llvm::seq(std::ssize(pairs))) {
@@ -187,8 +207,8 @@ private:
     fragment.base[kColumn] =
         b.add(warpCorner[kColumn], b.mul(b.rem(threads.lane, 4), 8));
     fragment.layout = {{{kColumn, 32, std::ssize(pairs) / 4}, {kColumn, 1, 8}}};
-    return b.reinterpret(fromElements(b, pairs),
-                         cast<VectorType>(values.getType()).getElementType());
+    return b.bitcast(b.zext(b.reinterpret(fromElements(b, pairs), half), code),
+                     element);
   }
 
   /// An instruction's operand, from the slot that `tile` is loaded from.
@@ -228,14 +248,17 @@ private:
     return b.concat(sums);
   }
 
-  SmallVector<Fragment> splitRow(Value, const Fragment &) override {
-    return {first};
+  SmallVector<Fragment> getRuns(const Fragment &results, int64_t) override {
+    return {first.shifted({results.offset[kRow], 0})};
   }
 
-  Value combineThreads(Value own,
+  Value combineThreads(Value own, int64_t length,
                        function_ref<Value(Value, Value)> combine) override {
     Type element = cast<VectorType>(own.getType()).getElementType();
-    for (int64_t bit = 1; bit < lanesAcross; bit *= 2) {
+    for (int64_t bit = 1; bit < kWarpSize; bit *= 2) {
+      Point neighbour = lanes.at(bit);
+      if (neighbour[kRow] != 0 || neighbour[kColumn] >= length)
+        continue;
       SmallVector<Value> words =
           getElements(b, b.reinterpret(own, b.getI32Type()));
       for (Value &word : words)
@@ -250,11 +273,12 @@ private:
   /// This thread's first fragment, and the offsets of all of them.
   Fragment first;
   Layout repeats;
+  /// The corners of the threads' fragments, and the width that they span.
+  Layout lanes;
+  int64_t columns = 1;
   /// In a product.
   InstructionInfo info;
   Position warpCorner;
-  /// In any other kernel, the threads that share a row.
-  int64_t lanesAcross = 1;
 };
 
 LogicalResult distributeKernel(KernelOp kernel) {

@@ -9,27 +9,31 @@
 
 namespace mlir::qgemm::tile {
 
-/// The start of a loop's body, up to and including a commit.
 class Filling {
 public:
-  /// Nothing unless the loop around `commit` also consumes the ring.
-  static std::optional<Filling> of(CommitOp commit) {
-    auto loop = dyn_cast<scf::ForOp>(commit->getParentOp());
-    if (!loop || loop.getOps<WaitOp>().empty())
-      return std::nullopt;
-    Filling filling;
-    filling.loop = loop;
-    for (Operation &op : llvm::make_range(loop.getBody()->begin(),
-                                          std::next(commit->getIterator())))
-      filling.ops.push_back(&op);
-    return filling;
+  /// None unless the loop also consumes what it fills.
+  static std::vector<Filling> findAll(scf::ForOp loop) {
+    std::vector<Filling> fillings;
+    if (loop.getOps<WaitOp>().empty())
+      return fillings;
+    for (auto acquire : loop.getOps<AcquireOp>()) {
+      Filling filling;
+      for (Operation *op = acquire; op && !filling.commit;
+           op = op->getNextNode()) {
+        filling.ops.push_back(op);
+        filling.commit = dyn_cast<CommitOp>(op);
+      }
+      if (filling.commit)
+        fillings.push_back(filling);
+    }
+    return fillings;
   }
 
   /// Fills a slot for the step at `k`.
   void cloneAt(OpBuilder &b, Value k, IRMapping mapping = {}) {
-    mapping.map(loop.getInductionVar(), k);
+    mapping.map(cast<scf::ForOp>(commit->getParentOp()).getInductionVar(), k);
     for (Operation *op : ops)
-      b.clone(*op, mapping);
+      cloneWithOperands(b, op, mapping);
   }
 
   /// Takes it out of the loop, but for what the consumer uses too.
@@ -39,9 +43,17 @@ public:
         op->erase();
   }
 
-  scf::ForOp loop;
+  CommitOp commit;
 
 private:
+  void cloneWithOperands(OpBuilder &b, Operation *op, IRMapping &mapping) {
+    for (Value operand : op->getOperands())
+      if (!mapping.contains(operand) && operand.getDefiningOp() &&
+          operand.getParentBlock() == commit->getBlock())
+        cloneWithOperands(b, operand.getDefiningOp(), mapping);
+    b.clone(*op, mapping);
+  }
+
   SmallVector<Operation *> ops;
 };
 

@@ -31,9 +31,7 @@ void copyAsync(Emitter &b, const Threads &threads, LoadOp load, StoreOp store) {
     for (unsigned axis : {kRow, kColumn}) {
       target.position[axis] = b.add(target.position[axis], at[axis]);
       Value &index = source.position[axis];
-      index = b.add(index, at[axis]);
-      if (std::optional<ArrayRef<int64_t>> origin = load.getOrigin())
-        index = b.add(index, (*origin)[axis]);
+      index = IndexMap::of(load, axis).apply(b, b.add(index, at[axis]));
       if (block)
         index = block.isWhole(axis) ? b.index(0)
                                     : b.div(index, block.getSize(axis));
@@ -63,8 +61,13 @@ void copyByTma(Emitter &b, LoadOp load, StoreOp store, Value barrier) {
   Point box = getShape(load);
   box[kRow] /= blocks;
   ViewOp source = load.getPlace().view, target = store.getPlace().view;
-  Value map = Emitter(kernel).make<TensorMapOp>(
-      source.getData(), source.getStride(), source.getRows(),
+  // The map describes the slice of rows that the load takes.
+  Emitter host(kernel);
+  auto [origin, step] = IndexMap::of(load, kRow);
+  Value map = host.make<TensorMapOp>(
+      host.advance(source.getData(), host.mul(source.getStride(), origin)),
+      host.mul(source.getStride(), step),
+      host.ceilDiv(host.sub(source.getRows(), origin), step),
       source.getColumns(), source.getBits() / 8, ArrayRef<int64_t>(box),
       target.getSwizzle());
 

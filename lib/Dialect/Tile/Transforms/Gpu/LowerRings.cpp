@@ -51,17 +51,17 @@ public:
         producer(b, 1), consumer(b, 0) {}
 
   LogicalResult run() {
-    SmallVector<CommitOp> commits = collect<CommitOp>(ring->getParentOp());
-    if (commits.empty())
-      return ring.emitOpError("is never filled");
-    contents = commits.front();
-    initialize();
     // In program order, so that the output does not depend on use lists.
     SmallVector<Operation *> actions;
     ring->getParentOp()->walk([&](Operation *op) {
       if (llvm::is_contained(op->getOperands(), ring.getResult()))
         actions.push_back(op);
     });
+    auto *commit = llvm::find_if(actions, llvm::IsaPred<CommitOp>);
+    if (commit == actions.end())
+      return ring.emitOpError("is never filled");
+    contents = cast<CommitOp>(*commit);
+    initialize();
     for (Operation *op : actions) {
       b.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
@@ -115,7 +115,7 @@ private:
           b.make<NVVM::MBarrierInitOp>(getBarrier(b.i32(slot), isFull),
                                        b.i32(isFull ? toFill : toFree),
                                        Value());
-      if (contents.getTmaBytes())
+      if (schedule.copy == CopyMethod::Tma)
         b.make<NVVM::FenceMbarrierInitOp>();
     });
     synchronize();
@@ -198,7 +198,7 @@ private:
   int64_t slots;
   Cursor producer, consumer;
   Value barriers;
-  /// Any of the ring's commits: they all wait for the same copies.
+  /// Any of the ring's commits: they all wait for the same kinds of copy.
   CommitOp contents;
 };
 

@@ -1,5 +1,5 @@
 // Where the same threads fill a ring and use it, moves the filling ahead: all
-// slots but one are filled before the loop, and each step fills one more.
+// slots but one are filled before the loop, and each use fills one more.
 
 #include "Filling.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
@@ -11,27 +11,51 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-void runAhead(CommitOp commit) {
-  std::optional<Filling> filling = Filling::of(commit);
-  auto ring = commit.getRing().getDefiningOp<RingOp>();
-  if (!filling || !ring || ring.getSlots() < 2)
-    return;
-  scf::ForOp loop = filling->loop;
+/// `fillings` are all those of one ring in one loop.
+void runAhead(scf::ForOp loop, MutableArrayRef<Filling> fillings,
+              int64_t distance) {
   Emitter b(loop);
-  Value first = loop.getLowerBound(), end = loop.getUpperBound();
-  Value distance = b.mul(loop.getStep(), ring.getSlots() - 1);
-  b.loop(first, b.min(b.add(first, distance), end), loop.getStep(),
-         [&](Value k) { filling->cloneAt(b, k); });
+  int64_t perStep = std::ssize(fillings);
+  Value first = loop.getLowerBound(), end = loop.getUpperBound(),
+        step = loop.getStep();
+  auto getK = [&](Value from, int64_t steps) {
+    return b.add(from, b.mul(step, steps));
+  };
+  Value warm =
+      b.min(getK(first, llvm::divideCeilSigned(distance, perStep)), end);
+  b.loop(first, warm, step, [&](Value k) {
+    for (int64_t i : llvm::seq(perStep)) {
+      bool isAlways = distance % perStep == 0 || i < distance % perStep;
+      b.when(isAlways ? b.boolean(true)
+                      : b.lt(k, getK(first, distance / perStep)),
+             [&] { fillings[i].cloneAt(b, k); });
+    }
+  });
 
-  b.setInsertionPointAfter(commit);
-  Value later = b.add(loop.getInductionVar(), distance);
-  b.when(b.lt(later, end), [&] { filling->cloneAt(b, later); });
-  filling->erase();
+  for (int64_t i : llvm::seq(perStep)) {
+    b.setInsertionPointAfter(fillings[i].commit);
+    Value later = getK(loop.getInductionVar(), (i + distance) / perStep);
+    b.when(b.lt(later, end),
+           [&] { fillings[(i + distance) % perStep].cloneAt(b, later); });
+  }
+  for (Filling &filling : fillings)
+    filling.erase();
+}
+
+void pipeline(RingOp ring) {
+  auto distance = static_cast<int64_t>(ring.getSlots()) - 1;
+  for (auto loop : collect<scf::ForOp>(ring->getParentOp())) {
+    std::vector<Filling> fillings = Filling::findAll(loop);
+    llvm::erase_if(
+        fillings, [&](Filling &each) { return each.commit.getRing() != ring; });
+    if (distance > 0 && !fillings.empty())
+      runAhead(loop, fillings, distance);
+  }
 }
 
 struct Pipeline : impl::PipelineBase<Pipeline> {
   void runOnOperation() override {
-    llvm::for_each(collect<CommitOp>(getOperation()), runAhead);
+    llvm::for_each(collect<RingOp>(getOperation()), pipeline);
     eraseDeadOps(getOperation());
   }
 };

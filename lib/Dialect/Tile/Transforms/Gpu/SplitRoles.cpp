@@ -12,14 +12,26 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-LogicalResult splitRoles(CommitOp commit) {
-  std::optional<Filling> filling = Filling::of(commit);
-  if (!filling || !getPlanAround(commit).splitRoles)
-    return success();
-  scf::ForOp steps = filling->loop;
-  auto tiles = dyn_cast<scf::ForOp>(steps->getParentOp());
-  if (!tiles || !isa<KernelOp>(tiles->getParentOp()))
-    return steps.emitOpError("must be in a kernel's loop over tasks");
+/// Moves a K loop's fillings into a loop of their own.
+void produce(Emitter &b, scf::ForOp steps, const IRMapping &mapping) {
+  b.loop(mapping.lookupOrDefault(steps.getLowerBound()),
+         mapping.lookupOrDefault(steps.getUpperBound()),
+         mapping.lookupOrDefault(steps.getStep()), [&](Value k) {
+           for (Filling &filling : Filling::findAll(steps)) {
+             filling.cloneAt(b, k, mapping);
+             filling.erase();
+           }
+         });
+}
+
+void splitRoles(scf::ForOp tiles) {
+  auto consumes = [](scf::ForOp steps) {
+    return !Filling::findAll(steps).empty();
+  };
+  if (!getPlanAround(tiles).splitRoles ||
+      !isa<KernelOp>(tiles->getParentOp()) ||
+      llvm::none_of(tiles.getOps<scf::ForOp>(), consumes))
+    return;
 
   Emitter b(tiles);
   auto roles = b.make<RolesOp>();
@@ -28,25 +40,22 @@ LogicalResult splitRoles(CommitOp commit) {
          [&](Value task) {
            IRMapping mapping;
            mapping.map(tiles.getInductionVar(), task);
-           for (Operation &op : llvm::make_range(tiles.getBody()->begin(),
-                                                 steps->getIterator()))
-             if (isMemoryEffectFree(&op))
+           for (Operation &op : tiles.getBody()->without_terminator()) {
+             auto steps = dyn_cast<scf::ForOp>(op);
+             if (steps && consumes(steps))
+               produce(b, steps, mapping);
+             else if (isMemoryEffectFree(&op) &&
+                      llvm::none_of(op.getResults(), isTile))
                b.clone(op, mapping);
-           b.loop(mapping.lookupOrDefault(steps.getLowerBound()),
-                  mapping.lookupOrDefault(steps.getUpperBound()),
-                  mapping.lookupOrDefault(steps.getStep()),
-                  [&](Value k) { filling->cloneAt(b, k, mapping); });
+           }
          });
-  filling->erase();
   Block &consumer = roles.getConsumer().emplaceBlock();
   tiles->moveBefore(&consumer, consumer.end());
-  return success();
 }
 
 struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
   void runOnOperation() override {
-    if (failed(rewriteEach<CommitOp>(getOperation(), splitRoles)))
-      return signalPassFailure();
+    llvm::for_each(collect<scf::ForOp>(getOperation()), splitRoles);
     eraseDeadOps(getOperation());
   }
 };

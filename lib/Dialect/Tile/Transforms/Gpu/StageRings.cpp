@@ -16,83 +16,152 @@ namespace {
 /// conflicts.
 constexpr int64_t kSwizzleBytes = 128;
 
-struct Staged {
-  Place getSlot(Emitter &b, Value slot) const {
-    return buffer.getPlace(
-        b, b.advance(memory, b.mul(slot, buffer.countBytes())),
-        {b.index(buffer.shape[kRow]), b.index(buffer.shape[kColumn])});
-  }
-
-  LoadOp load;
-  Scratch buffer;
-  Value memory;
-};
-
-std::optional<Engine> chooseEngine(LoadOp load, DotOp dot,
-                                   const Schedule &schedule) {
-  // cp.async takes scales in any order and with any stride, which TMA does not.
-  if (load != dot.getLhs().getDefiningOp() &&
-      load != dot.getRhs().getDefiningOp())
-    return load.getPlace().view.getBits() == 32 &&
-                   schedule.copy != CopyMethod::Plain
-               ? std::optional(Engine::Async)
-               : std::nullopt;
-  if (schedule.copy == CopyMethod::Async)
-    return Engine::Async;
-  if (schedule.copy != CopyMethod::Tma)
-    return std::nullopt;
-  return schedule.cluster > 1 && load == dot.getLhs().getDefiningOp()
-             ? Engine::Multicast
-             : Engine::Tma;
+bool isData(LoadOp load) {
+  return llvm::any_of(load->getUsers(), llvm::IsaPred<DotOp>);
 }
 
-LogicalResult stageRing(DotOp dot) {
-  Schedule schedule = getPlanAround(dot);
+std::optional<Engine> chooseEngine(LoadOp load, bool isLhs,
+                                   const Schedule &schedule) {
+  if (schedule.copy == CopyMethod::Plain)
+    return std::nullopt;
+  // cp.async takes scales in any order and with any stride, which TMA does not.
+  if (!isData(load))
+    return load.getPlace().view.getBits() == 32 ? std::optional(Engine::Async)
+                                                : std::nullopt;
+  if (schedule.copy == CopyMethod::Async)
+    return Engine::Async;
+  return schedule.cluster > 1 && isLhs ? Engine::Multicast : Engine::Tma;
+}
+
+/// Moves `op`, and what it needs from its block, in front of `anchor`.
+void hoist(Operation *op, Operation *anchor) {
+  if (!op || op->getBlock() != anchor->getBlock() ||
+      op->isBeforeInBlock(anchor))
+    return;
+  for (Value operand : op->getOperands())
+    hoist(operand.getDefiningOp(), anchor);
+  op->moveBefore(anchor);
+}
+
+Value allocateShared(KernelOp kernel, int64_t bytes, int64_t alignment) {
+  Emitter b(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()));
+  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(kSharedMemory), bytes,
+                         std::max(alignment, Swizzle::kChunkBytes));
+}
+
+Place getWhole(Emitter &b, const Scratch &buffer, Value memory) {
+  return buffer.getPlace(
+      b, memory, {b.index(buffer.shape[kRow]), b.index(buffer.shape[kColumn])});
+}
+
+/// A ring and its buffers. Batches of loads that take turns in it share those.
+class Ring {
+public:
+  Ring(KernelOp kernel, int64_t slots) : kernel(kernel), slots(slots) {}
+
+  /// Sends `loads` through a slot, which is held until after `lastUse`.
+  void stage(ArrayRef<LoadOp> loads, LoadOp lhs, Operation *lastUse) {
+    if (!ring)
+      ring = Emitter(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()))
+                 .make<RingOp>(slots);
+    Emitter b(loads.front());
+    b.setInsertionPointAfter(loads.front());
+    auto acquire = b.make<AcquireOp>(ring);
+    SmallVector<StoreOp> copies;
+    for (auto [position, each] : llvm::enumerate(loads)) {
+      LoadOp load = each;
+      hoist(load, acquire);
+      b.setInsertionPointAfter(copies.empty() ? acquire.getOperation()
+                                              : copies.back());
+      copies.push_back(
+          b.make<StoreOp>(load, getSlot(b, position, load, acquire)));
+      copies.back().setEngine(
+          chooseEngine(load, load == lhs, kernel.getPlan()));
+    }
+    b.make<CommitOp>(ring);
+
+    Value full = b.make<WaitOp>(ring);
+    for (auto [position, copy] : llvm::enumerate(copies)) {
+      LoadOp load = loads[position];
+      load.getResult().replaceAllUsesExcept(
+          b.make<LoadOp>(getSlot(b, position, load, full), getShape(load)),
+          copy);
+    }
+    b.setInsertionPointAfter(lastUse);
+    b.make<ReleaseOp>(ring);
+  }
+
+private:
+  Place getSlot(Emitter &b, size_t position, LoadOp load, Value slot) {
+    Scratch buffer{load.getType().getElementType(), getShape(load)};
+    if (isData(load))
+      buffer.swizzle = {kSwizzleBytes};
+    Value &memory = buffers[{position, load.getType()}];
+    if (!memory)
+      memory = allocateShared(kernel, slots * buffer.countBytes(),
+                              buffer.swizzle.getPeriod());
+    return getWhole(b, buffer,
+                    b.advance(memory, b.mul(slot, buffer.countBytes())));
+  }
+
+  KernelOp kernel;
+  int64_t slots;
+  Value ring;
+  DenseMap<std::pair<size_t, Type>, Value> buffers;
+};
+
+/// Keeps a finished sum in shared memory while the next K loop runs. Each
+/// thread reads back what it wrote, so nothing needs to wait.
+void park(KernelOp kernel, Value sum) {
+  Emitter b(sum.getDefiningOp());
+  b.setInsertionPointAfterValue(sum);
+  Point shape = getShape(sum);
+  Scratch buffer{b.getF32Type(), {shape[kRow], shape[kColumn] + kSumPadding}};
+  Value memory = allocateShared(kernel, buffer.countBytes(), 0);
+  auto store = b.make<StoreOp>(
+      sum, buffer.getPlace(b, memory,
+                           {b.index(shape[kRow]), b.index(shape[kColumn])}));
+  sum.replaceAllUsesExcept(b.make<LoadOp>(store.getPlace(), shape), store);
+}
+
+LogicalResult stageKernel(KernelOp kernel) {
+  Schedule schedule = kernel.getPlan();
   if (!schedule.isForGpu())
     return success();
-  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
-  if (!loop || !dot.getLhs().getDefiningOp<LoadOp>() ||
-      !dot.getRhs().getDefiningOp<LoadOp>())
-    return dot.emitOpError("must multiply two loads inside a K loop");
-
-  Emitter b(dot);
-  b.setInsertionPointToStart(dot->getParentOfType<KernelOp>().getBody());
-  Value ring = b.make<RingOp>(schedule.stages);
-  SmallVector<Staged, 0> staged;
-  for (auto load : loop.getBody()->getOps<LoadOp>()) {
-    Scratch buffer{load.getType().getElementType(), getShape(load)};
-    if (buffer.getStride() == kSwizzleBytes)
-      buffer.swizzle = {kSwizzleBytes};
-    staged.push_back(
-        {load, buffer,
-         b.make<AllocOp>(
-             b.getType<LLVM::LLVMPointerType>(kSharedMemory),
-             schedule.stages * buffer.countBytes(),
-             std::max(buffer.swizzle.getPeriod(), Swizzle::kChunkBytes))});
+  llvm::SetVector<Operation *> loops;
+  for (auto dot : collect<DotOp>(kernel)) {
+    if (!isa<scf::ForOp>(dot->getParentOp()) ||
+        !dot.getLhs().getDefiningOp<LoadOp>() ||
+        !dot.getRhs().getDefiningOp<LoadOp>())
+      return dot.emitOpError("must multiply two loads inside a K loop");
+    loops.insert(dot->getParentOp());
   }
 
-  b.setInsertionPointAfter(staged.back().load);
-  Value free = b.make<AcquireOp>(ring);
-  SmallVector<StoreOp> copies;
-  for (const Staged &each : staged) {
-    LoadOp load = each.load;
-    copies.push_back(b.make<StoreOp>(load, each.getSlot(b, free)));
-    copies.back().setEngine(chooseEngine(load, dot, schedule));
+  Ring ring(kernel, schedule.getLhsStages()), weights(kernel, schedule.stages);
+  for (Operation *op : loops) {
+    auto loop = cast<scf::ForOp>(op);
+    auto loads = llvm::to_vector(loop.getOps<LoadOp>());
+    auto lhs = (*loop.getOps<DotOp>().begin()).getLhs().getDefiningOp<LoadOp>();
+    ArrayRef<LoadOp> rest = loads;
+    if (schedule.gating == Gating::Shared) {
+      // Each weight's data is followed by its scales.
+      for (Value sum : llvm::reverse(loop.getYieldedValues())) {
+        size_t count =
+            llvm::find_if(llvm::reverse(rest), isData) - rest.rbegin() + 1;
+        weights.stage(rest.take_back(count), lhs, sum.getDefiningOp());
+        rest = rest.drop_back(count);
+      }
+    }
+    ring.stage(rest, lhs, loop.getBody()->getTerminator()->getPrevNode());
+    if (op != loops.back())
+      park(kernel, loop.getResult(0));
   }
-  b.make<CommitOp>(ring);
-
-  Value full = b.make<WaitOp>(ring);
-  for (auto [each, copy] : llvm::zip(staged, copies))
-    each.load.getResult().replaceAllUsesExcept(
-        b.make<LoadOp>(each.getSlot(b, full), each.buffer.shape), copy);
-  b.setInsertionPoint(loop.getBody()->getTerminator());
-  b.make<ReleaseOp>(ring);
   return success();
 }
 
 struct StageRings : impl::StageRingsBase<StageRings> {
   void runOnOperation() override {
-    if (failed(rewriteEach<DotOp>(getOperation(), stageRing)))
+    if (failed(rewriteEach<KernelOp>(getOperation(), stageKernel)))
       signalPassFailure();
   }
 };

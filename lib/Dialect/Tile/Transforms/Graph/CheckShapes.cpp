@@ -1,6 +1,7 @@
 // Refuses ops that the compiler does not know, and turns the rules on dynamic
 // sizes into checks. Afterwards only arguments are asked for their sizes.
 
+#include "Epilogue.h"
 #include "Sizes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -18,9 +19,10 @@ namespace {
 
 bool isMatrix(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 2 && !tensor.getEncoding() &&
+  return tensor && tensor.getRank() <= 2 && !tensor.getEncoding() &&
          (isDataType(tensor.getElementType()) ||
-          isScaleType(tensor.getElementType()));
+          isScaleType(tensor.getElementType()) ||
+          tensor.getElementType().isInteger(1));
 }
 
 bool isDivision(Operation *op) {
@@ -34,10 +36,10 @@ LogicalResult checkSignature(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
     if (!isMatrix(type) || getElementBits(type) < 8)
-      return function.emitError()
-             << "an argument or result is " << type
-             << ", but must be a tensor of rank 2, of i8 or of a float type "
-                "from 8 to 32 bits";
+      return function.emitError() << "an argument or result is " << type
+                                  << ", but must be a tensor of rank 0 to 2, "
+                                     "of i8 or of a float type "
+                                     "from 8 to 32 bits";
   return success();
 }
 
@@ -45,9 +47,10 @@ LogicalResult checkSupport(Operation *op) {
   auto refuse = [&] { return emitError(op->getLoc()) << op->getName(); };
   for (Type type : op->getResultTypes())
     if (isa<ShapedType>(type) && !isMatrix(type))
-      return refuse() << " makes " << type
-                      << ", but only tensors of rank 2 with a data or scale "
-                         "type can be compiled";
+      return refuse()
+             << " makes " << type
+             << ", but only tensors of rank 0 to 2 with a data or scale "
+                "type can be compiled";
   if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) || isDivision(op)) {
     if (op->getResult(0).getType().isIndex())
       return success();
@@ -59,9 +62,9 @@ LogicalResult checkSupport(Operation *op) {
     return refuse() << " must be a splat; pass other data as an argument";
   }
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
-    if (dim.getConstantIndex() == 0 || dim.getConstantIndex() == 1)
+    if (getAxis(dim))
       return success();
-    return refuse() << " needs the constant 0 or 1 for its axis";
+    return refuse() << " needs a constant axis that the tensor has";
   }
   if (auto fill = dyn_cast<linalg::FillOp>(op))
     if (fill.value().getType() != getElementTypeOrSelf(fill.output()))
@@ -70,7 +73,9 @@ LogicalResult checkSupport(Operation *op) {
       isa<func::ReturnOp, linalg::FillOp, tensor::CastOp, tensor::EmptyOp,
           tensor::SplatOp>(op))
     return success();
-  return refuse() << " is not an op that qgemm can compile";
+  if (std::optional<std::string> reason = whyNotEpilogue(op))
+    return refuse() << *reason;
+  return success();
 }
 
 void checkGrids(Emitter &b, const Twine &name, const Operand &operand) {
@@ -92,8 +97,43 @@ void checkMatmul(Emitter &b, MatmulOp op) {
           getSizes(b, op.getRhs())[kColumn], depth, depth);
   checkGrids(b, "lhs", op.getLhsOperand());
   checkGrids(b, "rhs", op.getRhsOperand());
-  requireSizes(b, describe("the destination", op.getDest()),
-               getSizes(b, op.getDest()), inferSizes(b, op));
+  requireSizes(
+      b, describe("the destination", op.getDest()), getSizes(b, op.getDest()),
+      {getSizes(b, op.getLhs())[kRow], getSizes(b, op.getRhs())[kRow]});
+}
+
+void checkElementwise(Emitter &b, const Twine &name, Operation *op,
+                      Position sizes) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<TensorType>(operand.get().getType()))
+      continue;
+    Position found = getSizes(b, operand.get()), wanted = found;
+    std::string what =
+        describe("operand " + Twine(operand.getOperandNumber()) + " of " + name,
+                 operand.get());
+    for (auto [axis, follows] : llvm::enumerate(getFollowedAxes(operand))) {
+      if (follows)
+        wanted[axis] = sizes[*follows];
+      else
+        require(b, "a size of " + what, found[axis], b.index(1),
+                b.index(kMaxSize));
+    }
+    requireSizes(b, what, found, wanted);
+  }
+}
+
+void checkSlice(Emitter &b, tensor::ExtractSliceOp slice, Position sizes) {
+  Position whole = getSizes(b, slice.getSource());
+  require(b,
+          "the row count of tensor.extract_slice, which must keep every row,",
+          sizes[kRow], whole[kRow], whole[kRow]);
+  int64_t count = getShape(slice)[kColumn];
+  if (std::optional<IndexMap> map = getColumnSlice(slice); map && count > 0)
+    require(b,
+            "the column count of " +
+                describe("a sliced tensor", slice.getSource()),
+            whole[kColumn], b.index(map->origin + (count - 1) * map->step + 1),
+            b.index(kMaxSize));
 }
 
 void checkSizes(Emitter &b, Operation *op) {
@@ -103,15 +143,21 @@ void checkSizes(Emitter &b, Operation *op) {
             b.index(INT64_MAX));
     return;
   }
-  if (op->getNumResults() != 1 || !isMatrix(op->getResult(0).getType()))
+  std::optional<Position> inferred;
+  if (op->getNumResults() == 1 && isMatrix(op->getResult(0).getType()))
+    inferred = inferSizes(b, op);
+  if (!inferred)
     return;
-  Position sizes = inferSizes(b, op);
+  Position sizes = *inferred;
+  if (isArithmetic(op) || isa<linalg::LinalgOp>(op))
+    checkElementwise(b, name, op, sizes);
   if (isa<UnpackOp, tensor::SplatOp, tensor::EmptyOp>(op))
     requireSizesInRange(b, "the result of " + name, sizes);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](MatmulOp matmul) { checkMatmul(b, matmul); })
       .Case<QuantizeOp, DequantizeOp>(
           [&](auto convert) { checkGrids(b, name, convert.getQuantized()); })
+      .Case([&](tensor::ExtractSliceOp slice) { checkSlice(b, slice, sizes); })
       .Case([&](FindScaleOp find) {
         if (Value global = find.getGlobal())
           requireSizes(b, describe("the global scale", global),
@@ -130,15 +176,14 @@ void checkSizes(Emitter &b, Operation *op) {
 LogicalResult checkFunction(func::FuncOp function) {
   if (failed(checkSignature(function)))
     return failure();
+  llvm::for_each(collect<FusedOp>(function), inlineRegion);
   for (Operation &op : llvm::make_early_inc_range(function.front())) {
     if (failed(checkSupport(&op)))
       return failure();
     Emitter b(&op);
-    if (auto dim = dyn_cast<tensor::DimOp>(op))
-      replaceOp(dim, getSizes(b, dim.getSource())[dim.getConstantIndex() == 1]);
-    else
-      checkSizes(b, &op);
+    checkSizes(b, &op);
   }
+  resolveSizes(function);
   eraseDeadOps(function);
   return success();
 }

@@ -1,8 +1,9 @@
 // Leaves three kinds of work: reductions along rows, products, and elementwise
-// ops. A find_scale becomes reductions and a find_scale on blocks of 1x1.
+// ops. A find_scale that is not fused becomes reductions and a find_scale on
+// blocks of 1x1.
 
 #include "Sizes.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -24,6 +25,8 @@ Value reduceRuns(Emitter &b, Statistic statistic, Value input, int64_t length,
 }
 
 void splitFindScale(FindScaleOp op) {
+  if (isa<FusedOp>(op->getParentOp()))
+    return;
   Emitter b(op);
   BlockAttr block = op.getBlock();
   bool isMean = op.getRule() == ScaleRule::Mean;
@@ -45,7 +48,8 @@ void splitFindScale(FindScaleOp op) {
 }
 
 void expandMatmul(MatmulOp op) {
-  Emitter b(op);
+  // The check and the sums come before the product's kernel.
+  Emitter b(isa<FusedOp>(op->getParentOp()) ? op->getParentOp() : op);
   Product product{op.getLhsOperand(), op.getRhsOperand()};
   if (product.isInteger())
     require(b, "K, for an integer sum that must fit in 32 bits,",
@@ -56,6 +60,7 @@ void expandMatmul(MatmulOp op) {
   if (product.isBytes() && product.getRhsOffset() != 0)
     sums = reduceRuns(b, Statistic::Sum, product.lhs.data, BlockAttr::kWhole,
                       false, b.getI32Type());
+  b.setInsertionPoint(op);
   auto dot =
       b.make<ScaledDotOp>(product, sums, Value(), op.getDest(), Instruction());
   dot->setDiscardableAttrs(op->getDiscardableAttrDictionary());
@@ -64,11 +69,6 @@ void expandMatmul(MatmulOp op) {
 
 struct ExpandGraph : impl::ExpandGraphBase<ExpandGraph> {
   void runOnOperation() override {
-    // This folds a dequantize into its matmul, so that it is never stored.
-    RewritePatternSet patterns(&getContext());
-    MatmulOp::getCanonicalizationPatterns(patterns, &getContext());
-    (void)applyPatternsGreedily(getOperation(), std::move(patterns),
-                                GreedyRewriteConfig().enableFolding(false));
     llvm::for_each(collect<FindScaleOp>(getOperation()), splitFindScale);
     llvm::for_each(collect<MatmulOp>(getOperation()), expandMatmul);
     eraseDeadOps(getOperation());

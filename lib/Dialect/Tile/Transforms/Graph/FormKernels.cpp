@@ -1,11 +1,13 @@
-// Gives a function the ABI of Runtime.h. Products and reductions each get a
-// kernel, and read their operands from memory. A chain of elementwise ops
-// shares one kernel, and pack and unpack only change how memory is viewed.
+// Gives a function the ABI of Runtime.h. Each fused region, product and
+// reduction gets a kernel. Other elementwise ops join the kernels that use
+// them, and pack and unpack only change how memory is viewed.
 
+#include "Epilogue.h"
 #include "Sizes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
@@ -35,8 +37,18 @@ TypedAttr getUniformValue(Value tensor) {
   return splat ? splat.getSplatValue<TypedAttr>() : value;
 }
 
-bool isElementwise(Operation *op) {
-  return isa_and_present<QuantizeOp, DequantizeOp, FindScaleOp>(op);
+/// Whether a kernel may compute an operand itself rather than read it.
+bool mayComputeInPlace(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  if (auto dot = dyn_cast<ScaledDotOp>(op))
+    return &operand == &dot.getDestMutable();
+  if (isa<QuantizeOp, DequantizeOp, FindScaleOp>(op))
+    return operand.getOperandNumber() == 0;
+  return !isa<ReduceRunsOp>(op);
+}
+
+uint64_t getRank(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getRank();
 }
 
 class KernelFormer {
@@ -58,8 +70,8 @@ public:
     oldReturn->erase();
 
     for (auto dim : collect<tensor::DimOp>(function))
-      replaceOp(dim,
-                views[dim.getSource()].getSizes()[dim.getConstantIndex() == 1]);
+      if (std::optional<unsigned> axis = getAxis(dim))
+        replaceOp(dim, views[dim.getSource()].getSizes()[*axis]);
     eraseDeadOps(function);
     body.eraseArguments(0, tensors.size());
     function.setFunctionType(b.getFunctionType(call.getType(), b.getI32Type()));
@@ -76,7 +88,7 @@ private:
   }
 
   void bindArgument(Value tensor, size_t number) {
-    auto argument = b.make<ArgumentOp>(call, number);
+    auto argument = b.make<ArgumentOp>(call, number, getRank(tensor));
     Position found = {argument.getRows(), argument.getColumns()}, sizes = found;
     for (auto [size, known] : llvm::zip(sizes, getShape(tensor)))
       if (ShapedType::isStatic(known))
@@ -92,17 +104,19 @@ private:
     for (auto [i, result] : llvm::enumerate(results)) {
       sizes.push_back(getSizes(b, result));
       b.make<ResultShapeOp>(call, firstNumber + i, sizes[i][kRow],
-                            sizes[i][kColumn]);
+                            sizes[i][kColumn], getRank(result));
     }
     workspace = b.make<WorkspaceOp>(call, b.index(0));
 
     SmallVector<std::pair<Value, ViewOp>> outputs;
     for (auto [i, result] : llvm::enumerate(results)) {
-      auto parameter = b.make<ArgumentOp>(call, firstNumber + i);
+      auto parameter =
+          b.make<ArgumentOp>(call, firstNumber + i, getRank(result));
       requireSizes(b, "result " + Twine(i),
                    {parameter.getRows(), parameter.getColumns()}, sizes[i]);
       outputs.emplace_back(result, viewParameter(parameter, result, sizes[i]));
     }
+    destinations.insert(outputs.begin(), outputs.end());
     // In program order, a result that a later one needs is read where it is.
     llvm::sort(outputs, [](const auto &lhs, const auto &rhs) {
       Operation *left = lhs.first.getDefiningOp();
@@ -153,6 +167,10 @@ private:
       return known;
     if (auto cast = tensor.getDefiningOp<tensor::CastOp>())
       return getView(cast.getSource());
+    if (auto fused = tensor.getDefiningOp<FusedOp>()) {
+      computeFused(fused);
+      return views[tensor];
+    }
     ViewOp view;
     if (auto unpack = tensor.getDefiningOp<UnpackOp>()) {
       view = reinterpret(getRowMajorView(unpack.getStorage()), tensor,
@@ -164,60 +182,109 @@ private:
     return views[tensor] = view;
   }
 
-  /// Makes `tensor` available inside `kernel`. It is computed there if it is
-  /// the kernel's own op or `mayFuse` allows, and read from memory otherwise.
-  Value bringInto(KernelOp kernel, Value tensor, bool mayFuse,
-                  bool isRoot = false) {
-    auto inside = [&] { return OpBuilder::atBlockEnd(kernel.getBody()); };
-    Operation *op = tensor.getDefiningOp();
-    if (TypedAttr uniform = mayFuse ? getUniformValue(tensor) : TypedAttr()) {
-      Position sizes = getSizes(b, tensor);
+  /// A kernel in the making. What it reads is computed before it.
+  struct Kernel {
+    KernelOp op;
+    /// What the kernel has computed or read so far.
+    IRMapping values;
+    /// The ops that are the reason for it, and are always computed in it.
+    SmallPtrSet<Operation *, 8> own;
+  };
+
+  /// Makes `value` available inside `kernel`.
+  Value bringInto(Kernel &kernel, Value value, bool mayCompute) {
+    if (!isa<TensorType>(value.getType()))
+      return value;
+    Operation *op = value.getDefiningOp();
+    bool isOwn = kernel.own.contains(op);
+    mayCompute |= isOwn;
+    if (Value known = kernel.values.lookupOrNull(value); known && mayCompute)
+      return known;
+
+    Emitter inside(value.getLoc(), OpBuilder::atBlockEnd(kernel.op.getBody()));
+    Value result;
+    if (TypedAttr uniform = mayCompute ? getUniformValue(value) : TypedAttr()) {
       SmallVector<Value> dynamic;
-      for (auto [size, known] : llvm::zip(sizes, getShape(tensor)))
+      for (auto [size, known] : llvm::zip(getSizes(b, value), getShape(value)))
         if (ShapedType::isDynamic(known))
           dynamic.push_back(size);
-      OpBuilder in = inside();
-      Value scalar = arith::ConstantOp::create(in, op->getLoc(), uniform);
-      return tensor::SplatOp::create(in, op->getLoc(), scalar, tensor.getType(),
-                                     dynamic);
+      result = inside.make<tensor::SplatOp>(
+          inside.make<arith::ConstantOp>(uniform), value.getType(), dynamic);
+    } else if (isOwn ||
+               (mayCompute && op && isMap(op) && !views.contains(value))) {
+      auto operands =
+          llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &operand) {
+            return bringInto(kernel, operand.get(), mayComputeInPlace(operand));
+          });
+      Operation *copy = inside.clone(*op);
+      copy->setOperands(operands);
+      result = copy->getResult(0);
+    } else {
+      result = inside.make<AsTensorOp>(value.getType(), getView(value));
     }
-    if (!isRoot && (!mayFuse || !isElementwise(op) || views.contains(tensor))) {
-      ViewOp view = getView(tensor);
-      OpBuilder in = inside();
-      return AsTensorOp::create(in, tensor.getLoc(), tensor.getType(), view);
+    if (mayCompute)
+      kernel.values.map(value, result);
+    return result;
+  }
+
+  /// Adds a kernel that writes each tensor to its view. `source` is the op that
+  /// it stands for.
+  void addKernel(Operation *source, ArrayRef<Operation *> own,
+                 ArrayRef<std::pair<Value, ViewOp>> outputs) {
+    Kernel kernel{b.make<KernelOp>()};
+    kernel.op->setLoc(outputs.front().first.getLoc());
+    kernel.own.insert_range(own);
+    if (Attribute reason =
+            source ? source->getAttr(kNotFusedAttr) : Attribute())
+      kernel.op.addToReport("not_fused", reason);
+    if (isa_and_present<FusedOp>(source)) {
+      auto names = llvm::map_to_vector(own, [](Operation *op) {
+        return isa<ScaledDotOp>(op) ? "matmul" : op->getName().stripDialect();
+      });
+      kernel.op.addToReport("fused", llvm::join(names, ", "));
     }
-    SmallVector<Value> operands;
-    for (OpOperand &operand : op->getOpOperands()) {
-      auto dot = dyn_cast<ScaledDotOp>(op);
-      bool isFullSize =
-          dot ? &operand == &dot.getDestMutable()
-              : isElementwise(op) && operand.getOperandNumber() == 0;
-      operands.push_back(bringInto(kernel, operand.get(), isFullSize));
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(kernel.op);
+    auto values = llvm::map_to_vector(outputs, [&](const auto &output) {
+      return bringInto(kernel, output.first, true);
+    });
+    b.setInsertionPointToEnd(kernel.op.getBody());
+    for (auto [value, output] : llvm::zip(values, outputs))
+      b.make<MaterializeOp>(value, ViewOp(output.second));
+  }
+
+  void computeFused(FusedOp fused) {
+    SmallVector<std::pair<Value, ViewOp>> outputs;
+    for (Value result : fused.getResults()) {
+      ViewOp view = destinations.lookup(result);
+      views[result] = view = view ? view : allocate(result);
+      Value value = getYielded(fused, result);
+      if (auto pack = value.getDefiningOp<PackOp>()) {
+        value = pack.getInput();
+        view = reinterpret(view, value, pack.getStorageLayout());
+      }
+      outputs.emplace_back(value, view);
     }
-    Operation *copy = inside().clone(*op);
-    copy->setOperands(operands);
-    return copy->getResult(0);
+    addKernel(fused,
+              llvm::to_vector(llvm::make_pointer_range(
+                  fused.getBody()->without_terminator())),
+              outputs);
   }
 
   /// Adds the kernels that write `tensor` to `view`.
   void compute(Value tensor, ViewOp view) {
     Operation *op = tensor.getDefiningOp();
+    if (isa_and_present<FusedOp>(op) && getView(tensor) == view)
+      return;
     bool isNew = !views.contains(tensor) && !view.getOrder();
     auto pack = dyn_cast_if_present<PackOp>(op);
-    if (pack && isNew) {
+    if (pack && isNew)
       compute(pack.getInput(),
               reinterpret(view, pack.getInput(), pack.getStorageLayout()));
-    } else {
-      auto kernel = b.make<KernelOp>();
-      kernel->setLoc(tensor.getLoc());
-      OpBuilder::InsertionGuard guard(b);
-      b.setInsertionPoint(kernel); // What it reads is computed before it.
-      Value value =
-          bringInto(kernel, tensor, true,
-                    isNew && isa_and_present<ScaledDotOp, ReduceRunsOp>(op));
-      b.setInsertionPointToEnd(kernel.getBody());
-      b.make<MaterializeOp>(value, view);
-    }
+    else if (isNew && isa_and_present<ScaledDotOp, ReduceRunsOp>(op))
+      addKernel(op, op, {{tensor, view}});
+    else
+      addKernel(nullptr, {}, {{tensor, view}});
     views.try_emplace(tensor, view);
   }
 
@@ -226,7 +293,8 @@ private:
   Emitter b;
   Value call;
   WorkspaceOp workspace;
-  DenseMap<Value, ViewOp> views;
+  /// Where the tensors are that have been computed, and where results must go.
+  DenseMap<Value, ViewOp> views, destinations;
 };
 
 struct FormKernels : impl::FormKernelsBase<FormKernels> {

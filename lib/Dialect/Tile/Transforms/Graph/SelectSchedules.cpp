@@ -1,10 +1,13 @@
 // Writes a schedule on each kernel. Where the best one depends on the call, the
 // kernel is copied into the branches of an scf.if.
 
+#include "Epilogue.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Schedule/Select.h"
+
+#include <numeric>
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_SELECTSCHEDULES
@@ -50,7 +53,8 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
   const Schedule &schedule = variants.front().schedule;
   auto [holds, words] = getCondition(b, variants.front(), dot);
   auto emitFirst = [&] {
-    dot.setInstructionAttr(getInstruction(schedule, dot.getProduct()));
+    for (auto each : kernel.getOps<ScaledDotOp>())
+      each.setInstructionAttr(getInstruction(schedule, each.getProduct()));
     auto copy = cast<KernelOp>(b.clone(*kernel));
     setSchedule(copy, schedule);
     copy.addToReport("instruction", spell(schedule.instruction));
@@ -62,8 +66,26 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
          [&] { emitVariants(b, kernel, dot, variants.drop_front()); });
 }
 
-LogicalResult scheduleProduct(KernelOp kernel, ScaledDotOp dot,
+Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
+  Work work{cast<ScaledDotOp>(branches.front().product).getProduct(),
+            getShape(getDomain(getOutputs(kernel).front()))[kColumn],
+            branches.size() > 1, getScaleBlock(kernel)};
+  // A tile of a slice lies within a block of scales only if the slice is
+  // aligned.
+  int64_t &origin = work.product.rhs.origin[kRow];
+  for (const Branch &branch : branches)
+    origin =
+        std::gcd(origin, branch.columns.step == 1 ? branch.columns.origin : 1);
+  // Four lanes of a warp trade 8 columns each to fill whole words.
+  for (Value output : getOutputs(kernel))
+    if (getElementBits(output.getType()) < 8)
+      work.granule = std::max<int64_t>(work.granule, 32);
+  return work;
+}
+
+LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
                               const Target &target) {
+  auto dot = cast<ScaledDotOp>(branches.front().product);
   auto attribute = dyn_cast_if_present<StringAttr>(
       dot->removeAttr(QGemmDialect::kScheduleAttr));
   StringRef hint = attribute ? attribute.getValue() : "";
@@ -73,8 +95,8 @@ LogicalResult scheduleProduct(KernelOp kernel, ScaledDotOp dot,
     hint = "";
   }
   llvm::Expected<Variants> variants =
-      (target.isGpu() ? selectForGpu : selectForCpu)(dot.getProduct(), target,
-                                                     hint);
+      (target.isGpu() ? selectForGpu : selectForCpu)(
+          describeWork(kernel, branches), target, hint);
   if (!variants)
     return emitError(dot.getLoc(), toString(variants.takeError()));
   kernel.addToReport("computes", "matmul of " + dot.getProduct().str());
@@ -85,13 +107,17 @@ LogicalResult scheduleProduct(KernelOp kernel, ScaledDotOp dot,
 }
 
 LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
-  auto result = dyn_cast_if_present<MaterializeOp>(
-      kernel.getBody()->empty() ? nullptr : &kernel.getBody()->back());
-  if (!result || kernel.getSchedule())
+  SmallVector<Value> outputs = getOutputs(kernel);
+  if (outputs.empty() || kernel.getSchedule())
     return success();
+  if (SmallVector<Branch> branches = findBranches(outputs); !branches.empty())
+    return scheduleProduct(kernel, branches, target);
+  // The data, rather than the scales, decides how a quantizer moves.
+  MaterializeOp result = *kernel.getOps<MaterializeOp>().begin();
+  for (auto other : kernel.getOps<MaterializeOp>())
+    if (getDomain(other.getValue()) == other.getValue())
+      result = other;
   Operation *root = result.getValue().getDefiningOp();
-  if (auto dot = dyn_cast<ScaledDotOp>(root))
-    return scheduleProduct(kernel, dot, target);
   if (auto reduce = dyn_cast<ReduceRunsOp>(root)) {
     setSchedule(kernel, selectForReduction(
                             static_cast<int64_t>(reduce.getLength()), target));
@@ -99,14 +125,16 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
     return success();
   }
   auto view = result.getView().getDefiningOp<ViewOp>();
-  llvm::Expected<Schedule> schedule =
-      selectForMap(view.getLayout(), view.getBits(), target);
+  llvm::Expected<Schedule> schedule = selectForMap(
+      getDomain(result.getValue()) == result.getValue() ? view.getLayout()
+                                                        : Layout::rowMajor(),
+      view.getBits(), getScaleBlock(kernel), target);
   if (!schedule)
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
   setSchedule(kernel, *schedule);
-  kernel.addToReport("computes", isa<QGemmDialect>(root->getDialect())
-                                     ? root->getName().stripDialect()
-                                     : "copy");
+  kernel.addToReport("computes", isa<AsTensorOp>(root)
+                                     ? "copy"
+                                     : root->getName().stripDialect());
   return success();
 }
 

@@ -1,5 +1,7 @@
 #include "Sizes.h"
 
+#include "Epilogue.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -34,9 +36,11 @@ Position tile::getPackedSizes(Emitter &b, const Layout &layout, Value matrix) {
   return {sizes[kRow], b.div(sizes[kColumn], llvm::divideCeil(bits, 8))};
 }
 
-Position tile::inferSizes(Emitter &b, Operation *op) {
+std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
   Value result = op->getResult(0);
-  return llvm::TypeSwitch<Operation *, Position>(op)
+  if (isArithmetic(op))
+    return getSizes(b, op->getOperands().back());
+  return llvm::TypeSwitch<Operation *, std::optional<Position>>(op)
       .Case<MatmulOp, ScaledDotOp>([&](auto product) -> Position {
         return {getSizes(b, product.getLhs())[kRow],
                 getSizes(b, product.getRhs())[kRow]};
@@ -64,23 +68,49 @@ Position tile::inferSizes(Emitter &b, Operation *op) {
       .Case<tensor::SplatOp, tensor::EmptyOp>([&](auto source) {
         return withDynamicSizes(b, result, source.getDynamicSizes());
       })
-      .Case([&](linalg::FillOp fill) { return getSizes(b, fill.output()); })
-      .Default([&](Operation *) { return withDynamicSizes(b, result, {}); });
+      .Case([&](tensor::ExtractSliceOp slice) -> std::optional<Position> {
+        if (!getColumnSlice(slice))
+          return std::nullopt;
+        return withDynamicSizes(b, result, slice.getSizes());
+      })
+      .Case([&](linalg::LinalgOp loops) -> std::optional<Position> {
+        if (op->getNumResults() != 1)
+          return std::nullopt;
+        return getSizes(b, loops.getDpsInits().front());
+      })
+      .Case([&](arith::ConstantOp) { return withDynamicSizes(b, result, {}); })
+      .Case([&](AsTensorOp read) { return getViewOf(read).getSizes(); })
+      .Default(std::nullopt);
 }
 
 Position tile::getSizes(Emitter &b, Value tensor) {
   Point shape = getShape(tensor);
-  Position sizes;
+  std::optional<Position> inferred;
   Operation *op = tensor.getDefiningOp();
-  if (op && llvm::any_of(shape, ShapedType::isDynamic))
-    sizes = inferSizes(b, op);
+  if (auto fused = dyn_cast_if_present<FusedOp>(op))
+    return getSizes(b, getYielded(fused, tensor));
+  if (op && llvm::any_of(shape, ShapedType::isDynamic) && hasMatricesOnly(op))
+    inferred = inferSizes(b, op);
+  Position sizes;
+  int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
   for (unsigned axis : {kRow, kColumn}) {
-    if (!ShapedType::isDynamic(shape[axis]))
+    if (ShapedType::isStatic(shape[axis]))
       sizes[axis] = b.index(shape[axis]);
-    else if (!op)
-      sizes[axis] = b.make<tensor::DimOp>(tensor, axis);
+    else if (inferred)
+      sizes[axis] = (*inferred)[axis];
+    else
+      sizes[axis] = b.make<tensor::DimOp>(tensor, axis + rank - 2);
   }
   return sizes;
+}
+
+void tile::resolveSizes(Operation *root) {
+  for (auto dim : collect<tensor::DimOp>(root)) {
+    std::optional<unsigned> axis = getAxis(dim);
+    Emitter b(dim);
+    if (axis && dim.getSource().getDefiningOp())
+      replaceOp(dim, getSizes(b, dim.getSource())[*axis]);
+  }
 }
 
 std::string tile::describe(const Twine &role, Value tensor) {

@@ -10,8 +10,12 @@ namespace mlir::qgemm::tile {
 /// In terms of constants, explicit sizes and `tensor.dim` of arguments.
 Position getSizes(Emitter &b, Value tensor);
 
-/// The sizes that a tensor's operands imply, whatever its type says.
-Position inferSizes(Emitter &b, Operation *op);
+/// Replaces each `tensor.dim` under `root` by what getSizes() says.
+void resolveSizes(Operation *root);
+
+/// The sizes that an op's operands imply, whatever its result's type says.
+/// Nothing for an op that we do not know.
+std::optional<Position> inferSizes(Emitter &b, Operation *op);
 
 Position countBlocks(Emitter &b, Position sizes, BlockAttr block, Point origin);
 

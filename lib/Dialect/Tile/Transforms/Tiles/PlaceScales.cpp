@@ -101,18 +101,20 @@ void report(ScaledDotOp op) {
 }
 
 /// Makes the loop carry `type`, from zero.
-void retypeSum(scf::ForOp loop, VectorType type) {
-  loop.getInitArgsMutable()[0].set(Emitter(loop).constant(type, 0));
-  loop.getRegionIterArg(0).setType(type);
-  loop.getResult(0).setType(type);
+void retypeSum(scf::ForOp loop, BlockArgument sum, VectorType type) {
+  OpOperand *initial = loop.getTiedLoopInit(sum);
+  initial->set(Emitter(loop).constant(type, 0));
+  sum.setType(type);
+  loop.getTiedLoopResult(initial).setType(type);
 }
 
 void finishAfterLoop(ScaledDotOp op, scf::ForOp loop, int64_t offset) {
+  Value sum = loop.getTiedLoopResult(cast<BlockArgument>(op.getDest()));
   SmallVector<OpOperand *> uses =
-      llvm::to_vector(llvm::make_pointer_range(loop.getResult(0).getUses()));
+      llvm::to_vector(llvm::make_pointer_range(sum.getUses()));
   Emitter b(op);
   b.setInsertionPointAfter(loop);
-  Value sum = loop.getResult(0);
+
   if (offset != 0)
     sum = b.sub(
         sum, stretch(b, b.mul(reload(b, op.getSums()), offset), getShape(sum)));
@@ -127,7 +129,7 @@ void finishAfterLoop(ScaledDotOp op, scf::ForOp loop, int64_t offset) {
 LogicalResult placeScales(ScaledDotOp op) {
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
   if (!isTile(op) || !op.getInstruction() || !loop ||
-      loop.getNumResults() != 1 || op.getDest() != loop.getRegionIterArg(0))
+      !llvm::is_contained(loop.getRegionIterArgs(), op.getDest()))
     return op.emitOpError("must be the step of a K loop, with an instruction");
   report(op);
 
@@ -146,7 +148,7 @@ LogicalResult placeScales(ScaledDotOp op) {
   // Even with no scale, a step is summed apart: that bounds the rounding error.
   auto type = VectorType::get(getShape(op), info.sumElement);
   Value partial = b.make<DotOp>(type, lhs, rhs, depth, op.getInstructionAttr());
-  retypeSum(loop, type);
+  retypeSum(loop, cast<BlockArgument>(op.getDest()), type);
   Value sum = scale ? b.make<vector::FMAOp>(scale, partial, op.getDest())
                     : b.add(partial, op.getDest());
   finishAfterLoop(op, loop, offset);

@@ -1,0 +1,66 @@
+// The upstream ops that epilogues are made of, and the shape of a kernel's
+// graph.
+
+#ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_EPILOGUE_H
+#define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_EPILOGUE_H
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "qgemm/Dialect/Tile/IR/Tile.h"
+
+namespace mlir::qgemm::tile {
+
+/// On a product or a fused region: why what follows is not part of it.
+inline constexpr StringLiteral kNotFusedAttr = "qgemm.not_fused";
+
+/// Why an upstream op is outside the dialect's "Epilogues", if it is. The text
+/// continues the op's name.
+std::optional<std::string> whyNotEpilogue(Operation *op);
+
+/// An `arith` or `math` op of an epilogue, on whole tensors.
+bool isArithmetic(Operation *op);
+
+/// Whether each element of the result needs one element of each operand.
+bool isMap(Operation *op);
+
+/// Whether all of its tensors have a rank of at most 2.
+bool hasMatricesOnly(Operation *op);
+
+/// For each axis of an elementwise op's operand, the result's axis that it
+/// follows. It stays at index 0 along any other.
+std::array<std::optional<unsigned>, 2> getFollowedAxes(OpOperand &operand);
+
+/// Nothing unless it takes constant columns, from the first row on.
+std::optional<IndexMap> getColumnSlice(tensor::ExtractSliceOp slice);
+
+/// The axis of the tensor as a matrix.
+std::optional<unsigned> getAxis(tensor::DimOp dim);
+
+Value getYielded(FusedOp fused, Value result);
+void inlineRegion(FusedOp fused);
+
+/// Some columns of a product. Gate and up are two branches.
+struct Branch {
+  bool operator==(const Branch &) const = default;
+
+  Operation *product;
+  IndexMap columns;
+};
+
+/// The branches that `outputs` are computed from, through the ops in scope.
+SmallVector<Branch>
+findBranches(ValueRange outputs,
+             function_ref<bool(Operation *)> isInScope = nullptr);
+
+/// The tensors that a kernel writes.
+SmallVector<Value> getOutputs(KernelOp kernel);
+
+/// The tensor whose elements a kernel must visit to compute `output`. For
+/// scales that is what they are found from.
+Value getDomain(Value output);
+
+/// The length of the blocks that a kernel finds scales for, or 1.
+int64_t getScaleBlock(KernelOp kernel);
+
+} // namespace mlir::qgemm::tile
+
+#endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_EPILOGUE_H
