@@ -4,6 +4,22 @@ Throughout, ``D[M,N] = A[M,K] x W[N,K]^T``.
 """
 
 from ._formats import Format
+from ._functions import (
+    clamp,
+    erf,
+    exp,
+    gelu,
+    log,
+    maximum,
+    minimum,
+    relu,
+    rsqrt,
+    sigmoid,
+    silu,
+    sqrt,
+    tanh,
+    where,
+)
 from ._host import set_num_threads, targets
 from ._kernel import compile
 from ._matmul import matmul
@@ -18,11 +34,25 @@ __all__ = [
     "Format",
     "QTensor",
     "__version__",
+    "clamp",
     "compile",
     "dequantize",
+    "erf",
+    "exp",
+    "gelu",
+    "log",
     "matmul",
+    "maximum",
+    "minimum",
     "prepack",
     "quantize",
+    "relu",
+    "rsqrt",
     "set_num_threads",
+    "sigmoid",
+    "silu",
+    "sqrt",
+    "tanh",
     "targets",
+    "where",
 ]

@@ -24,7 +24,7 @@ class Matrix(NamedTuple):
     @property
     def type(self) -> str:
         """The tensor type."""
-        return _spell_type(self.shape, self.element)
+        return spell_type(self.shape, self.element)
 
     def __str__(self) -> str:
         return f"{self.name} : {self.type}"
@@ -56,7 +56,8 @@ class Operand(NamedTuple):
         return "".join(text for text, is_present in parts.items() if is_present)
 
 
-def _spell_type(shape: Shape, element: str) -> str:
+def spell_type(shape: tuple[int | None, ...], element: str) -> str:
+    """Return the type of a tensor."""
     return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in shape)}{element}>"
 
 
@@ -90,9 +91,7 @@ class Function:
 
     def argument(self, name: str, shape: Shape, element: str) -> Matrix:
         """Add an argument."""
-        matrix = Matrix(f"%{name}", shape, element)
-        self._arguments.append(f'{matrix.name}: {matrix.type} {{qgemm.name = "{name}"}}')
-        return matrix
+        return Matrix(self._declare(name, spell_type(shape, element)), shape, element)
 
     def operand(self, name: str, storage: Storage, rows: int | None = None) -> Operand:
         """Add an argument for each array of `storage`, and unpack them."""
@@ -136,7 +135,7 @@ class Function:
     def encode(self, values: Matrix, to: Operand, options: str = "") -> Matrix:
         """Return the codes for `values` under the clause of `to`, whose data is ignored."""
         element = to.storage.element.ir
-        clause = _spell_type(values.shape, element) + to.clause()
+        clause = spell_type(values.shape, element) + to.clause()
         name = self._emit(f"qgemm.quantize {values} to({clause}){options}")
         return Matrix(name, values.shape, element)
 
@@ -192,6 +191,10 @@ class Function:
         zeros = self._op(f"tensor.splat {zero}{sizes} :", shape, result.ir)
         return self._op(f"qgemm.matmul lhs({lhs}) rhs({rhs}) into {zeros.name} :", shape, result.ir)
 
+    def _declare(self, name: str, type: str) -> str:
+        self._arguments.append(f'%{name}: {type} {{qgemm.name = "{name}"}}')
+        return f"%{name}"
+
     def _emit(self, text: str) -> str:
         name = f"%{len(self._lines)}"
         self._lines.append(f"{name} = {text}")
@@ -199,7 +202,7 @@ class Function:
 
     def _op(self, text: str, shape: Shape, element: str) -> Matrix:
         """Add an op whose text ends in its result's type."""
-        return Matrix(self._emit(f"{text} {_spell_type(shape, element)}"), shape, element)
+        return Matrix(self._emit(f"{text} {spell_type(shape, element)}"), shape, element)
 
     def _index(self, value: int) -> str:
         return self._emit(f"arith.constant {value} : index")

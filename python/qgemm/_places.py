@@ -59,6 +59,10 @@ class Place(abc.ABC):
         self.assign(result, value)
         return result
 
+    def repeat_row(self, row: Array, rows: int) -> Array:
+        """Return a matrix of one row as one of `rows` rows, with no copy if the library can."""
+        return np.broadcast_to(row, (rows, row.shape[1]))
+
     def aligned_bytes(self, rows: int, columns: int) -> Array:
         """Allocate a matrix of bytes that starts on a cache line."""
         return self.empty((rows, columns), self.dtype("uint8"))
@@ -118,6 +122,9 @@ class _Torch(Place):
 
     def scalar(self, value: float) -> Array:
         return self.torch.full((), value, dtype=self.torch.float32, device=self.device)
+
+    def repeat_row(self, row: Array, rows: int) -> Array:
+        return row.expand(rows, -1)
 
     def hold(self, array: Array) -> Array:
         return array.detach()
@@ -185,6 +192,9 @@ class _Jax(Place):
 
     def scalar(self, value: float) -> Array:
         return self.jax.device_put(np.float32(value), self.device)
+
+    def repeat_row(self, row: Array, rows: int) -> Array:
+        return self.jax.numpy.broadcast_to(row, (rows, row.shape[1]))
 
 
 NUMPY = _NumPy()

@@ -1,0 +1,192 @@
+"""`matmul` with an epilogue.
+
+The epilogue is traced in every call, so it always sees the present values of what it refers to.
+Calls whose traces have the same steps share a kernel.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from . import _native
+from ._checks import check_matrix
+from ._encoder import Encoder, GlobalScale, finish_quantized
+from ._epilogue_ir import EpilogueFunction, Specialization
+from ._formats import Format
+from ._native import Error
+from ._operands import choose_result, find_place, write_products
+from ._places import Array, Place, locate, usable_view
+from ._program import make_own_launcher
+from ._quantize import quantize
+from ._tensor import QTensor
+from ._trace import Step, Trace, current, decode_number
+from ._traced import Requantized, Traced, as_number
+from ._types import WIDE
+
+
+class Options(NamedTuple):
+    """The options of `matmul` that shape a kernel, unchecked."""
+
+    out_dtype: Any
+    target: str
+    schedule: str | None
+    quantize: Format | str | None
+
+
+class _Plan(NamedTuple):
+    launch: "_native.Launcher"
+    assumed: Specialization
+    encoder: Encoder | None
+
+
+_plans: dict[tuple[object, ...], _Plan] = {}
+
+
+def multiply(
+    a: QTensor | Array,
+    w: Any,
+    epilogue: Callable[..., Any] | None,
+    out_format: Format | str | None,
+    out: Array | None,
+    options: Options,
+) -> Any:
+    """Do what `matmul` says."""
+    weights = w if isinstance(w, tuple) else (w,)
+    if isinstance(w, tuple) and (len(w) != 2 or epilogue is None):
+        raise Error("w is a tuple, so it must be (gate, up), with an epilogue that joins them")
+    place = find_place("a", a)
+    a_key, arguments = _read_operand("a", a)
+    operands = [a_key]
+    for weight in weights:
+        w_key, views = _read_operand("w", weight)
+        operands += (w_key, weight.shape)
+        arguments += views
+
+    trace = Trace(a.shape[0], place)
+    value, ending = _trace(trace, weights, epilogue, out_format)
+    if ending and (out is not None or options.out_dtype is not None):
+        raise Error(
+            f"{'out_dtype' if out is None else 'out'} is given, but the result is quantized"
+        )
+    key = (
+        *operands,
+        None if out is None else (locate("out", out), out.dtype),
+        options,
+        # Two epilogues that differ only in their literals each keep them as constants.
+        getattr(epilogue, "__code__", None),
+        tuple(trace.steps),
+        value._position,
+        ending and ending.options,
+    )
+    try:
+        plan = _plans.get(key)
+    except TypeError:
+        # Making the plan says which option is bad.
+        plan = None
+    assumed = _specialize(trace, plan and plan.assumed)
+    if plan is None or plan.assumed != assumed:
+        plan = _plans[key] = _make_plan(a, weights, trace, assumed, value, ending, out, options)
+
+    arguments += _read_captures(trace, assumed, place)
+    if not ending:
+        return plan.launch(arguments, out)
+    given = None if ending.global_scale is None else GlobalScale.read(ending.global_scale, place)
+    if given:
+        arguments += (usable_view(given.matrix),)
+    assert plan.encoder
+    return plan.encoder.wrap(trace.rows, plan.launch(arguments), given)
+
+
+def _read_operand(what: str, operand: QTensor | Array) -> tuple[object, tuple[Any, ...]]:
+    """Return what kernels depend on, other than the rows, and the launcher's arguments."""
+    if isinstance(operand, QTensor):
+        return operand._key, operand._views or operand._make_views()
+    place = locate(what, operand)
+    return (place, operand.dtype, check_matrix(what, operand.shape)[1]), (usable_view(operand),)
+
+
+def _trace(
+    trace: Trace,
+    weights: Sequence[QTensor | Array],
+    epilogue: Callable[..., Any] | None,
+    out_format: Format | str | None,
+) -> tuple[Traced, Requantized | None]:
+    """Run the epilogue. Return its last value, and how that is quantized, if it is."""
+    if epilogue is not None and not callable(epilogue):
+        raise Error(f"epilogue is of type {type(epilogue).__name__}, but must be a function")
+    steps = [Step("product", w.shape[0], (), index) for index, w in enumerate(weights)]
+    products = [Traced(trace, trace.add(step)) for step in steps]
+    token = current.set(trace)
+    try:
+        result = products[0] if epilogue is None else epilogue(*products)
+        if isinstance(result, Requantized):
+            if out_format is not None:
+                raise Error("out_format is given, but the epilogue quantizes its result already")
+            return as_number("quantize", result.value), result
+        if not isinstance(result, Traced):
+            raise Error(
+                f"the epilogue returns {type(result).__name__}, "
+                "but must return one value that it computes from its arguments"
+            )
+        value = as_number("the epilogue's result", result)
+        ending: Any = None if out_format is None else quantize(value, out_format)
+        return value, ending
+    except TypeError as error:
+        # How Python and other libraries refuse a value that they do not know.
+        raise Error(f"the epilogue cannot be traced: {error}") from error
+    finally:
+        current.reset(token)
+
+
+def _specialize(trace: Trace, before: Specialization | None) -> Specialization:
+    """Assume all that has held in every call so far. Each assumption can fail only once.
+
+    A constant is cheaper than an argument, which on a GPU also takes a launch to fill.
+    """
+    rows = [array.shape[0] if array.ndim == 2 else None for array in trace.arrays]
+    if before is None:
+        # One row of a product that has only one may well be a residual, and grow with M.
+        has_one_row = [count is None or count == 1 != trace.rows for count in rows]
+        return Specialization(tuple(trace.numbers), tuple(has_one_row))
+    numbers = zip(before.constants, trace.numbers, strict=True)
+    arrays = zip(before.has_one_row, rows, strict=True)
+    return Specialization(
+        tuple([old if old == new else None for old, new in numbers]),
+        tuple([had_one and count in (None, 1) for had_one, count in arrays]),
+    )
+
+
+def _read_captures(trace: Trace, assumed: Specialization, place: Place) -> tuple[Any, ...]:
+    """Return the launcher's arguments for the arrays, and then for the numbers that vary."""
+    arguments = []
+    for array, has_one_row in zip(trace.arrays, assumed.has_one_row, strict=True):
+        if not has_one_row and array.shape[0] != trace.rows:
+            array = locate("an operand", array).repeat_row(array, trace.rows)
+        arguments.append(usable_view(array))
+    for constant, number in zip(assumed.constants, trace.numbers, strict=True):
+        if constant is None:
+            arguments.append(place.scalar(decode_number(number)))
+    return tuple(arguments)
+
+
+def _make_plan(
+    a: QTensor | Array,
+    weights: Sequence[QTensor | Array],
+    trace: Trace,
+    assumed: Specialization,
+    value: Traced,
+    ending: Requantized | None,
+    out: Array | None,
+    options: Options,
+) -> _Plan:
+    place, function = find_place("a", a), EpilogueFunction("matmul")
+    products = write_products(function, a, weights, options.quantize, WIDE["f32"])
+    element = choose_result(options.out_dtype, out, place)
+    result = function.epilogue(trace.steps, value._position, assumed, products, element)
+    source, encoder = (
+        finish_quantized(function, result, ending.options)
+        if ending
+        else (function.finish(result), None)
+    )
+    return _Plan(
+        make_own_launcher(source, place, options.target, options.schedule), assumed, encoder
+    )

@@ -1,0 +1,91 @@
+"""The record of what an epilogue does in one call."""
+
+import contextvars
+import numbers
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._native import Error
+from ._places import Array, Place, check_together, locate
+from ._types import WIDE, name_dtype
+
+_IR_OF_DTYPE = {kind.dtype: kind.ir for kind in WIDE.values()}
+_FLOAT32 = struct.Struct(">f")
+
+
+class Step(NamedTuple):
+    """One value of an epilogue: a matrix with the product's rows, of f32 or of conditions.
+
+    Steps hold neither M nor the values of numbers and arrays, so equal steps can share a kernel.
+    """
+
+    #: ``product``, ``number``, ``array``, ``slice``, ``round``, or an elementwise op in IR.
+    op: str
+    #: 1 is broadcast.
+    columns: int
+    #: The positions of earlier steps.
+    inputs: tuple[int, ...] = ()
+    #: For a product or a number, its index. For an array, that, its type and its rank. For a
+    #: slice, its start and stride. For rounding, the type. For an op, text such as its predicate.
+    detail: Any = ""
+    is_condition: bool = False
+
+
+class Trace:
+    """The steps so far, and the numbers and arrays that they read."""
+
+    def __init__(self, rows: int, place: Place) -> None:
+        self.rows = rows
+        self.steps: list[Step] = []
+        #: Big-endian f32, which unlike floats tells the zeros apart and equals itself as a NaN.
+        self.numbers: list[bytes] = []
+        self.arrays: list[Array] = []
+        self._place = place
+        self._array_steps: dict[int, int] = {}
+
+    def add(self, step: Step) -> int:
+        """Append a step, and return its position."""
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def read(self, operation: str, value: object) -> int:
+        """Return the position of a step that reads a number or an array."""
+        if isinstance(value, float | int | numbers.Real):
+            return self._read_number(operation, value)
+        if isinstance(value, np.generic) and name_dtype(value.dtype) == "bfloat16":
+            return self._read_number(operation, value)
+        if id(value) not in self._array_steps:
+            self._array_steps[id(value)] = self._read_array(f"an operand of {operation}", value)
+        return self._array_steps[id(value)]
+
+    def _read_number(self, operation: str, value: Any) -> int:
+        try:
+            self.numbers.append(_FLOAT32.pack(float(value)))
+        except OverflowError:
+            raise Error(f"an operand of {operation} is too large for f32") from None
+        return self.add(Step("number", 1, (), len(self.numbers) - 1))
+
+    def _read_array(self, what: str, array: Array) -> int:
+        check_together(what, locate(what, array), "a", self._place)
+        dtype, shape = name_dtype(array.dtype), tuple(array.shape)
+        if dtype not in _IR_OF_DTYPE:
+            raise Error(f"{what} holds {dtype}, but must hold f32, bf16 or f16")
+        if len(shape) > 2 or (len(shape) == 2 and shape[0] not in (1, self.rows)):
+            raise Error(
+                f"{what} has shape {shape}, but must be a scalar, a vector, "
+                f"or a matrix with 1 row or the product's {self.rows}"
+            )
+        detail = (len(self.arrays), _IR_OF_DTYPE[dtype], len(shape))
+        self.arrays.append(array)
+        return self.add(Step("array", shape[-1] if shape else 1, (), detail))
+
+
+#: The trace of the epilogue that this thread is running.
+current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+
+
+def decode_number(bits: bytes) -> float:
+    """Return the value of an entry of `Trace.numbers`."""
+    return float(_FLOAT32.unpack(bits)[0])
