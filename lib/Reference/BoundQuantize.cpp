@@ -68,8 +68,10 @@ void reference::excludeSkippedScales(FindScaleOp op, const Bounds &input,
   auto isGiven = [&](Code scale, const Interval &magnitude) {
     Code first = type.saturate(magnitude.low);
     Code last = type.saturate(magnitude.high);
-    if (first == 0 && getScale(first++) == scale)
+    // With `if_zero`, the rule is monotonic only above zero.
+    if (getScale(first) == scale)
       return true;
+    first = std::max<Code>(first, 1);
     while (first < last) {
       Code middle = first + ((last - first) / 2);
       if (getScale(middle) < scale)

@@ -20,6 +20,7 @@ add_qgemm_component(QGemmReference
   Product.cpp
   Quantize.cpp
   Shapes.cpp
+  Slice.cpp
   Storage.cpp
 
   USES

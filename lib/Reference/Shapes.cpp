@@ -3,6 +3,7 @@
 #include "Graph.h"
 #include "Messages.h"
 #include "Ops.h"
+#include "Slice.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -171,39 +172,13 @@ void Inference::visitElementwise(Operation *op) {
 }
 
 void Inference::visit(tensor::ExtractSliceOp op) {
-  std::string name = describe(op.getOperation());
-  if (getRank(op.getSource()) != 2 || getRank(op) != 2) {
-    reject("{0} must take a matrix from a matrix", name);
+  llvm::Expected<Slice> slice = readSlice(op, shapes);
+  if (!slice) {
+    reject("{0}", toString(slice.takeError()));
     return;
   }
-  auto read = [&](unsigned axis) {
-    return std::array{op.getMixedOffsets()[axis], op.getMixedSizes()[axis],
-                      op.getMixedStrides()[axis]};
-  };
-  auto evaluate = [&](OpFoldResult number) {
-    auto value = dyn_cast<Value>(number);
-    return value ? shapes.scalars.at(value) : *getConstantIntValue(number);
-  };
-  auto [rows, columns] = shapeOf(op.getSource());
-  std::array down = read(kRow), across = read(kColumn);
-  if (evaluate(down[0]) != 0 || evaluate(down[1]) != rows ||
-      evaluate(down[2]) != 1)
-    reject("{0} takes {1} rows from row {2} with stride {3}, but must keep all "
-           "{4}",
-           name, evaluate(down[1]), evaluate(down[0]), evaluate(down[2]), rows);
-  if (!getConstantIntValues(across))
-    reject("{0} must take columns with a constant offset, size and stride",
-           name);
-  int64_t first = evaluate(across[0]), count = evaluate(across[1]);
-  int64_t stride = evaluate(across[2]);
-  if (first < 0 || first > columns || count < 0 || count > columns ||
-      stride < 1 || stride > kMaxSize ||
-      (count > 0 && first + ((count - 1) * stride) >= columns))
-    reject("{0} takes {1} columns from column {2} with stride {3}, but must "
-           "move forward within the {4} columns of {5}",
-           name, count, first, stride, columns, describe(op.getSource()));
-  define(op, {rows, count});
-  shapes.views[op] = {op.getSource(), {{0, first}, {{{1, 0}, {0, stride}}}}};
+  define(op, slice->shape);
+  shapes.views[op] = {op.getSource(), slice->window};
 }
 
 void Inference::visit(arith::ConstantOp op) {
