@@ -224,6 +224,22 @@ def assert_same_floats(found, wanted):
     np.testing.assert_array_equal(np.signbit(found[numbers]), np.signbit(wanted[numbers]))
 
 
+def assert_quantized(machine, found, wanted, packing="dense"):
+    """Compare a QTensor's bytes with those of a `Quantized`."""
+    assert found.shape == wanted.codes.shape
+    scale = machine.get(found.scale)
+    if found.layout == "128x4":
+        np.testing.assert_array_equal(scale.view(np.uint8), swizzle(wanted.scale), strict=True)
+    else:
+        assert_same_floats(scale, wanted.scale)
+    data = pack(wanted.codes, bits_of(wanted.recipe.element), packing)
+    np.testing.assert_array_equal(machine.get(found.data).view(np.uint8), data, strict=True)
+    if wanted.global_scale is None:
+        assert found.global_scale is None
+    else:
+        np.testing.assert_array_equal(machine.get(found.global_scale), wanted.global_scale)
+
+
 def assert_product(found, a, w, on_tensor_cores=False):
     """Judge each element of a product, and then its Frobenius error."""
     a, w = a.astype(np.float64), w.astype(np.float64)

@@ -6,12 +6,13 @@ import pytest
 
 import oracle
 import qgemm as qg
-from oracle import BF16, F32, PRESETS, Recipe
+from oracle import BF16, F32, PRESETS, Recipe, assert_quantized
 
 ROWS, COLUMNS = 133, 165
 
 
-def hard_inputs(element):
+@np.errstate(over="ignore")
+def hard_inputs(element, dtype=F32):
     """Matrices with partial blocks on both axes. They share a kernel."""
     x = oracle.gaussian(ROWS, COLUMNS)
     # Ties: the first value of each run of 16 makes the scale a power of two.
@@ -30,18 +31,8 @@ def hard_inputs(element):
     extreme[32, 7] = 3e38
     broken = x.copy()
     broken[40, 3], broken[41, 130], broken[42, 127] = np.nan, np.inf, -np.inf
-    return [x, extreme, broken, x[9:12], x[4:5], x[:0], np.full_like(x[:3], 1e-30)]
-
-
-def assert_quantized(machine, found, wanted, packing="dense"):
-    assert found.shape == wanted.codes.shape
-    oracle.assert_same_floats(machine.get(found.scale), wanted.scale)
-    data = oracle.pack(wanted.codes, oracle.bits_of(wanted.recipe.element), packing)
-    np.testing.assert_array_equal(machine.get(found.data).view(np.uint8), data, strict=True)
-    if wanted.global_scale is None:
-        assert found.global_scale is None
-    else:
-        np.testing.assert_array_equal(machine.get(found.global_scale), wanted.global_scale)
+    matrices = [x, extreme, broken, x[9:12], x[4:5], x[:0], np.full_like(x[:3], 1e-30)]
+    return [matrix.astype(dtype) for matrix in matrices]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -72,9 +63,10 @@ def test_presets(machine, preset):
     ],
     ids=lambda recipe: f"{recipe.rule}-{recipe.element}-{recipe.scale}",
 )
-def test_rules(machine, recipe):
+@pytest.mark.parametrize("dtype", [F32, BF16, np.float16])
+def test_rules(machine, recipe, dtype):
     format = qg.Format(recipe.element, recipe.block, recipe.scale, rule=recipe.rule)
-    for x in hard_inputs(recipe.element):
+    for x in hard_inputs(recipe.element, dtype):
         assert_quantized(machine, machine.quantize(x, format), oracle.quantize(x, recipe))
 
 
@@ -84,10 +76,33 @@ def test_rule_argument():
         assert qg.quantize(x, "mxfp4", rule=rule, target="reference").scale.view(np.uint8) == byte
 
 
-@pytest.mark.parametrize(("preset", "dtype"), [("fp8_1x128", BF16), ("mxfp4", np.float16)])
-def test_16_bit_input(machine, preset, dtype):
-    x = hard_inputs(PRESETS[preset].element)[2].astype(dtype)
-    assert_quantized(machine, machine.quantize(x, preset), oracle.quantize(x, preset))
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_16_bit_types(machine, preset, dtype):
+    for x in hard_inputs(PRESETS[preset].element, dtype):
+        found, wanted = machine.quantize(x, preset), oracle.quantize(x, preset)
+        assert_quantized(machine, found, wanted)
+        with np.errstate(over="ignore"):
+            values = wanted.values(F32).astype(dtype)
+        oracle.assert_same_floats(machine.dequantize(found, dtype), values)
+
+
+@pytest.mark.parametrize(
+    ("preset", "dtype"),
+    [
+        ("fp8_1x128", BF16),
+        ("mxfp8", F32),
+        ("mxfp6_e2m3", np.float16),
+        ("mxfp6_e3m2", BF16),
+        ("mxfp4", BF16),
+        ("int8_row", np.float16),
+        ("int4_g128", F32),
+    ],
+)
+def test_ties_toward_zero(machine, preset, dtype):
+    for x in hard_inputs(PRESETS[preset].element, dtype):
+        found = machine.quantize(x, preset, rounding="nearest_toward_zero")
+        assert_quantized(machine, found, oracle.quantize(x, preset, "nearest_toward_zero"))
 
 
 def test_given_global_scale_with_ties_toward_zero(machine):
@@ -99,10 +114,13 @@ def test_given_global_scale_with_ties_toward_zero(machine):
 
 
 @pytest.mark.parametrize("packing", ["byte", "word"])
-def test_fp6_packings(machine, packing):
-    format = qg.Format.preset("mxfp6_e3m2", packing=packing)
-    x = oracle.gaussian(5, 67)
-    found, wanted = machine.quantize(x, format), oracle.quantize(x, "mxfp6_e3m2")
+@pytest.mark.parametrize(
+    ("preset", "dtype"), [("mxfp6_e3m2", F32), ("mxfp6_e2m3", BF16), ("mxfp6_e3m2", np.float16)]
+)
+def test_fp6_packings(machine, packing, preset, dtype):
+    format = qg.Format.preset(preset, packing=packing)
+    x = oracle.gaussian(5, 67, dtype=dtype)
+    found, wanted = machine.quantize(x, format), oracle.quantize(x, preset)
     assert_quantized(machine, found, wanted, packing)
     again = qg.QTensor(found.data, found.scale, format, shape=x.shape)
     oracle.assert_same_floats(machine.dequantize(again), wanted.values(F32))
