@@ -1,5 +1,6 @@
 import pytest
 
+import fusion
 import qgemm as qg
 from machine import Machine
 
@@ -7,6 +8,7 @@ ALL = qg.targets()
 CPUS = [target for target in ALL if not target.startswith("sm_")]
 # Ampere has no FP8 tensor cores.
 FP8 = [target for target in ALL if target != "sm_80"]
+BEST = [CPUS[-1], *(target for target in FP8 if target not in CPUS)]
 
 
 @pytest.fixture(params=ALL)
@@ -22,6 +24,23 @@ def cpu(request):
 @pytest.fixture(params=FP8)
 def fp8_machine(request):
     return Machine(request.param)
+
+
+# For tests of what all CPU targets share, since each target takes a compilation.
+@pytest.fixture(params=["reference", *BEST])
+def main_machine(request):
+    return Machine(request.param)
+
+
+@pytest.fixture(params=BEST)
+def compiling_machine(request):
+    return Machine(request.param)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Each function that the test makes `matmul` compile for an epilogue."""
+    return fusion.record_compiled(monkeypatch)
 
 
 @pytest.fixture

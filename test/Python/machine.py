@@ -2,6 +2,9 @@
 
 import ctypes
 import mmap
+import os
+import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +13,14 @@ import pytest
 import qgemm as qg
 
 _PROT_NONE = 0
+
+
+def find_tool(name):
+    """The wheel's tool if the package came from one, and otherwise the build's."""
+    folders = [Path(qg.__file__).parent / "bin", Path(__file__).parents[2] / "build/bin"]
+    tool = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    assert tool, f"{name} is not built"
+    return tool
 
 
 def guarded(array):

@@ -10,8 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_examples_of_the_manual():
-    manual = (ROOT / "docs/python.md").read_text()
+@pytest.mark.parametrize("page", ["python.md", "epilogues.md"])
+def test_the_examples_of_the_manual(page):
+    manual = (ROOT / "docs" / page).read_text()
     examples = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
     assert examples
     exec("\n".join(examples), {})
@@ -36,3 +37,14 @@ def test_the_gpu_benchmark():
     result = run_benchmark("gpu_fp8.py", "--shape", "33x1024x1024")
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"33x1024x1024 +cuda +[\d.]+ +[\d.]+", result.stdout)
+
+
+@pytest.mark.usefixtures("gpu_torch")
+@pytest.mark.parametrize(
+    ("script", "shape", "cases"),
+    [("gpu_quantize.py", "2000x4096", 3), ("gpu_fusion.py", "33x2048x2048", 5)],
+)
+def test_the_gpu_benchmarks_of_ratios(script, shape, cases):
+    result = run_benchmark(script, "--shape", shape)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert len(re.findall(rf"^{shape} \w+ cuda +[\d.]+ +[\d.]+", result.stdout, re.M)) == cases
