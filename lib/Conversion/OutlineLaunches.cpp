@@ -64,9 +64,11 @@ LLVM::LLVMFuncOp outline(KernelOp kernel, ModuleOp device, StringRef name,
       name, LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(),
                                         llvm::to_vector(arguments.getTypes())));
   function->setAttr("nvvm.kernel", b.getUnitAttr());
-  // Without both of these, ptxas ignores setmaxnreg.
+  // With both of these a product gets every register, and setmaxnreg works.
   function->setAttr("nvvm.maxntid", b.getDenseI32ArrayAttr({threads, 1, 1}));
-  function->setAttr("nvvm.minctasm", b.getI32IntegerAttr(1));
+  if (kernel.getPlan().instruction != InstructionKind::None)
+    function->setAttr("nvvm.minctasm", b.getI32IntegerAttr(1));
+
   if (auto cluster = static_cast<int32_t>(kernel.getPlan().cluster);
       cluster > 1)
     function->setAttr("nvvm.cluster_dim",

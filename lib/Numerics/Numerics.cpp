@@ -80,7 +80,7 @@ Value Numerics::quantize(QuantizeOp op, Value input, const Scaling &scaling) {
   // A NaN scale makes the value NaN, which a type without one turns into zero.
   if (scale &&
       APFloat::semanticsHasNaN(cast<FloatType>(type).getFloatSemantics()))
-    value = b.select(scaling.spread(b.isNaN(scale)), 0.0, value);
+    value = b.select(b.isNaN(scaling.spread(scale)), 0.0, value);
   return fromF32(value, type, op.getRounding());
 }
 

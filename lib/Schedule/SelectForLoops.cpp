@@ -8,6 +8,8 @@ using namespace mlir;
 using namespace mlir::qgemm;
 
 static constexpr int64_t kGpuWarps = 4, kGpuRun = 8;
+/// Nothing is read twice, so tiles go in the order of memory.
+static constexpr int64_t kWholeRows = 4096;
 
 std::optional<Point> qgemm::findStorageRun(const Layout &layout,
                                            unsigned elementBits,
@@ -53,13 +55,11 @@ llvm::Expected<Schedule> qgemm::selectForMap(const Layout &layout,
         "cannot write the layout " + layout.str() +
         ": the elements of a byte must be neighbours, in digits of a fixed "
         "radix");
-  Schedule s{.band = 64, .vector = *run};
-  // A thread finds the scales of whole blocks where it can, since that takes
-  // more instructions than an element does, and has several loads in flight.
+  Schedule s{.band = kWholeRows, .vector = *run};
+  // Finding a scale takes many instructions, so a thread gets more elements for
+  // each. On an H100, longer runs cost more in registers than they save.
   if (target.isGpu() && block > 1)
-    s.vector = {
-        getenv("QR") ? atoi(getenv("QR")) : 2,
-        std::min<int64_t>(block, getenv("QC") ? atoi(getenv("QC")) : 16)};
+    s.vector = {2, 16};
   // Threads, or a CPU's steps, go along the axis that storage runs along.
   Point steps = target.isGpu() ? Point{kGpuWarps, kWarpSize} : Point{8, 64};
   if (layout.digits[1].axis == kRow)
@@ -73,7 +73,7 @@ llvm::Expected<Schedule> qgemm::selectForMap(const Layout &layout,
 Schedule qgemm::selectForReduction(int64_t length, const Target &target) {
   int64_t run = target.isGpu() ? kGpuRun : getLanes(target);
   int64_t longest = run * (target.isGpu() ? kWarpSize : 4);
-  Schedule s{.band = 64};
+  Schedule s{.band = kWholeRows};
   s.depth =
       length ? std::min<int64_t>(longest, llvm::PowerOf2Ceil(length)) : longest;
   s.vector = {1, std::min(run, s.depth)};

@@ -16,6 +16,13 @@ Value qgemm::callIntrinsic(Emitter &b, const Twine &name, Type result,
   return {};
 }
 
+Value qgemm::callOnEach(Emitter &b, StringRef intrinsic, Value vector) {
+  SmallVector<Value> elements = getElements(b, vector);
+  for (Value &element : elements)
+    element = callIntrinsic(b, intrinsic, element.getType(), element);
+  return fromElements(b, elements);
+}
+
 static Value emitInlineAsm(Emitter &b, const Twine &text, StringRef constraints,
                            Type result, ValueRange operands,
                            bool hasSideEffects) {

@@ -10,6 +10,8 @@ namespace mlir::qgemm {
 /// `result` may be null in all of these.
 Value callIntrinsic(Emitter &b, const Twine &name, Type result,
                     ValueRange operands);
+/// Applies a scalar intrinsic to each element.
+Value callOnEach(Emitter &b, StringRef intrinsic, Value vector);
 /// Assembly that keeps its place among other side effects.
 Value emitAsm(Emitter &b, const Twine &text, StringRef constraints, Type result,
               ValueRange operands);

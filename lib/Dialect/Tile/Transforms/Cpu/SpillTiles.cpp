@@ -13,11 +13,14 @@ namespace mlir::qgemm::tile {
 namespace {
 
 struct Buffer {
-  /// For tiles like `tile`, which are made by or inside `op`.
-  Buffer(Emitter &b, Operation *op, Value tile) : shape(getShape(tile)) {
+  /// For tiles like `tile`, which are made by or inside `op`. It holds whole
+  /// runs of `length` columns.
+  Buffer(Emitter &b, Operation *op, Value tile, int64_t length = 1)
+      : shape(getShape(tile)) {
     Scratch scratch{cast<VectorType>(tile.getType()).getElementType(), shape};
-    place =
-        scratch.getPlace(b, scratch.allocate(b), getUsefulSizes(b, op, shape));
+    Position sizes = getUsefulSizes(b, op, shape);
+    sizes[kColumn] = b.roundUp(sizes[kColumn], length);
+    place = scratch.getPlace(b, scratch.allocate(b), sizes);
   }
   Value load(Emitter &b) const { return b.make<LoadOp>(place, shape); }
 
@@ -57,13 +60,13 @@ LogicalResult spillCarried(scf::ForOp loop) {
   return success();
 }
 
-void spill(Value tile) {
+void spill(Value tile, int64_t length = 1) {
   Operation *op = tile.getDefiningOp();
   if (!op || isa<LoadOp, arith::ConstantOp>(op))
     return;
   Emitter b(op);
   b.setInsertionPointAfter(op);
-  Buffer buffer(b, op, tile);
+  Buffer buffer(b, op, tile, length);
   auto store = b.make<StoreOp>(tile, buffer.place);
   tile.replaceAllUsesExcept(buffer.load(b), store);
 }
@@ -75,7 +78,8 @@ void spillAround(ReduceOp reduce) {
          values.getDefiningOp()->getNumOperands() > 0 &&
          isTile(values.getDefiningOp()->getOperand(0)))
     values = values.getDefiningOp()->getOperand(0);
-  spill(values);
+  spill(values,
+        getShape(reduce.getInput())[kColumn] / getShape(reduce)[kColumn]);
   if (getShape(reduce) != Point{1, 1})
     spill(reduce);
 }

@@ -69,6 +69,11 @@ static SmallVector<int64_t> match(const Layout &from, const Layout &to,
   });
 }
 
+Value tile::reorder(Emitter &b, Value values, const Layout &from,
+                    const Layout &to) {
+  return b.pick(values, match(from, to, std::identity()));
+}
+
 /// Repeats the elements of `from` along the axes that it lacks.
 static Value fillIn(Emitter &b, Value value, const Layout &from,
                     const Layout &to) {

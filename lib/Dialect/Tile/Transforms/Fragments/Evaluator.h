@@ -30,6 +30,9 @@ struct Fragment {
   int64_t runLength = 1;
 };
 
+/// The same elements in another order.
+Value reorder(Emitter &b, Value values, const Layout &from, const Layout &to);
+
 /// Reads happen where a fragment is asked for, not where the load stands. So
 /// ask before anything overwrites the memory that a tile was loaded from.
 class Evaluator {

@@ -55,21 +55,24 @@ Value narrowInPairs(Emitter &b, Value value, FloatType type,
 Value narrowToE2M1(Emitter &b, Value value, FloatType type) {
   constexpr double kShifter = 0x1p23; // Leaves an integer in the low bits.
   Type i32 = b.getI32Type();
-  // This product also makes any NaN positive, and saturating makes it zero.
-  Value eighth = b.mul(value, 0.125);
-  SmallVector<Value> elements = getElements(b, b.make<math::AbsFOp>(eighth));
-  for (Value &element : elements)
-    element =
-        callIntrinsic(b, "llvm.nvvm.saturate.f", element.getType(), element);
-  Value magnitude = fromElements(b, elements);
-  Value code = b.bitcast(b.constant(value.getType(), kShifter + 7), i32);
-  for (auto [slope, offset] : {std::pair(16.0, 0.0), {8.0, 2.0}, {4.0, 4.0}})
-    code = b.min(b.bitcast(b.make<vector::FMAOp>(
-                               magnitude, b.constant(value.getType(), slope),
-                               b.constant(value.getType(), kShifter + offset)),
-                           i32),
-                 code);
-  Value sign = b.bitAnd(b.shr(b.bitcast(eighth, i32), 28), 8);
+  auto line = [&](Value x, double slope, double offset) -> Value {
+    return b.make<vector::FMAOp>(x, b.constant(x.getType(), slope),
+                                 b.constant(x.getType(), offset));
+  };
+  // Clamping to [0, 1] is free, and turns NaN into 0.
+  auto clamp = [&](Value x) {
+    return callOnEach(b, "llvm.nvvm.saturate.f", x);
+  };
+  Value magnitude = b.make<math::AbsFOp>(value);
+  Value low = line(clamp(b.mul(magnitude, 0.25)), 8, kShifter);
+  Value middle = b.add(magnitude, kShifter + 2);
+  Value high = line(clamp(line(magnitude, 0.25, -0.5)), 2, kShifter + 5);
+  Value code = b.min(b.min(b.bitcast(low, i32), b.bitcast(middle, i32)),
+                     b.bitcast(high, i32));
+  // A GPU's arithmetic gives only positive NaNs, but memory may hold others.
+  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(value.getDefiningOp()))
+    value = b.min(value, 1.0);
+  Value sign = b.bitAnd(b.shr(b.bitcast(value, i32), 28), 8);
   return b.bitcast(b.zext(b.bitOr(code, sign), b.getIntegerType(4)), type);
 }
 

@@ -16,13 +16,6 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-Value callOnEach(Emitter &b, StringRef intrinsic, Value vector) {
-  SmallVector<Value> elements = getElements(b, vector);
-  for (Value &element : elements)
-    element = callIntrinsic(b, intrinsic, element.getType(), element);
-  return fromElements(b, elements);
-}
-
 Value exp2(Emitter &b, Value x) {
   return callOnEach(b, "llvm.nvvm.ex2.approx.ftz.f32", x);
 }

@@ -17,6 +17,8 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
+constexpr int64_t kLongRun = 8;
+
 class Distributor : Evaluator {
 public:
   /// For the ops that `threads` run in `role`.
@@ -156,9 +158,10 @@ private:
         write(store, fragment, get(tile, fragment));
       });
     } else {
+      readOperandsEarly(store);
       for (const Fragment &fragment : getFragments(tile)) {
-        if (info.registers && !isShared && getShape(tile) == schedule.tile)
-          writeStrip(store, fragment, get(tile, fragment));
+        if (!isShared && takesLongRuns(tile))
+          writeInLongRuns(store, fragment, get(tile, fragment));
         else
           write(store, fragment, get(tile, fragment));
       }
@@ -166,49 +169,68 @@ private:
     store.erase();
   }
 
-  /// Writes a strip of a product row by row.
-  void writeStrip(StoreOp store, const Fragment &strip, Value values) {
-    SmallVector<Point> points = strip.layout.getPoints();
-    for (Point row : strip.layout.without(kColumn).getPoints()) {
-      SmallVector<int64_t> picks;
-      for (int64_t i : llvm::seq(std::ssize(points)))
-        if (points[i][kRow] == row[kRow])
-          picks.push_back(i);
-      Fragment fragment = strip.shifted(row);
-      fragment.layout = strip.layout.without(kRow);
-      Value own = b.pick(values, picks);
-      if (getElementBits(own.getType()) <= 16 && getLength(own) % 8 == 0)
-        own = lengthenRuns(fragment, own);
-      write(store, fragment, own);
+  /// Four lanes hold a row of a product in turns of two elements. If those are
+  /// narrow, moving them so would touch parts of sectors, or of words.
+  bool takesLongRuns(Value tile) const {
+    return info.registers && getShape(tile) == schedule.tile &&
+           getElementBits(tile.getType()) <= 16 &&
+           first.layout.without(kRow).size() % kLongRun == 0;
+  }
+
+  /// The rows of a strip, once the four lanes have traded for runs of 8.
+  SmallVector<Fragment, 0> getLongRuns(const Fragment &strip) {
+    Fragment row = strip;
+    row.base[kColumn] =
+        b.add(warpCorner[kColumn], b.mul(b.rem(threads.lane, 4), kLongRun));
+    row.layout = {
+        {{kColumn, 4 * kLongRun, strip.layout.without(kRow).size() / kLongRun},
+         {kColumn, 1, kLongRun}}};
+    return llvm::map_to_vector<0>(
+        strip.layout.without(kColumn).getPoints(),
+        [&](Point offset) { return row.shifted(offset); });
+  }
+
+  /// The same elements as a strip, row by row.
+  static Layout getRowOrder(const Layout &strip) {
+    Layout order = strip.without(kColumn);
+    llvm::append_range(order.digits, strip.without(kRow).digits);
+    return order;
+  }
+
+  void writeInLongRuns(StoreOp store, const Fragment &strip, Value values) {
+    values = reorder(b, values, strip.layout, getRowOrder(strip.layout));
+    for (auto [i, row] : llvm::enumerate(getLongRuns(strip))) {
+      int64_t length = row.layout.size();
+      write(store, row,
+            transposeQuads(
+                b, threads.lane,
+                b.slice(values, static_cast<int64_t>(i) * length, length)));
     }
   }
 
-  /// Four lanes hold a row in turns of two elements, which would write parts of
-  /// sectors, or of words. A 4x4 transpose among them gives each 8 in a row.
-  Value lengthenRuns(Fragment &fragment, Value values) {
-    Type element = cast<VectorType>(values.getType()).getElementType();
-    // In 16 bits each, a pair fills a register.
-    Type code = b.getIntegerType(getElementBits(element)),
-         half = b.getI16Type();
-    SmallVector<Value> pairs =
-        getElements(b, b.reinterpret(b.zext(b.bitcast(values, code), half),
-                                     b.getI32Type()));
-    for (int64_t bit : {1, 2}) {
-      Value isLow = b.eq(b.bitAnd(threads.lane, bit), 0);
-      for (int64_t low : llvm::seq(std::ssize(pairs))) {
-        if (low & bit)
-          continue;
-        Value &own = pairs[low], &other = pairs[low | bit];
-        Value received = exchangeWithLane(b, b.select(isLow, other, own), bit);
-        own = b.select(isLow, own, received);
-        other = b.select(isLow, received, other);
+  /// Asks for all of a full-size operand at once, so that its latency is paid
+  /// once.
+  void readOperandsEarly(StoreOp store) {
+    for (auto load : store->getBlock()->getOps<LoadOp>()) {
+      if (!load->isBeforeInBlock(store) || load.getPlace().view.getScratch() ||
+          load.getBlock() || !takesLongRuns(load) || lookUp(load, first))
+        continue;
+      SmallVector<SmallVector<Value>> strips;
+      for (const Fragment &strip : getFragments(load))
+        strips.push_back(
+            llvm::map_to_vector(getLongRuns(strip), [&](const Fragment &row) {
+              return get(load, row);
+            }));
+      for (auto [strip, rows] : llvm::zip(getFragments(load), strips)) {
+        for (Value &row : rows)
+          row = transposeQuads(b, threads.lane, row);
+        bind(load, strip,
+             reorder(b, b.concat(rows), getRowOrder(strip.layout),
+                     strip.layout));
       }
+      // A second one's registers would not fit beside the sums.
+      return;
     }
-    fragment.base[kColumn] =
-        b.add(warpCorner[kColumn], b.mul(b.rem(threads.lane, 4), 8));
-    fragment.layout = {{{kColumn, 32, std::ssize(pairs) / 4}, {kColumn, 1, 8}}};
-    return b.bitcast(b.zext(b.reinterpret(fromElements(b, pairs), half), code),
-                     element);
   }
 
   /// An instruction's operand, from the slot that `tile` is loaded from.
@@ -234,13 +256,18 @@ private:
     SmallVector<Value> sums(
         strip.layout.size() / info.result.fragment.size(),
         b.make<MmaBeginOp>(getAccumulatorType(info), instruction));
-    for (int64_t k = 0; k < getShape(dot.getLhs())[kColumn]; k += info.depth) {
-      Value lhs =
-          getOperand(dot.getLhs(), info.lhs, row, {strip.offset[kRow], k});
-      for (int64_t i : llvm::seq(std::ssize(sums))) {
-        Value rhs = getOperand(dot.getRhs(), info.rhs, warpCorner[kColumn],
-                               {i * info.shape[kColumn], k});
-        sums[i] = b.make<MmaOp>(instruction, lhs, rhs, sums[i]);
+    // Four chains keep the tensor core busy. More would only take registers.
+    constexpr int64_t kChains = 4;
+    int64_t count = std::ssize(sums), depth = getShape(dot.getLhs())[kColumn];
+    for (int64_t start = 0; start < count; start += kChains) {
+      for (int64_t k = 0; k < depth; k += info.depth) {
+        Value lhs =
+            getOperand(dot.getLhs(), info.lhs, row, {strip.offset[kRow], k});
+        for (int64_t i : llvm::seq(start, std::min(start + kChains, count))) {
+          Value rhs = getOperand(dot.getRhs(), info.rhs, warpCorner[kColumn],
+                                 {i * info.shape[kColumn], k});
+          sums[i] = b.make<MmaOp>(instruction, lhs, rhs, sums[i]);
+        }
       }
     }
     for (Value &sum : sums)

@@ -4,10 +4,10 @@
 
 #include "../Fragments/Locator.h"
 #include "Threads.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_PREFETCHOPERANDS
@@ -41,11 +41,9 @@ void prefetch(LoadOp load) {
               b.bitAnd(b.lt(at[axis], place.view.getSizes()[axis]), isInside);
         }
         b.when(isInside, [&] {
-          b.make<NVVM::PrefetchOp>(
-              b.getAttr<NVVM::PrefetchCacheLevelAttr>(
-                  NVVM::PrefetchCacheLevel::L2),
-              NVVM::CacheEvictionPriorityAttr(),
-              Locator(b, {place.view, at}).find({0, 0}).first, Value());
+          // LLVM has an intrinsic for this only from sm_90 on.
+          emitAsm(b, "prefetch.L2 [$0];", "l", nullptr,
+                  Locator(b, {place.view, at}).find({0, 0}).first);
         });
       });
 }

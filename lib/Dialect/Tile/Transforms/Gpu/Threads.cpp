@@ -23,6 +23,27 @@ Value tile::exchangeWithLane(Emitter &b, Value value, int64_t mask) {
   return shuffle(b, NVVM::ShflKind::bfly, value, mask);
 }
 
+Value tile::transposeQuads(Emitter &b, Value lane, Value values) {
+  Type element = cast<VectorType>(values.getType()).getElementType();
+  // In 16 bits each, a pair fills a register.
+  Type code = b.getIntegerType(getElementBits(element)), half = b.getI16Type();
+  SmallVector<Value> pairs = getElements(
+      b, b.reinterpret(b.zext(b.bitcast(values, code), half), b.getI32Type()));
+  for (int64_t bit : {1, 2}) {
+    Value isLow = b.eq(b.bitAnd(lane, bit), 0);
+    for (int64_t low : llvm::seq(std::ssize(pairs))) {
+      if (low & bit)
+        continue;
+      Value &own = pairs[low], &other = pairs[low | bit];
+      Value received = exchangeWithLane(b, b.select(isLow, other, own), bit);
+      own = b.select(isLow, own, received);
+      other = b.select(isLow, received, other);
+    }
+  }
+  return b.bitcast(b.zext(b.reinterpret(fromElements(b, pairs), half), code),
+                   element);
+}
+
 Threads Threads::around(Operation *op) {
   Region *role = op->getParentRegion();
   while (!isa<RolesOp, KernelOp>(role->getParentOp()))

@@ -30,6 +30,10 @@ Position locateInFragment(Emitter &b, const Layout &fragment, Value index);
 /// A 32-bit value from the lane whose number differs in the bits of `mask`.
 Value exchangeWithLane(Emitter &b, Value value, int64_t mask);
 
+/// Within each four lanes, transposes each 4x4 matrix of pairs of elements,
+/// which are at most 16 bits wide. A lane's row of it is eight of its `values`.
+Value transposeQuads(Emitter &b, Value lane, Value values);
+
 } // namespace mlir::qgemm::tile
 
 #endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GPU_THREADS_H

@@ -4,6 +4,7 @@
 #include "Tiler.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -66,7 +67,11 @@ Value Tiler::tileOp(ScaledDotOp op, const Window &window) {
   Value sum = llvm::find_if(sums[op], [&](const auto &entry) {
                 return entry.first == window;
               })->second;
-  sum = b.add(numerics.toF32(tile(op.getDest(), window)), sum);
+  // Adding zero changes only the sign of a zero, which integer products
+  // specify.
+  Value dest = numerics.toF32(tile(op.getDest(), window));
+  if (op.getProduct().isInteger() || !matchPattern(dest, m_AnyZeroFloat()))
+    sum = b.add(dest, sum);
   return numerics.fromF32(sum, getElementTypeOrSelf(op.getType()));
 }
 

@@ -27,10 +27,14 @@ LogicalResult orderTiles(scf::ForallOp tiles) {
   b.setInsertionPoint(tiles);
   auto range = b.make<TaskRangeOp>();
   b.loop(range.getFirst(), range.getEnd(), range.getStep(), [&](Value task) {
+    // With one band, the divisions below are by a constant.
+    bool isOneBand =
+        getConstantIntValue(across).value_or(INT64_MAX) <= schedule.band;
     Value bandSize = b.mul(down, b.min(across, schedule.band));
-    Value firstColumn = b.mul(b.div(task, bandSize), schedule.band);
+    Value firstColumn =
+        isOneBand ? b.index(0) : b.mul(b.div(task, bandSize), schedule.band);
     Value width = b.min(b.sub(across, firstColumn), schedule.band);
-    Value within = b.rem(task, bandSize);
+    Value within = isOneBand ? task : b.rem(task, bandSize);
     Position tile = {b.div(within, width),
                      b.add(firstColumn, b.rem(within, width))};
     for (unsigned axis : {kRow, kColumn})

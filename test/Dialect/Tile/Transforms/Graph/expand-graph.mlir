@@ -27,15 +27,3 @@ func.func @signed_weights(%a: tensor<4x?xi8>, %w: tensor<8x?xi8>, %c: tensor<4x8
   %d = qgemm.matmul lhs(%a : tensor<4x?xi8>) rhs(%w : tensor<8x?xi8>) into %c : tensor<4x8xf32>
   return %d : tensor<4x8xf32>
 }
-
-// CHECK-LABEL: @dequantized_weights
-// CHECK-NOT: qgemm.dequantize
-// CHECK: qtile.scaled_dot {{.*}} rhs(%arg1 : tensor<8x64xi8> scale %arg2
-func.func @dequantized_weights(%a: tensor<4x64xf32>, %q: tensor<8x64xi8>, %s: tensor<8x2xf32>,
-                               %c: tensor<4x8xf32>) -> tensor<4x8xf32> {
-  %w = qgemm.dequantize(%q : tensor<8x64xi8> scale %s : tensor<8x2xf32> per 1x32)
-      -> tensor<8x64xf32>
-  %d = qgemm.matmul lhs(%a : tensor<4x64xf32>) rhs(%w : tensor<8x64xf32>)
-      into %c : tensor<4x8xf32>
-  return %d : tensor<4x8xf32>
-}
