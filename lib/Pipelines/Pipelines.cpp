@@ -65,7 +65,7 @@ void qgemm::buildToNVVMPipeline(OpPassManager &manager, const Target &target) {
   buildTilePipeline(manager, target);
   manager.addPass(createSplitRoles());
   manager.addPass(createPipeline());
-  manager.addPass(createPrefetchOperands());
+
   manager.addPass(createLowerCopies());
   manager.addPass(createDistribute());
   manager.addPass(createLowerOperands());

@@ -23,16 +23,14 @@ private:
   std::string broken;
 };
 
-/// `columns` is the width that one thread or warp has to itself.
-inline void requireFit(Rules &rules, const Schedule &s, const Work &work,
-                       int64_t columns) {
+inline void requireFit(Rules &rules, const Schedule &s, const Work &work) {
   rules.require(work.isGated == (s.gating != Gating::None),
                 work.isGated ? "gating must not be none for two products"
                              : "gating is for a kernel with two products");
-  rules.require(columns % work.granule == 0,
-                "the epilogue needs the columns of a thread or warp to be a "
-                "multiple of " +
-                    llvm::Twine(work.granule));
+  int64_t granule = std::max<int64_t>(work.block, work.packs ? 8 : 1);
+  rules.require(s.tile[kColumn] % granule == 0,
+                "the epilogue needs the tile's columns to be a multiple of " +
+                    llvm::Twine(granule));
 }
 
 inline llvm::Error blameHint(llvm::StringRef hint, llvm::Error error) {

@@ -59,7 +59,7 @@ static Schedule getBlockedSchedule(InstructionKind kind, const Work &work,
 static Schedule getStreamingSchedule(Schedule s, const Work &work) {
   s.copy = CopyMethod::Direct;
   s.registers = {1, kPanelVectors};
-  s.tile = {1, std::max(work.granule, kPanelVectors * s.vector[kColumn])};
+  s.tile = {1, std::max(work.block, kPanelVectors * s.vector[kColumn])};
   s.depth = 4096;
   return s;
 }
@@ -92,14 +92,14 @@ static llvm::Error check(const Schedule &s, const Work &work,
   rules.require(s.depth % 16 == 0, "the tile's K must be a multiple of 16");
   rules.require(product.isInteger() || s.depth <= 256,
                 "the tile's K must be at most 256 for a floating-point sum");
-  requireFit(rules, s, work, s.tile[kColumn]);
+  requireFit(rules, s, work);
   rules.require(s.gating != Gating::Shared, "gating=shared is for GPUs");
   int64_t products = work.isGated ? 2 : 1;
   int64_t stagedRows =
       s.tile[kRow] * (s.gating == Gating::TwoPass ? 2 : 1) +
       (s.copy == CopyMethod::Plain ? s.tile[kColumn] * products : 0);
   // One more tile of the result's size is for an epilogue that finds scales.
-  int64_t results = products + (work.granule > 1 ? 1 : 0);
+  int64_t results = products + (work.block > 1 ? 1 : 0);
   rules.require(stagedRows * s.depth * bytes +
                         results * s.tile[kRow] * s.tile[kColumn] * 4 <=
                     kMostTileBytes,

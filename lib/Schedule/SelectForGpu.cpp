@@ -9,6 +9,9 @@ static constexpr int64_t kPromotionDepth = 128;
 /// Both instructions give a warp this many rows at a time.
 static constexpr int64_t kWarpRows = 16;
 
+/// Four lanes trade for 8 columns each, to fill words with narrow elements.
+static constexpr int64_t kPackedColumns = 32;
+
 static llvm::Error checkProduct(const Product &product, const Target &target) {
   auto isFp8 = [](const Operand &side) {
     return isa<Float8E4M3FNType, Float8E5M2Type>(side.getElementType());
@@ -42,13 +45,15 @@ static int64_t countSharedBytes(const Schedule &s, const Work &work) {
   int64_t rhs = countSlotBytes(work.product.rhs, s.tile[kColumn]);
   // The two weights' scales may differ in shape, and then have a buffer each.
   int64_t scales = work.isGated ? rhs - s.tile[kColumn] * kPromotionDepth : 0;
+  // Warps that share a block of the result trade their maxima.
+  bool trades = work.block * s.warps[kColumn] > s.tile[kColumn];
+  int64_t bytes = trades ? s.tile[kRow] * s.warps[kColumn] * 4 : 0;
+  if (s.gating == Gating::TwoPass)
+    bytes += s.tile[kRow] * (s.tile[kColumn] + kSumPadding) * 4;
   if (s.gating == Gating::Shared)
-    return s.getLhsStages() * (lhs + kBarrierBytes) +
-           s.stages * (rhs + scales + kBarrierBytes);
-  int64_t stage =
-      lhs + rhs + kBarrierBytes + (s.gating == Gating::Together ? rhs : scales);
-  int64_t firstSum = s.tile[kRow] * (s.tile[kColumn] + kSumPadding) * 4;
-  return s.stages * stage + (s.gating == Gating::TwoPass ? firstSum : 0);
+    bytes += s.stages * kBarrierBytes;
+  return bytes + s.getLhsStages() * (lhs + kBarrierBytes) +
+         s.stages * (rhs + (s.gating == Gating::Together ? rhs : scales));
 }
 
 static Schedule withMostStages(Schedule s, const Work &work,
@@ -64,14 +69,15 @@ static Schedule getSchedule(InstructionKind kind, Point tile,
   Schedule s{.instruction = kind, .tile = tile, .depth = kPromotionDepth};
   s.band = 16;
   s.gating = work.isGated ? Gating::Together : Gating::None;
-  int64_t strips = std::max<int64_t>(tile[kRow] / kWarpRows, 1);
+
   if (kind == InstructionKind::Wgmma) {
-    s.warps = {std::min<int64_t>(strips, 8), 1};
+    s.warps = {std::clamp<int64_t>(tile[kRow] / kWarpRows, 1, 8), 1};
     s.copy = CopyMethod::Tma;
     s.splitRoles = s.persistent = true;
   } else {
-    int64_t across = std::clamp<int64_t>(tile[kColumn] / work.granule, 1, 4);
-    s.warps = {std::min(strips, 8 / across), across};
+    s.warps = {2, work.packs ? std::clamp<int64_t>(
+                                   tile[kColumn] / kPackedColumns, 1, 4)
+                             : 4};
     s.copy = CopyMethod::Async;
   }
   return s;
@@ -79,7 +85,7 @@ static Schedule getSchedule(InstructionKind kind, Point tile,
 
 /// The smallest tile that pays, and the one that fills the registers.
 static Point getSmallTile(const Work &work) {
-  return {64, std::max<int64_t>(64, work.granule)};
+  return {64, std::max<int64_t>(64, work.block)};
 }
 static Point getLargeTile(InstructionKind kind, const Work &work) {
   int64_t rows = kind == InstructionKind::Wgmma ? 256 : 128;
@@ -124,7 +130,13 @@ static llvm::Error check(const Schedule &s, const Work &work,
       s.cluster == 1 ||
           (s.cluster == 2 && s.copy == CopyMethod::Tma && s.band % 2 == 0),
       "cluster must be 1, or 2 with copy=tma and an even band");
-  requireFit(rules, s, work, warpColumns);
+  requireFit(rules, s, work);
+  rules.require(
+      !work.packs || warpColumns % kPackedColumns == 0,
+      "elements under a byte need each warp's columns to be a multiple of 32");
+  rules.require(warpColumns % work.block == 0 || work.block % warpColumns == 0,
+                "each warp's columns must divide the scales' block, or be a "
+                "multiple of it");
   int64_t bytes = countSharedBytes(s, work);
   rules.require(bytes <= target.sharedBytes,
                 "the stages take " + Twine(bytes) +

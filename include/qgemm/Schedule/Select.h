@@ -40,8 +40,10 @@ struct Work {
   int64_t columns;
   /// Whether there is a second product like it, with the same lhs.
   bool isGated = false;
-  /// The columns that the epilogue needs together, for a block or a word.
-  int64_t granule = 1;
+  /// The length of the blocks that the epilogue finds scales for, or 1.
+  int64_t block = 1;
+  /// Whether it writes elements that are narrower than a byte.
+  bool packs = false;
 };
 
 /// `hint` is a user's schedule, whole or in part, or is empty.

@@ -15,7 +15,6 @@ add_qgemm_component(QGemmTileTransforms
   Gpu/LowerOperands.cpp
   Gpu/LowerRings.cpp
   Gpu/Pipeline.cpp
-  Gpu/PrefetchOperands.cpp
   Gpu/SplitRoles.cpp
   Gpu/StageRings.cpp
   Gpu/Threads.cpp

@@ -120,17 +120,30 @@ int64_t Scratch::countBytes() const {
   return layout.getStorageShape(shape)[kRow] * getStride();
 }
 
-Value Scratch::allocate(Emitter &b) const {
-  constexpr int64_t kCacheLine = 64;
+static Value allocateInKernel(Emitter &b, unsigned space, int64_t bytes,
+                              int64_t alignment) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(
       b.getBlock()->getParent()->getParentOfType<KernelOp>().getBody());
-  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(), countBytes(),
-                         kCacheLine);
+  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(space), bytes,
+                         alignment);
 }
 
-Place Scratch::getPlace(Emitter &b, Value data, Position sizes) const {
-  auto view = b.make<ViewOp>(element, data, b.i64(getStride()), sizes, layout);
+Value Scratch::allocate(Emitter &b) const {
+  constexpr int64_t kCacheLine = 64;
+  return allocateInKernel(b, 0, countBytes(), kCacheLine);
+}
+
+Value Scratch::allocateShared(Emitter &b, int64_t count) const {
+  return allocateInKernel(b, kSharedMemory, count * countBytes(),
+                          std::max(swizzle.getPeriod(), Swizzle::kChunkBytes));
+}
+
+Place Scratch::getPlace(Emitter &b, Value data,
+                        std::optional<Position> sizes) const {
+  if (!sizes)
+    sizes = {b.index(shape[kRow]), b.index(shape[kColumn])};
+  auto view = b.make<ViewOp>(element, data, b.i64(getStride()), *sizes, layout);
   view.setScratch(true);
   if (swizzle.width)
     view.setSwizzle(swizzle.width);

@@ -57,8 +57,6 @@ def SplitRoles : Tile_Pass<"split-roles",
   "Give the copies and the arithmetic to different warps">;
 def Pipeline : Tile_Pass<"pipeline",
   "Issue copies several K steps ahead, where one role does everything">;
-def PrefetchOperands : Tile_Pass<"prefetch-operands",
-  "Ask L2 for an epilogue's operands before the K loop">;
 def LowerCopies : Tile_Pass<"lower-copies",
   "Turn asynchronous copies into TMA and cp.async instructions">;
 def Distribute : Tile_Pass<"distribute",

@@ -81,8 +81,11 @@ struct Scratch {
   int64_t countBytes() const;
   /// A thread's own memory, at the start of the kernel around `b`.
   Value allocate(Emitter &b) const;
-  /// The whole tile in `data`, of which `sizes` matters.
-  Place getPlace(Emitter &b, Value data, Position sizes) const;
+  /// The same in shared memory, for `count` tiles.
+  Value allocateShared(Emitter &b, int64_t count) const;
+  /// The tile in `data`, of which `sizes` matters, or else all.
+  Place getPlace(Emitter &b, Value data,
+                 std::optional<Position> sizes = std::nullopt) const;
 
   Type element;
   Point shape;

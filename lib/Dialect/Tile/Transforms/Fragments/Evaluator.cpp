@@ -211,7 +211,7 @@ Value Evaluator::reduce(ReduceOp op, const Fragment &fragment) {
   total = b.pick(total, dealt);
   for (int64_t half = getLength(total) / 2; half >= results; half /= 2)
     total = combine(b.slice(total, 0, half), b.slice(total, half, half));
-  return combineThreads(total, length, combine);
+  return combineThreads(total, fragment, length, combine);
 }
 
 Value Evaluator::read(LoadOp load, const Fragment &fragment) {

@@ -57,7 +57,8 @@ protected:
   virtual SmallVector<Fragment> getRuns(const Fragment &results,
                                         int64_t length) = 0;
   /// Brings in what other threads hold of those runs.
-  virtual Value combineThreads(Value own, int64_t length,
+  virtual Value combineThreads(Value own, const Fragment &results,
+                               int64_t length,
                                function_ref<Value(Value, Value)> combine) {
     return own;
   }

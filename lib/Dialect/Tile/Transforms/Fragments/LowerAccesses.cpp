@@ -71,6 +71,10 @@ private:
       if (place.inBounds[axis])
         continue;
       Value room = b.sext(b.sub(sizes[axis], place.position[axis]), i32);
+      // LLVM's x86 back end loads a whole vector where part of a mask is
+      // constant.
+      if (!isGpu)
+        room = emitPureAsm(b, "", "=r,0", i32, room);
       auto offsets = llvm::map_to_vector(at, [&](Point p) { return p[axis]; });
       mask = b.bitAnd(
           b.lt(b.constants(i32, offsets), b.splat(room, std::ssize(at))), mask);

@@ -17,7 +17,7 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-constexpr int64_t kLongRun = 8;
+constexpr int64_t kLongRun = 8, kFewSums = 64;
 
 class Distributor : Evaluator {
 public:
@@ -208,6 +208,12 @@ private:
     }
   }
 
+  /// The registers that a thread's sums take.
+  int64_t countSums() const {
+    return first.layout.size() * repeats.size() *
+           (schedule.gating == Gating::None ? 1 : 2);
+  }
+
   /// Asks for all of a full-size operand at once, so that its latency is paid
   /// once.
   void readOperandsEarly(StoreOp store) {
@@ -216,11 +222,19 @@ private:
           load.getBlock() || !takesLongRuns(load) || lookUp(load, first))
         continue;
       SmallVector<SmallVector<Value>> strips;
-      for (const Fragment &strip : getFragments(load))
-        strips.push_back(
-            llvm::map_to_vector(getLongRuns(strip), [&](const Fragment &row) {
-              return get(load, row);
-            }));
+      {
+        // With registers to spare, the K loop hides the latency altogether.
+        OpBuilder::InsertionGuard guard(b);
+        auto loops = store->getBlock()->getOps<scf::ForOp>();
+        if (!loops.empty() && countSums() <= kFewSums &&
+            (*loops.begin())->isBeforeInBlock(load))
+          b.setInsertionPoint(*loops.begin());
+        for (const Fragment &strip : getFragments(load))
+          strips.push_back(
+              llvm::map_to_vector(getLongRuns(strip), [&](const Fragment &row) {
+                return get(load, row);
+              }));
+      }
       for (auto [strip, rows] : llvm::zip(getFragments(load), strips)) {
         for (Value &row : rows)
           row = transposeQuads(b, threads.lane, row);
@@ -279,7 +293,7 @@ private:
     return {first.shifted({results.offset[kRow], 0})};
   }
 
-  Value combineThreads(Value own, int64_t length,
+  Value combineThreads(Value own, const Fragment &results, int64_t length,
                        function_ref<Value(Value, Value)> combine) override {
     Type element = cast<VectorType>(own.getType()).getElementType();
     for (int64_t bit = 1; bit < kWarpSize; bit *= 2) {
@@ -292,6 +306,30 @@ private:
         word = exchangeWithLane(b, word, bit);
       own = combine(own, b.reinterpret(fromElements(b, words), element));
     }
+    int64_t warpWidth = columns / schedule.warps[kColumn];
+    return length > warpWidth
+               ? combineWarps(own, results, length / warpWidth, combine)
+               : own;
+  }
+
+  /// Where a run spans `count` warps, their parts of it meet in shared memory.
+  Value combineWarps(Value own, const Fragment &results, int64_t count,
+                     function_ref<Value(Value, Value)> combine) {
+    Scratch parts{b.getI32Type(),
+                  {schedule.tile[kRow], schedule.warps[kColumn]}};
+    Value memory = parts.allocateShared(b, 1);
+    Place place = results.without(kColumn).within(b, parts.getPlace(b, memory));
+    auto at = [&](Value warp) {
+      return Place{place.view, {place.position[kRow], warp}};
+    };
+    Value warp = b.div(warpCorner[kColumn], columns / schedule.warps[kColumn]);
+    b.when(b.eq(b.rem(threads.lane, 4), 0),
+           [&] { b.make<WriteOp>(own, at(warp), results.layout); });
+    threads.synchronize(b);
+    for (int64_t other : llvm::seq<int64_t>(1, count))
+      own = combine(own,
+                    b.make<ReadOp>(at(b.bitXor(warp, other)), results.layout));
+    threads.synchronize(b);
     return own;
   }
 

@@ -43,17 +43,6 @@ void hoist(Operation *op, Operation *anchor) {
   op->moveBefore(anchor);
 }
 
-Value allocateShared(KernelOp kernel, int64_t bytes, int64_t alignment) {
-  Emitter b(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()));
-  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(kSharedMemory), bytes,
-                         std::max(alignment, Swizzle::kChunkBytes));
-}
-
-Place getWhole(Emitter &b, const Scratch &buffer, Value memory) {
-  return buffer.getPlace(
-      b, memory, {b.index(buffer.shape[kRow]), b.index(buffer.shape[kColumn])});
-}
-
 /// A ring and its buffers. Batches of loads that take turns in it share those.
 class Ring {
 public:
@@ -98,10 +87,9 @@ private:
       buffer.swizzle = {kSwizzleBytes};
     Value &memory = buffers[{position, load.getType()}];
     if (!memory)
-      memory = allocateShared(kernel, slots * buffer.countBytes(),
-                              buffer.swizzle.getPeriod());
-    return getWhole(b, buffer,
-                    b.advance(memory, b.mul(slot, buffer.countBytes())));
+      memory = buffer.allocateShared(b, slots);
+    return buffer.getPlace(b,
+                           b.advance(memory, b.mul(slot, buffer.countBytes())));
   }
 
   KernelOp kernel;
@@ -112,15 +100,13 @@ private:
 
 /// Keeps a finished sum in shared memory while the next K loop runs. Each
 /// thread reads back what it wrote, so nothing needs to wait.
-void park(KernelOp kernel, Value sum) {
+void park(Value sum) {
   Emitter b(sum.getDefiningOp());
   b.setInsertionPointAfterValue(sum);
   Point shape = getShape(sum);
   Scratch buffer{b.getF32Type(), {shape[kRow], shape[kColumn] + kSumPadding}};
-  Value memory = allocateShared(kernel, buffer.countBytes(), 0);
-  auto store = b.make<StoreOp>(
-      sum, buffer.getPlace(b, memory,
-                           {b.index(shape[kRow]), b.index(shape[kColumn])}));
+  auto store =
+      b.make<StoreOp>(sum, buffer.getPlace(b, buffer.allocateShared(b, 1)));
   sum.replaceAllUsesExcept(b.make<LoadOp>(store.getPlace(), shape), store);
 }
 
@@ -154,7 +140,7 @@ LogicalResult stageKernel(KernelOp kernel) {
     }
     ring.stage(rest, lhs, loop.getBody()->getTerminator()->getPrevNode());
     if (op != loops.back())
-      park(kernel, loop.getResult(0));
+      park(loop.getResult(0));
   }
   return success();
 }

@@ -68,6 +68,12 @@ void Threads::elect(Emitter &b, function_ref<void()> body) const {
   });
 }
 
+void Threads::synchronize(Emitter &b) const {
+  // Barrier 0 is the whole block's.
+  b.make<NVVM::BarrierOp>(Type(), b.i32(1), b.i32(count),
+                          NVVM::BarrierReductionAttr(), Value());
+}
+
 void Threads::forEachPiece(Emitter &b, Point shape, Point piece, bool unroll,
                            function_ref<void(Position)> body) const {
   int64_t across = shape[kColumn] / piece[kColumn];

@@ -13,6 +13,8 @@ struct Threads {
 
   /// Runs `body` on one thread.
   void elect(Emitter &b, function_ref<void()> body) const;
+  /// Waits for all of them, but not for another role.
+  void synchronize(Emitter &b) const;
   /// Shares out the pieces of a tile row by row, and gives each one's corner.
   void forEachPiece(Emitter &b, Point shape, Point piece, bool unroll,
                     function_ref<void(Position)> body) const;

@@ -204,12 +204,9 @@ private:
     Emitter inside(value.getLoc(), OpBuilder::atBlockEnd(kernel.op.getBody()));
     Value result;
     if (TypedAttr uniform = mayCompute ? getUniformValue(value) : TypedAttr()) {
-      SmallVector<Value> dynamic;
-      for (auto [size, known] : llvm::zip(getSizes(b, value), getShape(value)))
-        if (ShapedType::isDynamic(known))
-          dynamic.push_back(size);
       result = inside.make<tensor::SplatOp>(
-          inside.make<arith::ConstantOp>(uniform), value.getType(), dynamic);
+          inside.make<arith::ConstantOp>(uniform), value.getType(),
+          getDynamicSizes(b, value));
     } else if (isOwn ||
                (mayCompute && op && isMap(op) && !views.contains(value))) {
       auto operands =

@@ -4,6 +4,7 @@
 #include "Epilogue.h"
 #include "Sizes.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
@@ -313,12 +314,30 @@ private:
   DenseSet<Operation *> unmerged;
 };
 
+/// An operand that only gives a linalg op its sizes must not count as a use.
+void dropUnreadOperands(linalg::LinalgOp op) {
+  if (whyNotEpilogue(op))
+    return;
+  Emitter b(op);
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value tensor = operand.get();
+    Operation *source = tensor.getDefiningOp();
+    if (source && !isa<tensor::EmptyOp>(source) &&
+        isa<TensorType>(tensor.getType()) &&
+        !(llvm::is_contained(op.getOpOperandsMatchingBBargs(), &operand) &&
+          op.payloadUsesValueFromOperand(&operand)))
+      operand.set(b.make<tensor::EmptyOp>(tensor.getType(),
+                                          getDynamicSizes(b, tensor)));
+  }
+}
+
 struct FuseEpilogue : impl::FuseEpilogueBase<FuseEpilogue> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     llvm::for_each(collect<FusedOp>(module), inlineRegion);
     // Asking a product for its size must not count as a use of it.
     resolveSizes(module);
+    llvm::for_each(collect<linalg::LinalgOp>(module), dropUnreadOperands);
 
     // A dequantize folds into its matmul, so that its result is never stored.
     RewritePatternSet patterns(&getContext());

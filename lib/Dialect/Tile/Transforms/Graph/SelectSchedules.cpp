@@ -76,10 +76,9 @@ Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
   for (const Branch &branch : branches)
     origin =
         std::gcd(origin, branch.columns.step == 1 ? branch.columns.origin : 1);
-  // Four lanes of a warp trade 8 columns each to fill whole words.
-  for (Value output : getOutputs(kernel))
-    if (getElementBits(output.getType()) < 8)
-      work.granule = std::max<int64_t>(work.granule, 32);
+  work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
+    return getElementBits(output.getType()) < 8;
+  });
   return work;
 }
 

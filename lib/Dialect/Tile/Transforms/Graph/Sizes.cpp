@@ -104,6 +104,14 @@ Position tile::getSizes(Emitter &b, Value tensor) {
   return sizes;
 }
 
+SmallVector<Value> tile::getDynamicSizes(Emitter &b, Value tensor) {
+  SmallVector<Value> dynamic;
+  for (auto [size, known] : llvm::zip(getSizes(b, tensor), getShape(tensor)))
+    if (ShapedType::isDynamic(known))
+      dynamic.push_back(size);
+  return dynamic;
+}
+
 void tile::resolveSizes(Operation *root) {
   for (auto dim : collect<tensor::DimOp>(root)) {
     std::optional<unsigned> axis = getAxis(dim);

@@ -10,6 +10,8 @@ namespace mlir::qgemm::tile {
 /// In terms of constants, explicit sizes and `tensor.dim` of arguments.
 Position getSizes(Emitter &b, Value tensor);
 
+SmallVector<Value> getDynamicSizes(Emitter &b, Value tensor);
+
 /// Replaces each `tensor.dim` under `root` by what getSizes() says.
 void resolveSizes(Operation *root);
 
