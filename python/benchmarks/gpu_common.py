@@ -16,7 +16,8 @@ import qgemm as qg
 from common import Shape, WrongResultError, check_product
 
 ROTATED_BYTES = 200_000_000
-LEAST_CALLS, MOST_CALLS = 12, 1000
+# More calls of a long kernel would reach the power limit, and time that instead.
+LEAST_CALLS, MOST_CALLS = 2, 1000
 REPLAYS = 9
 REST_SECONDS = 0.04
 BLOCK = 128

@@ -10,9 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["python.md", "epilogues.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/epilogues.md"])
 def test_the_examples_of_the_manual(page):
-    manual = (ROOT / "docs" / page).read_text()
+    manual = (ROOT / page).read_text()
     examples = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
     assert examples
     exec("\n".join(examples), {})

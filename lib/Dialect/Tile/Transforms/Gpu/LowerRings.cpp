@@ -84,6 +84,18 @@ private:
                      isFull ? 0 : slots * kBarrierBytes);
   }
 
+  /// Otherwise one lane speaks for its warp. That is as sound, but racecheck
+  /// sees the order among the lanes only where wgmma's wait gives it.
+  bool everyThreadReleases() const {
+    return schedule.instruction != InstructionKind::Wgmma &&
+           schedule.cluster == 1;
+  }
+
+  void arrive(Value barrier) {
+    emitAsm(b, "mbarrier.arrive.shared.b64 _, [$0];", "r,~{memory}", nullptr,
+            toInteger(barrier));
+  }
+
   Value toInteger(Value barrier) {
     return b.make<LLVM::PtrToIntOp>(b.getI32Type(), barrier);
   }
@@ -106,8 +118,9 @@ private:
     int64_t toFill = (contents.getTmaBytes() ? 1 : 0) +
                      (contents.getAsyncCopies() ? fillers : 0) +
                      (contents.getStores() ? fillers : 0);
-    int64_t toFree =
-        schedule.getComputeThreads() / kWarpSize * schedule.cluster;
+    int64_t toFree = schedule.getComputeThreads();
+    if (!everyThreadReleases())
+      toFree = toFree / kWarpSize * schedule.cluster;
     Value thread = b.make<NVVM::ThreadIdXOp>(b.getI32Type());
     b.when(b.eq(thread, 0), [&] {
       for (int64_t slot : llvm::seq(slots))
@@ -154,8 +167,7 @@ private:
     if (op.getAsyncCopies())
       b.make<NVVM::CpAsyncMBarrierArriveOp>(full, /*noinc=*/true);
     if (op.getStores())
-      emitAsm(b, "mbarrier.arrive.shared.b64 _, [$0];", "r,~{memory}", nullptr,
-              toInteger(full));
+      arrive(full);
     producer.advance(b, slots);
   }
 
@@ -169,15 +181,9 @@ private:
   }
 
   /// One lane of each warp tells each block of the cluster.
-  void lower(ReleaseOp op) {
-    // The arithmetic on the last partial sums need not hold the slot.
-    Operation *lastUse = op->getPrevNode();
-    while (isMemoryEffectFree(lastUse))
-      lastUse = lastUse->getPrevNode();
-    b.setInsertionPointAfter(lastUse);
-    Value free = toInteger(getBarrier(consumer.getSlot(b), false));
+  void arriveForWarp(Value barrier) {
     b.make<NVVM::SyncWarpOp>(b.i32(-1));
-    StringRef arrive =
+    StringRef arrival =
         schedule.cluster == 1
             ? "@p mbarrier.arrive.shared.b64 _, [$0];"
             : ".reg .b32 peer;\n"
@@ -185,9 +191,22 @@ private:
               "@p mbarrier.arrive.shared::cluster.b64 _, [peer];";
     emitAsm(b,
             "{\n.reg .pred p;\nsetp.lt.u32 p, $1, " + Twine(schedule.cluster) +
-                ";\n" + arrive + "\n}",
+                ";\n" + arrival + "\n}",
             "r,r,~{memory}", nullptr,
-            {free, b.make<NVVM::LaneIdOp>(b.getI32Type())});
+            {toInteger(barrier), b.make<NVVM::LaneIdOp>(b.getI32Type())});
+  }
+
+  void lower(ReleaseOp op) {
+    // The arithmetic on the last partial sums need not hold the slot.
+    Operation *lastUse = op->getPrevNode();
+    while (isMemoryEffectFree(lastUse))
+      lastUse = lastUse->getPrevNode();
+    b.setInsertionPointAfter(lastUse);
+    Value free = getBarrier(consumer.getSlot(b), false);
+    if (everyThreadReleases())
+      arrive(free);
+    else
+      arriveForWarp(free);
     consumer.advance(b, slots);
   }
 

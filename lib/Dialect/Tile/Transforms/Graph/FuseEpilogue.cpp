@@ -108,7 +108,7 @@ public:
       formGroups();
     while (llvm::any_of(
         groups, [&](const Group &group) { return barIfMisshapen(group); }));
-    for (auto [op, reason] : refusals)
+    for (const auto &[op, reason] : refusals)
       explain(op, reason);
     for (const Group &group : groups)
       if (group.size() > 1)
