@@ -2,13 +2,10 @@
 // RUN: qgemm-opt %s --qtile-lower-rings=target=sm_90a | %{check} -DWAIT=try_wait
 // RUN: qgemm-opt %s --qtile-lower-rings=target=sm_89 | %{check} -DWAIT=test_wait
 
-// A slot is full when 64 threads have arrived, and free when 2 warps have.
+// A slot is full, and then free, when all 64 threads have arrived.
 // CHECK-LABEL: @one_role
 // CHECK: qtile.alloc 32 align 8 : <3>
-// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c64_i32
-// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c64_i32
-// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c2_i32
-// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c2_i32
+// CHECK-COUNT-4: nvvm.mbarrier.init %{{.*}}, %c64_i32
 // CHECK: nvvm.barrier
 // CHECK: mbarrier.[[WAIT]].parity
 // CHECK: nvvm.cp.async.mbarrier.arrive
