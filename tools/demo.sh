@@ -17,7 +17,9 @@ for example in docs/examples/*.mlir; do
   for target in "${targets[@]}"; do
     # Ternary weights have no GPU path.
     [[ $target == cuda && $example == *ternary* ]] && continue
-    command=(qgemm-run "$example" --target "$target" --dim M=128 --check --benchmark)
+    command=(qgemm-run "$example" --target "$target" --check --benchmark)
+    # An example that only quantizes weights has no M.
+    grep -q '"M"' "$example" && command+=(--dim M=128)
     printf '\n$ %s\n' "${command[*]}"
     "${command[@]}"
   done
