@@ -161,11 +161,12 @@ llvm::Error Estimator::estimate(Operation *op, Estimate &result) {
     evaluator.set(value, *ideal);
     Value dest = product.getDest();
     double decodingError = 0;
-    if (op->hasAttr("qgemm.inexact_decode"))
+    if (op->hasAttr(QGemmDialect::kInexactDecodeAttr))
       decodingError =
           product.getLhsOperand().getElementType().isF16() ? 0x1p-11 : 0x1p-8;
     // A step of 128 is eight instructions, each of which may round to f16.
-    if (op->hasAttr("qgemm.f16_sums") && fp8Sums == Fp8Sums::OnTensorCores)
+    if (op->hasAttr(QGemmDialect::kF16SumsAttr) &&
+        fp8Sums == Fp8Sums::OnTensorCores)
       decodingError += 8 * 0x1p-11;
     return estimateMatmul(
         getUncertain(product.getLhsOperand()),

@@ -18,8 +18,8 @@ inline constexpr llvm::StringLiteral kGpuModuleSymbol = "qgemm_gpu_module";
 
 /// On the lowered module: a dictionary for each kernel, in order. Its values
 /// are strings and integers. All have `name` and `computes`. A product also has
-/// `instruction`, `schedule`, `scales` and, unless it is the last choice,
-/// `when`. A GPU kernel also has `threads` and `shared_bytes`.
+/// `instruction`, `schedule`, `scales`, `source` and, unless it is the last
+/// choice, `when`. A GPU kernel also has `threads` and `shared_bytes`.
 inline constexpr llvm::StringLiteral kReportAttr = "qtile.report";
 
 /// From the public dialect to sequential loops over tiles.

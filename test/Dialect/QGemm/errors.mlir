@@ -146,6 +146,29 @@ func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
 
 // -----
 
+func.func @f(%x: tensor<2x8xf32>) {
+  // expected-error @+1 {{has qgemm.schedule, which only qgemm.matmul takes}}
+  %q = qgemm.quantize %x : tensor<2x8xf32> to(tensor<2x8xi8>) {qgemm.schedule = "v1:"}
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x8xi8>) {
+  // expected-error @+1 {{has the unknown attribute qgemm.exact}}
+  %v = qgemm.dequantize(%x : tensor<2x8xi8>) {qgemm.exact} -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has qgemm.batch_invariant, which only qgemm.matmul takes}}
+func.func @f() attributes {qgemm.batch_invariant} {
+  return
+}
+
+// -----
+
 func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
   // expected-error @+1 {{qgemm.f16_sums is false, but must have no value}}
   %r = qgemm.matmul lhs(%a : tensor<2x8xi8>) rhs(%w : tensor<4x8xi8>) into %c {qgemm.f16_sums = false} : tensor<2x4xf32>

@@ -1,5 +1,5 @@
 // The dialect object, its version, and the attributes that it puts on
-// functions.
+// functions and ops.
 
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
 
@@ -119,4 +119,29 @@ QGemmDialect::verifyRegionResultAttribute(Operation *op, unsigned regionIndex,
   return verifySignatureAttribute(
       op, "result " + Twine(index),
       cast<FunctionOpInterface>(op).getResultTypes()[index], attribute);
+}
+
+/// A misspelt option, or one of a later version, must not pass unnoticed.
+LogicalResult QGemmDialect::verifyOperationAttribute(Operation *op,
+                                                     NamedAttribute attribute) {
+  constexpr StringRef kFlags[] = {kBatchInvariantAttr, kF16SumsAttr,
+                                  kInexactDecodeAttr};
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  bool isFlag = llvm::is_contained(kFlags, name);
+  if (name == kNotFusedAttr)
+    return success();
+  if (!isFlag && name != kScheduleAttr)
+    return op->emitOpError()
+           << "has the unknown attribute " << name << "; the known ones are "
+           << ArrayRef(kFlags) << " and " << kScheduleAttr;
+  // The internal dialect's product inherits them.
+  if (!isa<MatmulOp>(op) && op->getName().getDialectNamespace() != "qtile")
+    return op->emitOpError()
+           << "has " << name << ", which only qgemm.matmul takes";
+  // Only a flag's presence counts, so `= false` would mean the opposite.
+  if (isFlag ? isa<UnitAttr>(value) : isa<StringAttr>(value))
+    return success();
+  return op->emitOpError() << name << " is " << value << ", but must "
+                           << (isFlag ? "have no value" : "be a string");
 }

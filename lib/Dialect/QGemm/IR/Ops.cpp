@@ -114,37 +114,12 @@ void MatmulOp::build(OpBuilder &builder, OperationState &state,
         lhs.getClause(), rhs.data, rhs.getGrids(), rhs.getClause(), dest);
 }
 
-/// A misspelt option, or one of a later version, must not pass unnoticed.
-static LogicalResult verifyOption(MatmulOp op, NamedAttribute attribute) {
-  constexpr StringLiteral kFlags[] = {"qgemm.batch_invariant", "qgemm.f16_sums",
-                                      "qgemm.inexact_decode"};
-  StringRef name = attribute.getName();
-  Attribute value = attribute.getValue();
-  bool isSchedule = name == QGemmDialect::kScheduleAttr,
-       isFlag = llvm::is_contained(kFlags, name);
-  if (isSchedule && !isa<StringAttr>(value))
-    return op.emitOpError()
-           << name << " is " << value << ", but must be a string";
-  // Only its presence counts, so `= false` would mean the opposite.
-  if (isFlag && !isa<UnitAttr>(value))
-    return op.emitOpError()
-           << name << " is " << value << ", but must have no value";
-  if (!isSchedule && !isFlag && name.starts_with("qgemm."))
-    return op.emitOpError()
-           << "has the unknown attribute " << name << "; the known ones are "
-           << ArrayRef(kFlags) << " and " << QGemmDialect::kScheduleAttr;
-  return success();
-}
-
 LogicalResult MatmulOp::verify() {
   if (failed(verifyClause(*this, "lhs", getLhs(), getLhsGrids(),
                           getLhsClause())) ||
       failed(
           verifyClause(*this, "rhs", getRhs(), getRhsGrids(), getRhsClause())))
     return failure();
-  for (NamedAttribute attribute : (*this)->getDiscardableAttrs())
-    if (failed(verifyOption(*this, attribute)))
-      return failure();
   Point lhs = getShape(getLhs()), rhs = getShape(getRhs());
   if (failed(verifyCompatibleDims({lhs[kColumn], rhs[kColumn]})))
     return emitOpError() << "lhs has " << lhs[kColumn]

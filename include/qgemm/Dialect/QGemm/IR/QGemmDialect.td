@@ -80,12 +80,18 @@ def QGemm_Dialect : Dialect {
       division rounds up.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kNameAttr = "qgemm.name";
     static constexpr ::llvm::StringLiteral kDimsAttr = "qgemm.dims";
     static constexpr ::llvm::StringLiteral kScheduleAttr = "qgemm.schedule";
+    static constexpr ::llvm::StringLiteral kBatchInvariantAttr = "qgemm.batch_invariant";
+    static constexpr ::llvm::StringLiteral kInexactDecodeAttr = "qgemm.inexact_decode";
+    static constexpr ::llvm::StringLiteral kF16SumsAttr = "qgemm.f16_sums";
+    /// Internal: why the ops after a kernel's last one were not fused into it.
+    static constexpr ::llvm::StringLiteral kNotFusedAttr = "qgemm.not_fused";
 
   private:
     void registerAttributes();

@@ -33,7 +33,15 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments,
     magnitudes that `data - zero` can have on the two sides is under 2^31: for K
     under 2^17 with signed int8 on both sides, and longer for narrower data.
 
-    The optional string `qgemm.schedule` is a hint to the compiler.
+    It may have these attributes. Any other `qgemm.*` attribute is an error, and
+    so is one of these on another op.
+
+    - `qgemm.schedule`, a string, is a hint to the compiler.
+    - `qgemm.batch_invariant` keeps the order of the sum the same for every M.
+    - `qgemm.inexact_decode` lets a weight times its scale round to 16 bits.
+    - `qgemm.f16_sums` lets a GPU sum up to 128 products in f16.
+
+    These rules hold:
 
     - (M1) Both sides have the same number of columns.
     - (M2) The destination has a row for each row of lhs, and a column for each

@@ -9,9 +9,6 @@
 
 namespace mlir::qgemm::tile {
 
-/// On a product or a fused region: why what follows is not part of it.
-inline constexpr StringLiteral kNotFusedAttr = "qtile.not_fused";
-
 /// Why an upstream op is outside the dialect's "Epilogues", if it is. The text
 /// continues the op's name.
 std::optional<std::string> whyNotEpilogue(Operation *op);

@@ -217,7 +217,7 @@ private:
     kernel.op->setLoc(outputs.front().first.getLoc());
     kernel.own.insert_range(own);
     if (Attribute reason =
-            source ? source->getAttr(kNotFusedAttr) : Attribute())
+            source ? source->getAttr(QGemmDialect::kNotFusedAttr) : Attribute())
       kernel.op.addToReport("not_fused", reason);
     if (isa_and_present<FusedOp>(source)) {
       auto names = llvm::map_to_vector(own, [](Operation *op) {

@@ -181,10 +181,12 @@ private:
     if (!isa<MatmulOp>(op))
       emitRemark(op->getLoc()) << "not fused: " << text;
     Operation *holder = findGroup(start)->front();
-    if (auto earlier = holder->getAttrOfType<StringAttr>(kNotFusedAttr))
+    if (auto earlier =
+            holder->getAttrOfType<StringAttr>(QGemmDialect::kNotFusedAttr))
       text = earlier.getValue().contains(text) ? earlier.str()
                                                : earlier.str() + "; " + text;
-    holder->setAttr(kNotFusedAttr, StringAttr::get(op->getContext(), text));
+    holder->setAttr(QGemmDialect::kNotFusedAttr,
+                    StringAttr::get(op->getContext(), text));
   }
 
   void wrap(const Group &group) {
@@ -196,8 +198,9 @@ private:
     Emitter b(ops.back());
     b.setLoc(group.front()->getLoc());
     auto fused = b.make<FusedOp>(ValueRange(results).getTypes());
-    if (Attribute reason = group.front()->removeAttr(kNotFusedAttr))
-      fused->setAttr(kNotFusedAttr, reason);
+    if (Attribute reason =
+            group.front()->removeAttr(QGemmDialect::kNotFusedAttr))
+      fused->setAttr(QGemmDialect::kNotFusedAttr, reason);
     Block *body = b.createBlock(&fused.getRegion());
     for (Operation *op : ops)
       op->moveBefore(body, body->end());
@@ -254,7 +257,8 @@ struct FuseEpilogue : impl::FuseEpilogueBase<FuseEpilogue> {
     resolveSizes(root);
     llvm::for_each(collect<linalg::LinalgOp>(root), dropUnreadOperands);
 
-    root->walk([](MatmulOp op) { op->removeAttr(kNotFusedAttr); });
+    root->walk(
+        [](MatmulOp op) { op->removeAttr(QGemmDialect::kNotFusedAttr); });
     absorbDequantizes(root);
 
     llvm::SetVector<Block *> blocks;

@@ -153,15 +153,15 @@ Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
     auto dot = cast<ScaledDotOp>(branch.product);
     if (getViewOf(dot.getRhs()).getLayout().digits != Layout::rowMajor().digits)
       work.rowStep = std::max(work.rowStep, branch.columns.step);
-    work.isBatchInvariant |= dot->hasAttr("qgemm.batch_invariant");
+    work.isBatchInvariant |= dot->hasAttr(QGemmDialect::kBatchInvariantAttr);
   }
   auto allAllow = [&](StringRef name) {
     return llvm::all_of(branches, [&](const Branch &branch) {
       return branch.product->hasAttr(name);
     });
   };
-  work.mayRoundDecoding = allAllow("qgemm.inexact_decode");
-  work.maySumInF16 = allAllow("qgemm.f16_sums");
+  work.mayRoundDecoding = allAllow(QGemmDialect::kInexactDecodeAttr);
+  work.maySumInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
     for (const Grid &grid : llvm::concat<const Grid>(
              side->scales, ArrayRef(side->zeros ? &*side->zeros : nullptr,

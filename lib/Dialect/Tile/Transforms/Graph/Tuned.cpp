@@ -61,14 +61,15 @@ static TunedSchedule identify(ScaledDotOp dot, const Work &work,
   if (Value groups = kernel.getGroups())
     stream << (groups.getDefiningOp<GroupsOp>().getMasked() ? ", masked"
                                                             : ", grouped");
-  for (StringRef flag : {"qgemm.inexact_decode", "qgemm.f16_sums"})
+  for (StringRef flag :
+       {QGemmDialect::kInexactDecodeAttr, QGemmDialect::kF16SumsAttr})
     if (hasFlag(dot, flag))
       stream << ", " << flag;
   return entry;
 }
 
 static StringRef whyNotTunable(ScaledDotOp dot) {
-  if (hasFlag(dot, "qgemm.batch_invariant"))
+  if (hasFlag(dot, QGemmDialect::kBatchInvariantAttr))
     return "it is batch-invariant, so its schedule must not follow M freely";
 
   auto [n, k] = getShape(dot.getRhs());

@@ -51,7 +51,7 @@ func.func @other_activations(%a: !a, %b: !a, %w: !w, %c: !d) -> !d {
 
 // CHECK-LABEL: @row_scales
 // CHECK-NOT: qgemm.fused
-// CHECK: qtile.not_fused = "qgemm.find_scale, because only the largest magnitude
+// CHECK: qgemm.not_fused = "qgemm.find_scale, because only the largest magnitude
 func.func @row_scales(%a: !a, %w: !w, %c: !d) -> tensor<?x32xi8> {
   %d = qgemm.matmul lhs(%a : !a) rhs(%w : !w) into %c : !d
   // expected-remark @below {{not fused: qgemm.find_scale, because only the largest magnitude of a block}}
