@@ -6,6 +6,8 @@
 #include "qgemm/Pipelines/Stages.h"
 #include "qgemm/Runtime/Runtime.h"
 #include "qgemm/Support/Intrinsics.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -44,14 +46,19 @@ void tile::exitOnError(Emitter &b, Value status) {
 
 Value tile::getString(Emitter &b, StringRef text, unsigned alignment) {
   ModuleOp module = getModule(b);
-  std::string bytes = text.str() + '\0';
-  OpBuilder detached(b.getContext());
-  auto global = LLVM::GlobalOp::create(
-      detached, b.getLoc(),
-      LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
-      /*isConstant=*/true, LLVM::Linkage::Private, "qgemm.text",
-      b.getStringAttr(bytes), alignment);
-  SymbolTable(module).insert(global);
+  // A name that follows from the text needs no search for one that is free.
+  std::string name = "qgemm.text." + llvm::utohexstr(llvm::xxh3_64bits(text)) +
+                     "." + std::to_string(alignment);
+  auto global = module.lookupSymbol<LLVM::GlobalOp>(name);
+  if (!global) {
+    std::string bytes = text.str() + '\0';
+    auto atEnd = OpBuilder::atBlockEnd(module.getBody());
+    global = LLVM::GlobalOp::create(
+        atEnd, b.getLoc(),
+        LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private, name,
+        b.getStringAttr(bytes), alignment);
+  }
   return b.make<LLVM::AddressOfOp>(global);
 }
 

@@ -10,6 +10,7 @@
 #include "qgemm/Driver/Drivers.h"
 #include "qgemm/Execution/Source.h"
 #include "qgemm/Pipelines/Pipelines.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace cl = llvm::cl;
@@ -34,14 +35,16 @@ int mlir::qgemm::optMain(int argc, char **argv) {
 
   auto config = MlirOptMainConfig::createFromCLOptions();
   bool onlyLists = config.shouldShowDialects() || config.shouldListPasses();
-  auto buffer =
-      onlyLists ? llvm::MemoryBuffer::getMemBuffer("") : readInput(input);
+  auto buffer = onlyLists ? llvm::MemoryBuffer::getMemBuffer("")
+                          : readInput(input, kMaxModuleBytes);
+  if (buffer)
+    buffer = copyForParser(**buffer, kMaxModuleBytes);
   if (!buffer)
     return toExitStatus(buffer.takeError());
 
   std::string result;
   llvm::raw_string_ostream stream(result);
-  if (failed(MlirOptMain(stream, copyForParser(**buffer), registry, config)))
+  if (failed(MlirOptMain(stream, std::move(*buffer), registry, config)))
     return kExitBadInput;
   return toExitStatus(
       writeOutput(output, [&](raw_ostream &file) { file << result; }));

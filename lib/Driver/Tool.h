@@ -3,6 +3,7 @@
 #ifndef QGEMM_LIB_DRIVER_TOOL_H
 #define QGEMM_LIB_DRIVER_TOOL_H
 
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
@@ -14,9 +15,9 @@ namespace mlir::qgemm {
 /// function so that they do not clash with another's. Prints any error.
 bool parseCommandLine(int argc, char **argv, llvm::StringRef overview);
 
-/// `-` is standard input.
+/// `-` is standard input. It stops reading once it is past `limit` bytes.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-readInput(llvm::StringRef path);
+readInput(llvm::StringRef path, int64_t limit = kMaxSourceBytes);
 
 /// A file appears whole or not at all. `-` is standard output.
 llvm::Error writeOutput(llvm::StringRef path,

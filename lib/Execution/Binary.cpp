@@ -8,6 +8,7 @@
 #include "DiskCache.h"
 #include "Lowering.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "qgemm/Support/Json.h"
 #include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
@@ -139,33 +140,47 @@ static std::vector<std::string> getKey(const Recipe &recipe) {
   return key;
 }
 
-static std::vector<std::string> store(const Binary &binary,
-                                      ArrayRef<std::string> warnings) {
+std::vector<std::string> Binary::store(ArrayRef<std::string> warnings) const {
   json::Array texts;
   for (const std::string &warning : warnings)
     texts.push_back(json::isUTF8(warning) ? warning : json::fixUTF8(warning));
-  json::Value notes = json::Object{{"report", json::Array(binary.report)},
+  json::Value notes = json::Object{{"report", json::Array(report)},
                                    {"warnings", std::move(texts)}};
-  std::vector<std::string> parts = {llvm::formatv("{0}", notes), binary.object};
-  llvm::append_range(parts, binary.images);
+  std::vector<std::string> parts = {llvm::formatv("{0}", notes), object};
+  llvm::append_range(parts, images);
   return parts;
 }
 
-/// The entry's hash has shown that `store` wrote the parts.
-static Binary restore(std::vector<std::string> parts, Source &source) {
-  json::Value value = llvm::cantFail(json::parse(parts[Notes]));
-  json::Object &notes = *value.getAsObject();
-  for (const json::Value &warning : *notes.getArray("warnings"))
-    source.addWarning(warning.getAsString()->str());
-  return {std::move(parts[Object]),
-          {parts.begin() + Images, parts.end()},
-          std::move(*notes.getArray("report"))};
+std::optional<Binary> Binary::restore(std::vector<std::string> parts,
+                                      std::vector<std::string> &warnings) {
+  if (parts.size() < Images)
+    return std::nullopt;
+  std::optional<json::Value> notes =
+      llvm::expectedToOptional(parseJson(parts[Notes]));
+  json::Object *fields = notes ? notes->getAsObject() : nullptr;
+  json::Array *report = fields ? fields->getArray("report") : nullptr;
+  auto isObject = [](const json::Value &kernel) {
+    return kernel.getAsObject();
+  };
+  json::Path::Root root;
+  if (!report || !llvm::all_of(*report, isObject) ||
+      !json::ObjectMapper(*notes, root).map("warnings", warnings))
+    return std::nullopt;
+  return Binary{std::move(parts[Object]),
+                {parts.begin() + Images, parts.end()},
+                std::move(*report)};
 }
 
 Expected<Binary> Recipe::obtain() const {
   CacheEntry entry(getKey(*this));
-  if (auto parts = options.usesCache ? entry.read() : std::nullopt)
-    return restore(std::move(*parts), source);
+  std::vector<std::string> warnings;
+  auto parts = options.usesCache ? entry.read() : std::nullopt;
+  if (auto cached =
+          parts ? Binary::restore(std::move(*parts), warnings) : std::nullopt) {
+    for (std::string &warning : warnings)
+      source.addWarning(std::move(warning));
+    return std::move(*cached);
+  }
 
   size_t earlierWarnings = source.getWarnings().size();
   std::string ptxasFailure;
@@ -176,6 +191,6 @@ Expected<Binary> Recipe::obtain() const {
     source.addWarning("using the driver's compiler, because " + ptxasFailure);
   else if (binary && options.usesCache)
     entry.write(
-        store(*binary, source.getWarnings().drop_front(earlierWarnings)));
+        binary->store(source.getWarnings().drop_front(earlierWarnings)));
   return binary;
 }

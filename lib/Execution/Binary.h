@@ -9,6 +9,12 @@
 namespace mlir::qgemm {
 
 struct Binary {
+  /// The parts of a cache entry that holds it and its compiler's warnings.
+  std::vector<std::string> store(ArrayRef<std::string> warnings) const;
+  /// Gives nothing unless the parts are like those of `store`.
+  static std::optional<Binary> restore(std::vector<std::string> parts,
+                                       std::vector<std::string> &warnings);
+
   /// The host's code.
   std::string object;
   /// A cubin or PTX for each GPU kernel, in the order of their numbers.

@@ -4,6 +4,7 @@
 #include "DiskCache.h"
 
 #include "FatalErrors.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
@@ -115,18 +116,29 @@ CacheEntry::CacheEntry(ArrayRef<std::string> key) {
     folder = getCacheFolder();
 }
 
-std::optional<std::vector<std::string>> CacheEntry::read() const {
-  std::string path = (folder + "/" + kPrefix + name).str();
-  if (folder.empty() || !sys::fs::is_regular_file(path))
-    return std::nullopt;
-  // Not mapped, since touching a mapping of a truncated file is a signal.
-  auto file = MemoryBuffer::getFileAsStream(path);
-  if (!file)
-    return std::nullopt;
-  StringRef bytes = (*file)->getBuffer(), body = bytes.substr(kHashDigits);
+std::string CacheEntry::encode(ArrayRef<std::string> parts) const {
+  std::string body = pack(parts);
+  return hash(name, body) + body;
+}
+
+std::optional<std::vector<std::string>>
+CacheEntry::decode(StringRef bytes) const {
+  StringRef body = bytes.substr(kHashDigits);
   if (!bytes.starts_with(hash(name, body)))
     return std::nullopt;
   return unpack(body);
+}
+
+std::optional<std::vector<std::string>> CacheEntry::read() const {
+  std::string path = (folder + "/" + kPrefix + name).str();
+  sys::fs::file_status status;
+  if (folder.empty() || sys::fs::status(path, status) ||
+      !sys::fs::is_regular_file(status) ||
+      status.getSize() > kMaxCacheEntryBytes)
+    return std::nullopt;
+  // Not mapped, since touching a mapping of a truncated file is a signal.
+  auto file = MemoryBuffer::getFileAsStream(path);
+  return file ? decode((*file)->getBuffer()) : std::nullopt;
 }
 
 static void prune(StringRef folder) {
@@ -147,7 +159,6 @@ void CacheEntry::write(ArrayRef<std::string> parts) const {
       sys::fs::create_directories(folder, true, sys::fs::owner_all))
     return;
   prune(folder);
-  std::string body = pack(parts);
   (void)mlir::qgemm::replaceFile((folder + "/" + kPrefix + name).str(),
-                                 hash(name, body) + body);
+                                 encode(parts));
 }

@@ -29,6 +29,10 @@ public:
   std::optional<std::vector<std::string>> read() const;
   void write(llvm::ArrayRef<std::string> parts) const;
 
+  /// The contents of the entry's file, and back. A damaged file gives nothing.
+  std::string encode(llvm::ArrayRef<std::string> parts) const;
+  std::optional<std::vector<std::string>> decode(llvm::StringRef bytes) const;
+
 private:
   std::string name;
   /// Empty if nothing can be cached.

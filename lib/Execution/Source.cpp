@@ -1,8 +1,10 @@
 #include "qgemm/Execution/Source.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "qgemm/Pipelines/Stages.h"
-#include "qgemm/Runtime/Runtime.h"
+#include "qgemm/Support/CheckLimits.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -11,9 +13,16 @@
 using namespace mlir;
 using namespace mlir::qgemm;
 
-std::unique_ptr<llvm::MemoryBuffer>
-qgemm::copyForParser(llvm::MemoryBufferRef buffer) {
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+qgemm::copyForParser(llvm::MemoryBufferRef buffer, int64_t limit) {
   StringRef bytes = buffer.getBuffer();
+  llvm::Error error = checkBytes(bytes.size(), limit);
+  if (!error && !isBytecode(buffer))
+    error = checkNesting(bytes);
+  if (error)
+    return llvm::createStringError(buffer.getBufferIdentifier() +
+                                   ": the IR is refused, because " +
+                                   toString(std::move(error)));
   bytes.consume_front("\xEF\xBB\xBF");
   return llvm::MemoryBuffer::getMemBufferCopy(bytes,
                                               buffer.getBufferIdentifier());
@@ -33,11 +42,15 @@ Source::Source() : context(MLIRContext::Threading::DISABLED) {
 
 llvm::Expected<std::unique_ptr<Source>>
 Source::parse(llvm::MemoryBufferRef buffer, StringRef entry) {
+  auto copy = copyForParser(buffer, kMaxSourceBytes);
+  if (!copy)
+    return copy.takeError();
   std::unique_ptr<Source> source(new Source);
   llvm::SourceMgr files;
-  files.AddNewSourceBuffer(copyForParser(buffer), SMLoc());
+  files.AddNewSourceBuffer(std::move(*copy), SMLoc());
   source->module = parseSourceFile<ModuleOp>(files, &source->context);
   if (!source->module || failed(source->chooseFunction(entry)) ||
+      failed(checkFunctionSize(source->function)) ||
       failed(source->readSignature()))
     return source->takeErrors();
   return source;
@@ -110,8 +123,8 @@ static FailureOr<Parameter> readParameter(Location location, Type type,
   };
   if (!parameter.type || parameter.type.getEncoding())
     return reject() << "arguments and results must be plain ranked tensors";
-  if (parameter.type.getRank() > QGEMM_MAX_RANK)
-    return reject() << "its rank must be at most " << int{QGEMM_MAX_RANK};
+  if (parameter.type.getRank() > kMaxRank)
+    return reject() << "its rank must be at most " << kMaxRank;
   Type element = parameter.type.getElementType();
   unsigned bits = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 0;
   if (bits > 0 && bits < 8)

@@ -1,6 +1,8 @@
 #include "qgemm/Execution/TuningFile.h"
 
 #include "DiskCache.h"
+#include "qgemm/Support/CheckLimits.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -17,7 +19,6 @@ using llvm::Error;
 using llvm::errorCodeToError;
 namespace fs = llvm::sys::fs;
 
-static constexpr uint64_t kMostBytes = 16 << 20;
 static constexpr StringLiteral kNoFile = "/dev/null";
 
 TuningFile::TuningFile()
@@ -33,8 +34,8 @@ llvm::Expected<Tuning> TuningFile::read() const {
     return errorCodeToError(code);
   if (!fs::is_regular_file(status))
     return createStringError("it is not a regular file");
-  if (status.getSize() > kMostBytes)
-    return createStringError("it is larger than 16 MiB");
+  if (Error error = checkBytes(status.getSize(), kMaxTuningBytes))
+    return error;
   auto file = llvm::MemoryBuffer::getFileAsStream(path);
   if (!file)
     return errorCodeToError(file.getError());

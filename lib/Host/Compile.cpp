@@ -6,6 +6,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Host/Passes.h"
 #include "qgemm/Pipelines/Stages.h"
+#include "qgemm/Support/CheckLimits.h"
 
 namespace mlir::qgemm::host {
 #define GEN_PASS_DEF_COMPILE
@@ -39,14 +40,19 @@ struct Compile : impl::CompileBase<Compile> {
       stage->getDependentDialects(registry);
   }
 
+  LogicalResult lower(ModuleOp module, Stages &stages) {
+    if (failed(tile::rewriteEach<func::FuncOp>(module, checkFunctionSize)))
+      return failure();
+    return runPipeline(stages.lower, module);
+  }
+
   LogicalResult compile(ModuleOp module, Stages stages) {
     if (!inHost && standsAlone(module))
-      return runPipeline(stages.lower, module);
+      return lower(module, stages);
     if (failed(runPipeline(stages.outline, module)))
       return failure();
     for (auto nested : tile::collect<ModuleOp>(module))
-      if (nested.getName() == kRegionsModule &&
-          failed(runPipeline(stages.lower, nested)))
+      if (nested.getName() == kRegionsModule && failed(lower(nested, stages)))
         return failure();
     return runPipeline(stages.link, module);
   }

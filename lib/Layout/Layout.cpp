@@ -1,5 +1,6 @@
 #include "qgemm/Layout/Layout.h"
 
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -36,8 +37,6 @@ int64_t Packing::countBytes(int64_t elements, unsigned elementBits) const {
 Layout Layout::rectangle(Point shape) { return rowMajor().clip(shape); }
 
 std::optional<std::string> Layout::whyNotStorage() const {
-  // Keeps the padded size of any matrix far from overflow.
-  constexpr int64_t kMaxGranule = int64_t{1} << 20;
   for (unsigned axis : {kRow, kColumn}) {
     std::string name = axis == kRow ? "the row index" : "the column index";
     auto own = llvm::filter_to_vector(

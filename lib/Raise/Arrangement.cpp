@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

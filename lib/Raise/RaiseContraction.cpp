@@ -3,6 +3,7 @@
 
 #include "Raise.h"
 #include "Side.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

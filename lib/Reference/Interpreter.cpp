@@ -1,6 +1,7 @@
 #include "qgemm/Reference/Interpreter.h"
 
 #include "Regions.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

@@ -2,6 +2,7 @@
 
 #include "Messages.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -54,9 +55,9 @@ static llvm::Error checkSize(Value whole, unsigned axis, int64_t found,
 static llvm::Error inferGroups(GroupedOp op, Shapes &shapes) {
   int64_t count = shapes.matrices.at(op.getBounds())[kColumn];
   int64_t rows = countRows(op, shapes);
-  if (count < 1 || count > GroupedOp::kMaxGroups)
+  if (count < 1 || count > kMaxGroups)
     return fail("the length of {0} is {1}, but must be from 1 to {2} (G1)",
-                describe(op.getBounds()), count, GroupedOp::kMaxGroups);
+                describe(op.getBounds()), count, kMaxGroups);
   if (op.getMasked() && count * rows > kMaxSize)
     return fail("the groups have room for {0} rows, but must have at most 2^30 "
                 "(G2)",

@@ -2,6 +2,7 @@
 
 #include "Graph.h"
 #include "Messages.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

@@ -2,8 +2,9 @@
 
 #include "qgemm/Schedule/Tuning.h"
 
-#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "mlir/Support/LLVM.h"
 #include "qgemm/Support/Json.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -43,11 +44,9 @@ llvm::Expected<Tuning> qgemm::parseTuning(StringRef text) {
   Tuning tuning;
   if (text.trim().empty())
     return tuning;
-  if (nestsTooDeeply(text))
-    return createStringError("it nests too deeply");
-  llvm::Expected<json::Value> file = json::parse(text);
+  llvm::Expected<json::Value> file = parseJson(text);
   if (!file)
-    return createStringError("it is not JSON: " + toString(file.takeError()));
+    return createStringError("it " + toString(file.takeError()));
 
   int64_t version = 0;
   json::Path::Root root("the file");

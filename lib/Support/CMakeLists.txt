@@ -1,10 +1,13 @@
 add_qgemm_component(QGemmSupport
+  CheckLimits.cpp
   Emitter.cpp
   IndexAnalysis.cpp
   Intrinsics.cpp
+  Json.cpp
 
   USES
   MLIRArithDialect
+  MLIRFuncDialect
   MLIRLLVMDialect
   MLIRSCFDialect
   MLIRVectorDialect

@@ -3,6 +3,9 @@
 #include "Launcher.h"
 #include "Tuning.h"
 #include "View.h"
+#include "qgemm/Support/Limits.h"
+
+#include <algorithm>
 
 using namespace qgemm::python;
 namespace bindings = mlir::qgemm::bindings;
@@ -82,6 +85,21 @@ static PyObject *isUsable(PyObject *, PyObject *capsule) {
   return view ? PyBool_FromLong(view->isUsable() ? 1 : 0) : nullptr;
 }
 
+static bool addLimits(PyObject *module) {
+  using namespace mlir::qgemm;
+  constexpr std::pair<const char *, int64_t> kLimits[] = {
+      {"MAX_FILE_ENTRIES", kMaxFileEntries},
+      {"MAX_FUNCTION_OPS", kMaxFunctionOps},
+      {"MAX_GROUPS", kMaxGroups},
+      {"MAX_HEADER_BYTES", kMaxHeaderBytes},
+      {"MAX_PROBLEMS", kMaxProblems},
+      {"MAX_SIZE", kMaxSize},
+      {"MAX_STORED_RANK", kMaxStoredRank}};
+  return std::ranges::all_of(kLimits, [&](const auto &limit) {
+    return PyModule_AddIntConstant(module, limit.first, limit.second) == 0;
+  });
+}
+
 // NOLINTNEXTLINE(readability-identifier-naming)
 PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef functions[] = {
@@ -110,7 +128,8 @@ PyMODINIT_FUNC PyInit__native() {
       PyExc_ValueError, nullptr);
   Object module(errorType ? PyModule_Create(&definition) : nullptr);
   if (!module || PyModule_AddObjectRef(module.get(), "Error", errorType) < 0 ||
-      PyModule_AddStringConstant(module.get(), "VERSION", QGEMM_VERSION) < 0)
+      PyModule_AddStringConstant(module.get(), "VERSION", QGEMM_VERSION) < 0 ||
+      !addLimits(module.get()))
     return nullptr;
   return module.release();
 }

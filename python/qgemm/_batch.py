@@ -7,15 +7,12 @@ from . import _native
 from ._epilogue import Options, read_operand
 from ._formats import as_format
 from ._ir import Function, Matrix, Operand
-from ._native import Error
+from ._native import MAX_PROBLEMS, Error
 from ._operands import check_shapes, choose_result, find_place, find_storage
 from ._places import Array, check_together
 from ._program import make_own_launcher
 from ._storage import Storage
 from ._tensor import QTensor
-
-#: The dialect's limit for one launch.
-MAX_PROBLEMS = 32
 
 _launchers: dict[tuple[object, ...], "_native.Launcher"] = {}
 

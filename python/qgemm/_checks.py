@@ -3,10 +3,7 @@
 import numbers
 from collections.abc import Collection, Hashable
 
-from ._native import Error
-
-#: The dialect's limit on a size, a block or an origin.
-MAX_SIZE = 1 << 30
+from ._native import MAX_SIZE, Error
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> str:

@@ -8,15 +8,12 @@ from ._batch import multiply_each
 from ._checks import check_integer
 from ._epilogue import Options, multiply
 from ._formats import Format, as_format
-from ._native import Error
+from ._native import MAX_GROUPS, Error
 from ._operands import find_place
 from ._places import Array, check_together, locate
 from ._tensor import QTensor
 from ._trace import Groups
 from ._types import name_dtype
-
-#: The dialect's limit.
-MAX_GROUPS = 4096
 
 
 def grouped_matmul(

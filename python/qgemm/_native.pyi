@@ -3,6 +3,15 @@ from typing import Any, Protocol, TypeAlias, type_check_only
 
 VERSION: str
 
+# From include/qgemm/Support/Limits.h.
+MAX_FILE_ENTRIES: int
+MAX_FUNCTION_OPS: int
+MAX_GROUPS: int
+MAX_HEADER_BYTES: int
+MAX_PROBLEMS: int
+MAX_SIZE: int
+MAX_STORED_RANK: int
+
 class Error(ValueError): ...
 
 # Opaque: where an array's elements are. It keeps them alive.

@@ -7,9 +7,9 @@ import numbers
 from typing import Any, NoReturn
 
 from . import _native
-from ._checks import MAX_SIZE, check_integer, check_pair
+from ._checks import check_integer, check_pair
 from ._formats import NAMED_BLOCKS, Format, as_format
-from ._native import Error
+from ._native import MAX_SIZE, Error
 from ._parts import as_array, find_scale_type, read_data, read_global_scale, read_scale, read_zero
 from ._places import Array, locate, usable_view
 from ._stacks import count_matrices, take, view_as_stack

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._native import Error
+from ._native import MAX_FUNCTION_OPS, Error
 from ._places import Array, Place, check_together, locate
 from ._types import WIDE, name_dtype
 
@@ -77,8 +77,11 @@ class Trace:
 
     def add(self, step: Step) -> int:
         """Append a step, and return its position."""
+        position = len(self.steps)
+        if position == MAX_FUNCTION_OPS:
+            raise Error(f"the epilogue takes more than the limit of {MAX_FUNCTION_OPS} steps")
         self.steps.append(step)
-        return len(self.steps) - 1
+        return position
 
     def read(self, operation: str, value: object) -> int:
         """Return the position of a step that reads a number or an array."""

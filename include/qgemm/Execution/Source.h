@@ -25,8 +25,10 @@ struct Parameter {
   SmallVector<std::optional<NamedSize>> dims;
 };
 
-/// Copies text or bytecode for the parser, which takes no byte-order mark.
-std::unique_ptr<llvm::MemoryBuffer> copyForParser(llvm::MemoryBufferRef buffer);
+/// Copies text or bytecode for the parser, which takes no byte-order mark. It
+/// refuses more than `limit` bytes, and text that nests too deeply.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+copyForParser(llvm::MemoryBufferRef buffer, int64_t limit);
 
 /// It owns its MLIRContext, and keeps that context's diagnostics.
 class Source {

@@ -1,5 +1,6 @@
 #include "Fill.h"
 
+#include "qgemm/Support/Limits.h"
 #include "llvm/Support/xxhash.h"
 
 #include <numeric>

@@ -2,6 +2,7 @@
 
 #include "Role.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Alignment.h"
 

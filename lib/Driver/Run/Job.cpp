@@ -8,6 +8,7 @@
 #include "qgemm/Reference/Interpreter.h"
 #include "llvm/Support/WithColor.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 using namespace mlir;
@@ -58,13 +59,11 @@ private:
 Error Steps::checkSignature() const {
   for (const Parameter &parameter : llvm::concat<const Parameter>(
            program.getArguments(), program.getResults()))
-    if (parameter.type.getRank() > 3 ||
-        !(Element::get(parameter.type.getElementType()) ||
-          parameter.type.getElementType().isSignlessInteger(32)))
-      return fail(
-          "'{0}' is {1}, but must have rank 0 to 3 and hold i8, i32, an "
-          "8-bit float, f16, bf16 or f32",
-          parameter.name, parameter.type);
+    if (!Element::get(parameter.type.getElementType()) &&
+        !parameter.type.getElementType().isSignlessInteger(32))
+      return fail("'{0}' is {1}, but must hold i8, i32, an 8-bit float, f16, "
+                  "bf16 or f32",
+                  parameter.name, parameter.type);
   return Error::success();
 }
 
@@ -135,12 +134,14 @@ Error Steps::checkMemory() const {
   for (const reference::ProductSize &product : products)
     if (job.checks && !isReturned(product.op->getResult(0)))
       add({product.rows, product.columns, 1}, kCheckerBytesPerElement);
-  auto present =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  rlimit cap = {};
+  getrlimit(RLIMIT_AS, &cap);
+  auto present = static_cast<double>(std::min<rlim_t>(
+      cap.rlim_cur, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
   if (wanted > present)
-    return fail(
-        "these sizes need {0:f1} GB of memory, but this host has {1:f1}",
-        wanted / 1e9, present / 1e9);
+    return fail("these sizes need {0:f1} GB of memory, but this process can "
+                "have {1:f1}",
+                wanted / 1e9, present / 1e9);
   return Error::success();
 }
 

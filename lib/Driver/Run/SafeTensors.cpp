@@ -2,6 +2,7 @@
 
 #include "../Tool.h"
 #include "qgemm/Support/Json.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/FileSystem.h"
@@ -12,8 +13,6 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::run;
 namespace json = llvm::json;
 
-/// The format's own limit.
-static constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 static constexpr size_t kLengthBytes = 8;
 static constexpr StringLiteral kMetadataKey = "__metadata__";
 
@@ -49,6 +48,9 @@ static Expected<SmallVector<int64_t, 2>> readCounts(const json::Object &entry,
   const json::Array *array = entry.getArray(key);
   if (!array)
     return fail("it has no list '{0}'", key);
+  if (array->size() > kMaxStoredRank)
+    return fail("its '{0}' has {1} numbers, but the limit is {2}", key,
+                array->size(), kMaxStoredRank);
   SmallVector<int64_t, 2> counts;
   for (const json::Value &item : *array) {
     counts.push_back(item.getAsInteger().value_or(-1));
@@ -129,15 +131,16 @@ static Error readHeader(TensorFile &file) {
     return fail("it has only {0} bytes", bytes.size());
   uint64_t length = llvm::support::endian::read64le(bytes.data());
   bytes = bytes.drop_front(kLengthBytes);
-  if (length > std::min<uint64_t>(bytes.size(), kMaxHeaderBytes))
+  if (length > bytes.size())
     return fail("its header claims {0} bytes, but can have at most {1}", length,
-                std::min<uint64_t>(bytes.size(), kMaxHeaderBytes));
+                bytes.size());
+  if (length > kMaxHeaderBytes)
+    return fail("its header has {0} bytes, but the limit is {1} MiB", length,
+                kMaxHeaderBytes / kMiB);
   StringRef text = bytes.take_front(length), data = bytes.drop_front(length);
-  if (nestsTooDeeply(text))
-    return fail("its header nests more than {0} deep", kMaxNesting);
-  Expected<json::Value> header = json::parse(text);
+  Expected<json::Value> header = parseJson(text);
   if (!header)
-    return fail("its header is not JSON: {0}", toString(header.takeError()));
+    return fail("its header {0}", toString(header.takeError()));
   if (!header->getAsObject())
     return fail("its header is not a JSON object");
 
@@ -164,9 +167,14 @@ Expected<TensorFile> TensorFile::open(StringRef path) {
                                              /*RequiresNullTerminator=*/false);
   if (!mapping)
     return fail("cannot read '{0}': {1}", path, mapping.getError().message());
-  TensorFile file{path.str(), std::move(*mapping)};
+  return parse(std::move(*mapping));
+}
+
+Expected<TensorFile>
+TensorFile::parse(std::unique_ptr<llvm::MemoryBuffer> mapping) {
+  TensorFile file{mapping->getBufferIdentifier().str(), std::move(mapping)};
   if (Error error = readHeader(file))
-    return fail("'{0}' is not a valid safetensors file: {1}", path,
+    return fail("'{0}' is not a valid safetensors file: {1}", file.path,
                 toString(std::move(error)));
   return file;
 }

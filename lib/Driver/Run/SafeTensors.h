@@ -23,6 +23,8 @@ struct StoredTensor {
 struct TensorFile {
   /// Maps the file and validates its whole header. No data is read.
   static Expected<TensorFile> open(StringRef path);
+  static Expected<TensorFile>
+  parse(std::unique_ptr<llvm::MemoryBuffer> mapping);
 
   std::string path;
   std::unique_ptr<llvm::MemoryBuffer> mapping;

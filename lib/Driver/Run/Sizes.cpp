@@ -1,5 +1,7 @@
 #include "Sizes.h"
 
+#include "qgemm/Support/Limits.h"
+
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::run;

@@ -7,6 +7,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "qgemm/Execution/TuningFile.h"
 #include "qgemm/Pipelines/Stages.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/Support/ThreadPool.h"
 
 #include <limits>

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._checks import check_choice, check_integer, check_pair
 from .._formats import NAMED_BLOCKS, Block
-from .._native import Error
+from .._native import MAX_HEADER_BYTES, Error
 from .._storage import ceil_divide
 from ._tensors import naming
 
@@ -20,7 +20,11 @@ _POWERS_OF_TWO = [1 << exponent for exponent in range(4, 11)]
 def read_json(path: Path) -> dict[str, Any]:
     """Return a file's object, in whichever of JSON's encodings it is."""
     try:
-        content = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            text = file.read(MAX_HEADER_BYTES + 1)
+        if len(text) > MAX_HEADER_BYTES:
+            raise Error(f"it is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB")
+        content = json.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise Error(f"{path} cannot be read as JSON: {error}") from None
     if not isinstance(content, dict):

@@ -12,6 +12,7 @@ from .._native import Error
 from .._places import NUMPY
 from .._tensor import QTensor
 from ._bits import check_ternary, join_bits, split_bits
+from ._gguf_header import Reader
 from ._tensors import Stored, naming
 
 _PLAIN_TYPES = ("F32", "F16", "BF16", "F64", "I8", "I16", "I32", "I64")
@@ -64,37 +65,12 @@ _TYPES = {
 }
 
 
-class _Reader(gguf.GGUFReader):
-    """The stock reader does not notice the file's end, and its errors name no tensor."""
-
-    def _get(self, offset: int, dtype: Any, count: int = 1, *rest: Any, **named: Any) -> Any:
-        stop = offset + np.dtype(dtype).itemsize * int(count)
-        if stop > self.data.size:
-            raise Error(f"it needs {stop} bytes of the file's {self.data.size}, which is truncated")
-        return super()._get(offset, dtype, count, *rest, **named)
-
-    def _build_tensors(self, start: int, fields: list[Any]) -> None:
-        tensors = {}
-        for field in fields:
-            with naming(field.name):
-                if field.name in tensors:
-                    raise Error("the file holds it twice")
-                try:
-                    super()._build_tensors(start, [field])
-                except ValueError as error:
-                    raise Error(str(error)) from None
-            tensors[field.name] = self.tensors[0]
-        self.tensors: list[Any] = list(tensors.values())
-
-
 def read_gguf(path: Path) -> dict[str, QTensor | Stored]:
     """Return the file's tensors. Those that are not quantized are mapped."""
     try:
-        reader = _Reader(path, "c")
+        reader = Reader(path, "c")
     except (ValueError, KeyError, RecursionError) as error:
         raise Error(str(error)) from None
-    if reader.byte_order != "I":
-        raise Error("its byte order is not this machine's")
     # Before any is repacked, which takes a while.
     for tensor in reader.tensors:
         if (kind := tensor.tensor_type.name) not in (*_PLAIN_TYPES, *_TYPES):

@@ -12,13 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .._native import Error
+from .._native import MAX_FILE_ENTRIES, MAX_HEADER_BYTES, MAX_STORED_RANK, Error
 from .._places import NUMPY
 from ._tensors import Stored, Tensors, naming
 
 _LENGTH_BYTES = 8
-#: The format's own limit.
-_MAX_HEADER_BYTES = 100_000_000
 
 _NARROW_BITS = {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6}
 DTYPES = {
@@ -63,8 +61,10 @@ def _split(content: Stored) -> tuple[dict[str, Any], Stored]:
     rest = content[_LENGTH_BYTES:]
     if content[:64].tobytes().startswith(b"version https://git-lfs"):
         raise Error("it is a Git LFS pointer, and `git lfs pull` fetches the file itself")
-    if length > _MAX_HEADER_BYTES:
+    if length > MAX_HEADER_BYTES and rest[:1].tobytes() != b"{":
         raise Error("it is neither a safetensors file nor a GGUF one")
+    if length > MAX_HEADER_BYTES:
+        raise Error(f"its header has {length} bytes, but the limit is {MAX_HEADER_BYTES >> 20} MiB")
     if length > rest.size:
         raise Error(f"its header needs {length} bytes, but {rest.size} follow, so it is truncated")
     try:
@@ -75,6 +75,8 @@ def _split(content: Stored) -> tuple[dict[str, Any], Stored]:
         raise Error(f"its header is not JSON: {error}") from None
     if not isinstance(header, dict):
         raise Error("its header is not a JSON object")
+    if len(header) > MAX_FILE_ENTRIES:
+        raise Error(f"its header has more than the limit of {MAX_FILE_ENTRIES} entries")
     return header, rest[length:]
 
 
@@ -96,6 +98,8 @@ def _map_entry(entry: Any, data: Stored) -> Stored:
             pass
         case _:
             raise Error("its entry must have a dtype, a shape and two data_offsets")
+    if len(shape) > MAX_STORED_RANK:
+        raise Error(f"its shape has {len(shape)} numbers, but the limit is {MAX_STORED_RANK}")
     if code not in DTYPES:
         raise Error(f"its dtype {code} is not supported")
     if stop > data.size:

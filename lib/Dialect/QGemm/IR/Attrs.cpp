@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

@@ -5,6 +5,7 @@
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;

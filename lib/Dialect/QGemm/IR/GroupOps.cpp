@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

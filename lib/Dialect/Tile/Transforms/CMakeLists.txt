@@ -48,6 +48,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/FormKernels.cpp
   Graph/FuseEpilogue.cpp
   Graph/FusionRules.cpp
+  Graph/KernelSize.cpp
   Graph/Memory.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
@@ -56,6 +57,7 @@ add_qgemm_component(QGemmTileTransforms
   Groups/ExpandProblems.cpp
   Groups/InlineBatches.cpp
   Groups/InlineGroups.cpp
+  Groups/Locate.cpp
   Groups/LowerGroups.cpp
   Groups/Problems.cpp
   Groups/RowLocal.cpp

@@ -21,9 +21,6 @@
 
 namespace mlir::qgemm {
 
-/// The largest size of a matrix, a block or an origin along one axis.
-inline constexpr int64_t kMaxSize = int64_t{1} << 30;
-
 /// A tensor with one entry per block of a matrix.
 struct Grid {
   Value values;

@@ -69,8 +69,6 @@ def QGemm_GroupedOp : QGemm_RepeatedOp<"grouped", [AttrSizedOperandSegments,
   let results = (outs QGemm_Slices:$row_results, QGemm_Slices:$column_results);
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
-    static constexpr int64_t kMaxGroups = 4096;
-
     /// The operands that the region's arguments are slices of, in order.
     ::mlir::OperandRange getInputs() { return getOperands().drop_front(); }
     /// The axis of an input's or result's slice that has the group's size.
@@ -114,8 +112,6 @@ def QGemm_BatchOp : QGemm_RepeatedOp<"batch"> {
     `(` $inputs `)` `:` functional-type($inputs, $results) $region attr-dict
   }];
   let extraClassDeclaration = [{
-    static constexpr int64_t kMaxProblems = 32;
-
     unsigned getNumProblems() {
       return getNumOperands() / getBody()->getNumArguments();
     }

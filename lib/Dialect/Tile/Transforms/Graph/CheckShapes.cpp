@@ -9,6 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::qgemm::tile {

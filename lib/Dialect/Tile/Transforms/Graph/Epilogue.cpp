@@ -1,5 +1,6 @@
 #include "Epilogue.h"
 
+#include "KernelSize.h"
 #include "Sizes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -7,8 +8,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
-
-#include <set>
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -189,28 +189,10 @@ GroupsOp tile::findGroups(Value tensor) {
 SmallVector<Branch>
 tile::findBranches(ValueRange outputs,
                    function_ref<bool(Operation *)> isInScope) {
-  SmallVector<Branch> branches, pending;
-  std::set<std::tuple<Operation *, int64_t, int64_t>> seen;
-  auto visit = [&](Value value, IndexMap columns) {
-    Operation *op = value.getDefiningOp();
-    if (op && isa<TensorType>(value.getType()) &&
-        (!isInScope || isInScope(op)) &&
-        seen.emplace(op, columns.origin, columns.step).second)
-      pending.push_back({op, columns});
-  };
-  for (Value output : outputs)
-    visit(output, {});
-  for (size_t i = 0; i < pending.size(); ++i) {
-    auto [op, columns] = pending[i];
-    if (isa<MatmulOp, ScaledDotOp>(op)) {
+  SmallVector<Branch> branches;
+  for (auto [op, columns] : findDemands(outputs, isInScope))
+    if (isa<MatmulOp, ScaledDotOp>(op))
       branches.push_back({op, columns});
-      continue;
-    }
-    if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
-      columns = columns.within(getColumnSlice(slice).value_or(IndexMap()));
-    for (Value operand : op->getOperands())
-      visit(operand, columns);
-  }
   return branches;
 }
 

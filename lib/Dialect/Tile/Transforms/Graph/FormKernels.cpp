@@ -4,6 +4,7 @@
 
 #include "Destinations.h"
 #include "Epilogue.h"
+#include "KernelSize.h"
 #include "Sizes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -286,7 +287,8 @@ private:
 struct FormKernels : impl::FormKernelsBase<FormKernels> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(KernelFormer(function).run()))
+      if (failed(KernelFormer(function).run()) ||
+          failed(rewriteEach<KernelOp>(function, checkKernelSize)))
         return signalPassFailure();
   }
 };

@@ -6,6 +6,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Runtime/Runtime.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -89,8 +90,10 @@ ViewOp Memory::allocate(Value tensor, std::optional<unsigned> problem) {
     stride = early.roundUp(stride, 16); // For asynchronous copies.
   Value offset = early.roundUp(workspace.getBytes(), QGEMM_WORKSPACE_ALIGNMENT);
   Value bytes = early.mul(sizes[kRow], stride);
-  workspace.getBytesMutable().set(
-      early.add(offset, count ? early.mul(bytes, count) : bytes));
+  Value total = count ? early.mul(bytes, count) : bytes;
+  require(early, "the size in bytes of an intermediate tensor", total,
+          early.index(0), early.index(kMaxIntermediateBytes));
+  workspace.getBytesMutable().set(early.add(offset, total));
   Value data = b.advance(workspace, offset);
   if (count)
     data = stackUp(data, count, b.zext(bytes, b.getI64Type()));

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -31,55 +32,79 @@ Position tile::countBlocks(Emitter &b, Position sizes, BlockAttr block,
   return sizes;
 }
 
-Position tile::getPackedSizes(Emitter &b, const Layout &layout, Value matrix) {
+namespace {
+/// It visits each tensor once, however many paths lead there.
+class SizeFinder {
+public:
+  explicit SizeFinder(Emitter &b) : b(b) {}
+
+  Position get(Value tensor);
+  Position getPacked(const Layout &layout, Value matrix);
+  std::optional<Position> infer(Operation *op);
+
+private:
+  Emitter &b;
+  DenseMap<Value, Position> known;
+};
+} // namespace
+
+/// Each op of a long epilogue would otherwise make constants for all before it.
+static Value skipArithmetic(Value tensor) {
+  for (Operation *op = tensor.getDefiningOp();
+       op && isArithmetic(op) &&
+       getShape(op->getOperands().back()) == getShape(tensor);
+       op = tensor.getDefiningOp())
+    tensor = op->getOperands().back();
+  return tensor;
+}
+
+Position SizeFinder::getPacked(const Layout &layout, Value matrix) {
   unsigned bits = getElementBits(matrix.getType());
-  Position sizes = getStorageSizes(b, layout, getSizes(b, matrix), bits);
+  Position sizes = getStorageSizes(b, layout, get(matrix), bits);
   return {sizes[kRow], b.div(sizes[kColumn], llvm::divideCeil(bits, 8))};
 }
 
-std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
+std::optional<Position> SizeFinder::infer(Operation *op) {
   Value result = op->getResult(0);
   if (isArithmetic(op))
-    return getSizes(b, op->getOperands().back());
+    return get(skipArithmetic(op->getOperands().back()));
   return llvm::TypeSwitch<Operation *, std::optional<Position>>(op)
       .Case<MatmulOp, ScaledDotOp>([&](auto product) -> Position {
-        return {getSizes(b, product.getLhs())[kRow],
-                getSizes(b, product.getRhs())[kRow]};
+        return {get(product.getLhs())[kRow], get(product.getRhs())[kRow]};
       })
       .Case<EnterOp, LeaveOp>([&](auto marker) -> Position {
-        Position sizes = getSizes(b, marker.getInput());
+        Position sizes = get(marker.getInput());
         return {marker.getType().getRank() < 2 ? b.index(1) : sizes[kRow],
                 marker.getType().getRank() < 1 ? b.index(1) : sizes[kColumn]};
       })
       .Case([&](ChoiceOp choice) -> Position {
         std::array<SmallVector<Value>, 2> each;
         for (Value input : choice.getInputs())
-          for (auto [list, size] : llvm::zip(each, getSizes(b, input)))
+          for (auto [list, size] : llvm::zip(each, get(input)))
             list.push_back(size);
         return {choose(b, each[kRow]), choose(b, each[kColumn])};
       })
       .Case([&](PickOp one) {
-        Position sizes = getSizes(b, one.getInput());
+        Position sizes = get(one.getInput());
         for (Value &size : sizes)
           size = pick(b, size, one.getProblem());
         return sizes;
       })
       .Case<QuantizeOp, DequantizeOp, tensor::CastOp>(
-          [&](Operation *same) { return getSizes(b, same->getOperand(0)); })
+          [&](Operation *same) { return get(same->getOperand(0)); })
       .Case([&](FindScaleOp find) {
-        return countBlocks(b, getSizes(b, find.getInput()), find.getBlock(),
-                           {});
+        return countBlocks(b, get(find.getInput()), find.getBlock(), {});
       })
       .Case([&](ReduceRunsOp reduce) {
         Position sizes =
-            countBlocks(b, getSizes(b, reduce.getInput()),
+            countBlocks(b, get(reduce.getInput()),
                         b.getAttr<BlockAttr>(1, reduce.getLength()), {});
         if (reduce.getTransposed())
           std::swap(sizes[kRow], sizes[kColumn]);
         return sizes;
       })
       .Case([&](PackOp pack) {
-        return getPackedSizes(b, pack.getStorageLayout(), pack.getInput());
+        return getPacked(pack.getStorageLayout(), pack.getInput());
       })
       .Case([&](UnpackOp unpack) {
         return withDynamicSizes(b, result, unpack.getSizes());
@@ -95,22 +120,24 @@ std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
       .Case([&](linalg::LinalgOp loops) -> std::optional<Position> {
         if (op->getNumResults() != 1)
           return std::nullopt;
-        return getSizes(b, loops.getDpsInits().front());
+        return get(loops.getDpsInits().front());
       })
       .Case([&](arith::ConstantOp) { return withDynamicSizes(b, result, {}); })
       .Case([&](AsTensorOp read) { return getViewOf(read).getSizes(); })
       .Default(std::nullopt);
 }
 
-Position tile::getSizes(Emitter &b, Value tensor) {
+Position SizeFinder::get(Value tensor) {
+  if (auto earlier = known.find(tensor); earlier != known.end())
+    return earlier->second;
   Point shape = getShape(tensor);
   std::optional<Position> inferred;
   Operation *op = tensor.getDefiningOp();
   if (auto fused = dyn_cast_if_present<FusedOp>(op))
-    return getSizes(b, getYielded(fused, tensor));
+    return get(getYielded(fused, tensor));
   if (op && llvm::any_of(shape, ShapedType::isDynamic) &&
       (hasMatricesOnly(op) || isMarker(op)))
-    inferred = inferSizes(b, op);
+    inferred = infer(op);
   Position sizes;
   int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
   for (unsigned axis : {kRow, kColumn}) {
@@ -121,7 +148,19 @@ Position tile::getSizes(Emitter &b, Value tensor) {
     else
       sizes[axis] = b.make<tensor::DimOp>(tensor, axis + rank - 2);
   }
-  return sizes;
+  return known[tensor] = sizes;
+}
+
+Position tile::getSizes(Emitter &b, Value tensor) {
+  return SizeFinder(b).get(tensor);
+}
+
+Position tile::getPackedSizes(Emitter &b, const Layout &layout, Value matrix) {
+  return SizeFinder(b).getPacked(layout, matrix);
+}
+
+std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
+  return SizeFinder(b).infer(op);
 }
 
 Value tile::getStackSize(Emitter &b, Value tensor) {

@@ -4,6 +4,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Schedule/Candidates.h"
 #include "qgemm/Schedule/Tuning.h"
+#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

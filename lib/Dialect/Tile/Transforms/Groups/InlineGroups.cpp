@@ -7,6 +7,7 @@
 #include "RowLocal.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Limits.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_INLINEGROUPS
@@ -24,8 +25,7 @@ Value makeGroups(Emitter &b, GroupedOp op) {
   Value rows = getSize(op.getInputs().front(), *op.getInputAxis(0) + isMasked);
   std::string name =
       describe(isMasked ? "the counts" : "the offsets", op.getBounds());
-  require(b, "the length of " + name, count, b.index(1),
-          b.index(GroupedOp::kMaxGroups));
+  require(b, "the length of " + name, count, b.index(1), b.index(kMaxGroups));
   if (isMasked)
     require(b, "the capacity of all groups together", b.mul(count, rows),
             b.index(0), b.index(kMaxSize));

@@ -2,8 +2,8 @@
 // ones before its first kernel. A GPU cannot, so each is clamped as it is read.
 
 #include "../Graph/Sizes.h"
+#include "Bounds.h"
 #include "Team.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 
 namespace mlir::qgemm::tile {
@@ -11,39 +11,6 @@ namespace mlir::qgemm::tile {
 #include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
 
 namespace {
-
-/// Reads the bounds of the groups. All values are i32.
-class Bounds {
-public:
-  Bounds(Emitter &b, Value handle)
-      : b(b), groups(handle.getDefiningOp<GroupsOp>()),
-        count(b.zext(groups.getCount(), b.getI32Type())),
-        rows(b.zext(groups.getRows(), b.getI32Type())) {}
-
-  Value read(Value group) {
-    return b.make<LLVM::LoadOp>(b.getI32Type(),
-                                b.advance(groups.getBounds(), b.mul(group, 4)));
-  }
-  Value getEnd(Value group) {
-    return b.min(b.max(read(b.min(group, b.sub(count, 1))), 0), rows);
-  }
-
-  struct Span {
-    Value begin, end, tiles;
-  };
-  /// A group past the last has no tiles.
-  Span getSpan(Value group, uint64_t tile) {
-    Value begin = b.i32(0), end = getEnd(group);
-    if (!groups.getMasked())
-      begin = b.select(b.eq(group, 0), 0, getEnd(b.max(b.sub(group, 1), 0)));
-    Value size = b.select(b.lt(group, count), b.max(b.sub(end, begin), 0), 0);
-    return {begin, end, b.ceilDiv(size, static_cast<int64_t>(tile))};
-  }
-
-  Emitter &b;
-  GroupsOp groups;
-  Value count, rows;
-};
 
 void checkBounds(GroupsOp groups) {
   Emitter b(groups);
@@ -70,44 +37,6 @@ void lower(Emitter &b, PaddedRowsOp op) {
   Value tiles = b.make<arith::MinUIOp>(b.zext(team.sum(own), b.getIndexType()),
                                        b.div(op.getBound(), op.getTile()));
   replaceOp(op, b.mul(tiles, op.getTile()));
-}
-
-/// Each lane looks at one group, and the team skips those that end too early.
-void lower(Emitter &b, LocateOp op) {
-  Bounds bounds(b, op.getGroups());
-  Team team(b, op);
-  uint64_t tile = op.getTile();
-  // The team's first group, and the wanted tile as counted from that group.
-  SmallVector<Value> state = {
-      b.i32(0), b.zext(b.div(op.getPaddedRow(), tile), b.getI32Type())};
-  if (getConstantIntValue(bounds.count).value_or(INT64_MAX) > team.size()) {
-    OpBuilder::InsertionGuard guard(b);
-    TypeRange types = ValueRange(state).getTypes();
-    SmallVector<Location> places(state.size(), b.getLoc());
-    auto loop = b.make<scf::WhileOp>(types, state);
-    ValueRange now =
-        b.createBlock(&loop.getBefore(), {}, types, places)->getArguments();
-    Value next = b.add(now[0], team.size());
-    Value rest = b.sub(
-        now[1],
-        team.sum(bounds.getSpan(b.add(now[0], team.getLane()), tile).tiles));
-    Value skips = b.bitAnd(b.lt(next, bounds.count), b.gt(rest, -1));
-    b.make<scf::ConditionOp>(skips, ValueRange{b.select(skips, next, now[0]),
-                                               b.select(skips, rest, now[1])});
-    b.make<scf::YieldOp>(
-        b.createBlock(&loop.getAfter(), {}, types, places)->getArguments());
-    state = loop.getResults();
-  }
-
-  Value group = b.add(state[0], team.getLane());
-  Bounds::Span span = bounds.getSpan(group, tile);
-  Value within = b.sub(state[1], team.sumBefore(span.tiles));
-  Value isOwner = b.bitAnd(b.gt(within, -1), b.lt(within, span.tiles));
-  auto share = [&](Value own) {
-    return b.zext(team.largest(b.select(isOwner, own, 0)), b.getIndexType());
-  };
-  replaceOp(op, {share(group), share(b.add(span.begin, b.mul(within, tile))),
-                 share(span.end)});
 }
 
 /// A warp writes 16 bytes from each lane, if the run allows that.
@@ -192,7 +121,8 @@ struct LowerGroups : impl::LowerGroupsBase<LowerGroups> {
     }
     for (Operation *groups : onHost)
       checkBounds(cast<GroupsOp>(groups));
-    lowerEach<PaddedRowsOp, LocateOp, ClearOp, MemberOp, StackOp>(
+    lowerLocates(getOperation());
+    lowerEach<PaddedRowsOp, ClearOp, MemberOp, StackOp>(
         getOperation(), [](Emitter &b, auto op) { lower(b, op); });
     eraseDeadOps(getOperation());
   }

@@ -28,14 +28,18 @@ func.func @gpu(%p: !llvm.ptr, %stride: i64, %n: index) {
   return
 }
 
+// The host lists the tiles before each group. A task bisects that list, with no
+// loop, since a scan for each tile would be quadratic in the groups.
 // CHECK-LABEL: @cpu
+// CHECK: llvm.alloca
 // CHECK: scf.for
 // CHECK: qtile.require "one of the counts"
+// CHECK: llvm.store
 // CHECK: llvm.intr.memset
 // CHECK: qtile.kernel
-// CHECK-NOT: nvvm
-// CHECK: scf.while
-// CHECK-NOT: nvvm
+// CHECK-NOT: {{nvvm|scf}}
+// CHECK-COUNT-12: arith.cmpi sle
+// CHECK-NOT: {{nvvm|scf}}
 func.func @cpu(%p: !llvm.ptr, %stride: i64, %n: index) {
   %groups = qtile.groups masked "the counts" %p[%n] of %n : !llvm.ptr
   %stack = qtile.stack %p[%n] every %stride

@@ -1,0 +1,106 @@
+// Finds the group that holds a tile. A search gives a team its first group and
+// the tile as counted from there, and each lane then looks at one group.
+
+#include "Bounds.h"
+#include "Team.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Support/Intrinsics.h"
+#include "qgemm/Support/Limits.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+/// On a GPU, a warp skips the groups that end too early, 32 at a time.
+static SmallVector<Value> skipGroups(Emitter &b, Bounds &bounds,
+                                     const Team &team, uint64_t tile,
+                                     Value wanted) {
+  SmallVector<Value> state = {b.i32(0), wanted};
+  if (getConstantIntValue(bounds.count).value_or(INT64_MAX) <= team.size())
+    return state;
+  OpBuilder::InsertionGuard guard(b);
+  TypeRange types = ValueRange(state).getTypes();
+  SmallVector<Location> places(state.size(), b.getLoc());
+  auto loop = b.make<scf::WhileOp>(types, state);
+  ValueRange now =
+      b.createBlock(&loop.getBefore(), {}, types, places)->getArguments();
+  Value next = b.add(now[0], team.size());
+  Value rest = b.sub(
+      now[1],
+      team.sum(bounds.getSpan(b.add(now[0], team.getLane()), tile).tiles));
+  Value skips = b.bitAnd(b.lt(next, bounds.count), b.gt(rest, -1));
+  b.make<scf::ConditionOp>(skips, ValueRange{b.select(skips, next, now[0]),
+                                             b.select(skips, rest, now[1])});
+  b.make<scf::YieldOp>(
+      b.createBlock(&loop.getAfter(), {}, types, places)->getArguments());
+  return loop.getResults();
+}
+
+/// Has the host list the tiles before each group, ahead of the kernel.
+static void fillTable(LocateOp op, Value table) {
+  Emitter b(op->getParentOfType<KernelOp>());
+  Bounds bounds(b, op.getGroups());
+  b.loop(b.i32(0), bounds.count, 1, b.i32(0),
+         [&](Value group, ValueRange before) -> SmallVector<Value> {
+           b.make<LLVM::StoreOp>(before.front(),
+                                 b.advance(table, b.mul(group, 4)));
+           return {b.add(before.front(),
+                         bounds.getSpan(group, op.getTile()).tiles)};
+         });
+}
+
+/// On a CPU, a task bisects that table, for the last group that starts in time.
+static SmallVector<Value> bisect(Emitter &b, Bounds &bounds, Value table,
+                                 Value wanted) {
+  auto countTilesBefore = [&](Value group) -> Value {
+    return b.make<LLVM::LoadOp>(b.getI32Type(),
+                                b.advance(table, b.mul(group, 4)));
+  };
+  Value group = b.i32(0), last = b.sub(bounds.count, 1);
+  int64_t most = std::clamp<int64_t>(
+      getConstantIntValue(bounds.count).value_or(kMaxGroups), 1, kMaxGroups);
+  for (auto step = static_cast<int64_t>(llvm::PowerOf2Ceil(most) / 2); step > 0;
+       step /= 2) {
+    Value next = b.min(b.add(group, step), last);
+    group = b.select(b.le(countTilesBefore(next), wanted), next, group);
+  }
+  return {group, b.sub(wanted, countTilesBefore(group))};
+}
+
+/// A CPU's kernels run one after another, so they share the function's table.
+static void lower(Emitter &b, LocateOp op, Value &table) {
+  Bounds bounds(b, op.getGroups());
+  Team team(b, op);
+  uint64_t tile = op.getTile();
+  Value wanted = b.zext(b.div(op.getPaddedRow(), tile), b.getI32Type());
+  SmallVector<Value> state;
+  if (team.size() > 1) {
+    state = skipGroups(b, bounds, team, tile, wanted);
+  } else {
+    if (!table) {
+      Emitter host(op->getParentOfType<KernelOp>());
+      table = allocateLocal(
+          host, LLVM::LLVMArrayType::get(b.getI32Type(), kMaxGroups));
+    }
+    fillTable(op, table);
+    state = bisect(b, bounds, table, wanted);
+  }
+
+  Value group = b.add(state[0], team.getLane());
+  Bounds::Span span = bounds.getSpan(group, tile);
+  Value within = b.sub(state[1], team.sumBefore(span.tiles));
+  Value isOwner = b.bitAnd(b.gt(within, -1), b.lt(within, span.tiles));
+  auto share = [&](Value own) {
+    return b.zext(team.largest(b.select(isOwner, own, 0)), b.getIndexType());
+  };
+  replaceOp(op, {share(group), share(b.add(span.begin, b.mul(within, tile))),
+                 share(span.end)});
+}
+
+void tile::lowerLocates(Operation *root) {
+  DenseMap<Operation *, Value> tables;
+  lowerEach<LocateOp>(root, [&](Emitter &b, LocateOp op) {
+    lower(b, op, tables[op->getParentOfType<func::FuncOp>()]);
+  });
+}
