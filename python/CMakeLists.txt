@@ -15,6 +15,10 @@ set_target_properties(QGemmNative PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qgemm
   INSTALL_RPATH "$ORIGIN/lib")
+if(QGEMM_SANITIZE)
+  # tools/sanitize.sh completes this copy of the package.
+  set_property(TARGET QGemmNative PROPERTY LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/qgemm)
+endif()
 
 # What the wheel holds besides Python files.
 get_directory_property(tools DIRECTORY ${PROJECT_SOURCE_DIR}/tools BUILDSYSTEM_TARGETS)

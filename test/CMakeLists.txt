@@ -11,3 +11,6 @@ add_executable(list-targets ListTargets.cpp)
 target_link_libraries(list-targets PRIVATE QGemmInternals)
 
 add_subdirectory(Unit)
+if(QGEMM_SANITIZE)
+  add_subdirectory(Fuzz)
+endif()

@@ -34,13 +34,18 @@ config.environment["PATH"] = path
 kept = re.compile(r"HOME|XDG_CACHE_HOME|(CUDA|HF|SSL_CERT)_.*|.*_(PROXY|CA_BUNDLE)", re.IGNORECASE)
 config.environment.update({k: v for k, v in os.environ.items() if kept.fullmatch(k)})
 
+if config.sanitizer_flags:
+    config.available_features.add("sanitizers")
+    kept = re.compile(r"(A|UB)SAN_.*")
+    config.environment.update({k: v for k, v in os.environ.items() if kept.fullmatch(k)})
+
 # Nothing can be written there, so no test meets another's cache, or the user's.
 config.environment["QGEMM_CACHE_DIR"] = os.devnull
 
 mock_cuda = build / "test" / "Unit" / "MockCuda"
 in_host = source / "test" / "Inputs" / "run_in_host.py"
 config.substitutions += [
-    ("%cc", "clang-22 -std=c99 -pedantic -Wall -Wextra -Werror"),
+    ("%cc", f"clang-22 -std=c99 -pedantic -Wall -Wextra -Werror {config.sanitizer_flags}"),
     ("%examples", quote(source / "docs" / "examples")),
     ("%python", quote(build / "venv" / "bin" / "python")),
     # `%exits 2 COMMAND` succeeds if COMMAND exits with exactly that status.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs whatever a Debian 12 machine lacks, and builds everything in build/.
 # With --tests it also installs what only the tests need: PyTorch and its kin, 6 GB.
+# With --sanitizers it installs their runtimes, and builds nothing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,6 +13,7 @@ packages=(
   libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build
   python3-dev python3-venv zlib1g-dev
 )
+[[ ${1-} != --sanitizers ]] || packages+=(libclang-rt-22-dev)
 
 install_debian_packages() {
   local missing=() sudo=()
@@ -47,6 +49,7 @@ make_environment() {
 
 install_debian_packages
 make_environment
+[[ ${1-} != --sanitizers ]] || exit 0
 [[ -f build/CMakeCache.txt && -f build/build.ninja ]] ||
   cmake -S . -B build -G Ninja -DPython3_EXECUTABLE=/usr/bin/python3
 cmake --build build --parallel "$(nproc)"
