@@ -73,6 +73,12 @@ def test_row_major_weights(x86, lhs, rhs, n, k):
     check(x86, lhs, *make(x86, rhs, n, k))
 
 
+@pytest.mark.parametrize("schedule", [None, "v1:tile=1x8x128,registers=1x1,vector=1x4,copy=direct"])
+def test_k_ends_within_a_run_of_words_while_activations_are_in_a_buffer(x86, schedule):
+    (a, a_values), (w, w_values) = make(x86, BF16, 1, 112), make(x86, "nvfp4", 128, 112)
+    oracle.assert_product(x86.matmul(a, w, schedule=schedule), a_values, w_values)
+
+
 @pytest.mark.skipif("avx512-bf16" not in TARGETS, reason="other tests cover it on this host")
 def test_fp8_on_avx512_without_the_bf16_dot():
     machine = Machine("avx512-vnni")

@@ -58,8 +58,9 @@ LoadOp tile::findData(Value operand) {
 int64_t tile::getDepthGranule(DotOp dot) {
   constexpr int64_t kCacheLine = 64;
   int64_t granule = std::gcd(getShape(dot.getLhs())[kColumn], kCacheLine);
+  // Not the activations' size: once they are in a buffer, that is no longer K.
   std::optional<int64_t> size =
-      getConstantIntValue(findData(dot.getLhs()).getPlace().view.getColumns());
+      getConstantIntValue(findData(dot.getRhs()).getPlace().view.getColumns());
   return size && *size % kLongestWord == 0 ? std::gcd(granule, *size) : granule;
 }
 
