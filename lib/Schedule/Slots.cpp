@@ -28,8 +28,7 @@ Layout mlir::qgemm::getPlainSlotLayout(unsigned elementBits) {
 std::optional<Boxes> Boxes::of(const Layout &storage, unsigned elementBits,
                                Point shape) {
   // TMA's limits, and the widest row that tensor cores read without conflicts.
-  constexpr int64_t kMostRows = 256, kMostBytes = 2048, kAlignment = 128,
-                    kSwizzleBytes = 128;
+  constexpr int64_t kMostRows = 256, kAlignment = 128, kSwizzleBytes = 128;
   const Digit &down = storage.digits[0], &across = storage.digits[1];
   if (!down.isLeading() || !across.isLeading() ||
       shape[down.axis] % down.step != 0)
@@ -39,17 +38,19 @@ std::optional<Boxes> Boxes::of(const Layout &storage, unsigned elementBits,
   int64_t wordBytes = storage.packing.resolve(elementBits).wordBits / 8;
   int64_t rows = shape[down.axis] / down.step, whole = shape[across.axis];
   bool isPlain = storage.digits.size() == 2;
+  bool hasWholeUnits = across.step * bytes % (kWideUnitBytes * indices) == 0;
+  int64_t mostBytes = kMostUnits * (hasWholeUnits ? kWideUnitBytes : 1);
   int64_t span = whole;
   // The widest box that can be swizzled, if words do not straddle it.
   if (isPlain && kSwizzleBytes % wordBytes == 0 && whole % indices == 0)
     span = std::gcd(whole / indices * bytes, kSwizzleBytes) / bytes * indices;
   while (span % 2 == 0 &&
-         span * bytes > (isPlain ? kSwizzleBytes : kMostBytes) * indices)
+         span * bytes > (isPlain ? kSwizzleBytes : mostBytes) * indices)
     span /= 2;
   int64_t width = span * bytes / indices;
   if (span % across.step != 0 || span % indices != 0 ||
       width % wordBytes != 0 || width % Swizzle::kChunkBytes != 0 ||
-      width > kMostBytes || rows > kMostRows || rows * width % kAlignment != 0)
+      width > mostBytes || rows > kMostRows || rows * width % kAlignment != 0)
     return std::nullopt;
 
   Boxes boxes{storage, {}, whole / span, rows, width};

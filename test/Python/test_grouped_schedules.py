@@ -58,7 +58,7 @@ def test_shuffled_weights_and_column_major_results(compiling_machine, mode):
 def test_forced_schedules(gpu, mode, instruction, swap):
     if instruction == "wgmma" and gpu.target != "sm_90a":
         pytest.skip("only Hopper has wgmma")
-    warps = "1x4" if swap == "yes" else "4x1"
-    schedule = f"v1:instruction={instruction},tile=128x128x128,warps={warps},swap={swap},stages=2"
+    tile, warps = ("64x128", "1x4") if swap == "yes" else ("128x64", "4x1")
+    schedule = f"v1:instruction={instruction},tile={tile}x128,warps={warps},swap={swap},stages=2"
     for blocks in (1, 2, 3):
         check(gpu, mode, 128 * blocks, blocks != 2, blocks != 3, schedule)

@@ -47,8 +47,8 @@ struct Work {
   int64_t block = 1;
   /// Whether it writes elements that are narrower than a byte.
   bool packs = false;
-  /// How the weights are stored.
-  Layout rhsLayout = Layout::rowMajor();
+  /// How the operands are stored.
+  Layout lhsLayout = Layout::rowMajor(), rhsLayout = Layout::rowMajor();
   /// Whether its rows fall into groups, whose sizes only the kernel reads.
   bool isGrouped = false;
   /// The bits of each result that is row-major and as large as the product.

@@ -12,6 +12,10 @@ namespace mlir::qgemm {
 /// A tile that is a rectangle of its matrix's storage, and so can be copied as
 /// bytes. That rectangle is cut into `count` boxes, side by side.
 struct Boxes {
+  /// A row of a TMA box has at most this many units. A wide box has wide ones,
+  /// and so needs a layout whose rows hold a whole number of those.
+  static constexpr int64_t kMostUnits = 256, kWideUnitBytes = 8;
+
   /// Nothing if tiles of `shape` are not such rectangles.
   static std::optional<Boxes> of(const Layout &storage, unsigned elementBits,
                                  Point shape);

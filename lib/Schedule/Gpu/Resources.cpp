@@ -37,11 +37,15 @@ int64_t qgemm::countSlotBytes(const Schedule &s, const Work &work, bool isRhs) {
   Point shape = {s.tile[isRhs ? kColumn : kRow], s.depth};
   unsigned bits = side.getElementType().getIntOrFloatBitWidth();
   int64_t bytes = shape[kRow] * s.depth * llvm::bit_ceil(bits) / 8;
-  // A slice may not start on a box.
-  if (isRhs && side.origin[kRow] % shape[kRow] == 0)
-    if (std::optional<Boxes> boxes = Boxes::of(work.rhsLayout, bits, shape))
-      bytes = boxes->count * boxes->rows * boxes->bytes;
-  return (bytes + countGridBytes(side, shape)) * (isRhs ? work.rowStep : 1);
+  int64_t step = isRhs ? work.rowStep : 1;
+  // A slice or a group may not start on a box, and then gets the plain slot.
+  bool isBoxed = isRhs && side.origin[kRow] % shape[kRow] == 0;
+  if (std::optional<Boxes> boxes =
+          Boxes::of(isRhs ? work.rhsLayout : work.lhsLayout, bits,
+                    {shape[kRow] * step, s.depth}))
+    bytes = std::max(boxes->count * boxes->rows * boxes->bytes,
+                     isBoxed ? 0 : bytes);
+  return bytes + countGridBytes(side, shape) * step;
 }
 
 int64_t qgemm::countSharedBytes(const Schedule &s, const Work &work) {

@@ -1,6 +1,7 @@
 """Runs the case of a target and a seed, on several inputs."""
 
 import functools
+import re
 import subprocess
 from random import Random
 
@@ -13,6 +14,8 @@ from qgemm import _program
 from . import arrays, schedules
 from .calls import Call
 from .cases import Case, draw_size
+
+_SHARED_KIB = {"sm_80": 163, "sm_89": 99, "sm_90a": 227, "sm_100a": 227, "sm_120a": 99}
 
 
 class Trial:
@@ -119,6 +122,10 @@ def assemble(source, target, schedule):
     """Emulation leaves out the last passes, so this at least puts them through `ptxas`."""
     if target.startswith("emulate:sm_"):
         command = [find_tool("qgemm-compile"), "-", "--emit=cubin", f"--schedule={schedule}"]
-        command += [f"--target={target.removeprefix('emulate:')}"]
+        gpu = target.removeprefix("emulate:")
+        command += [f"--target={gpu}", "--explain"]
         result = subprocess.run(command, input=source.encode(), capture_output=True)
-        assert result.returncode == 0, f"status {result.returncode}: {result.stderr.decode()}"
+        report = result.stderr.decode()
+        assert result.returncode == 0, f"status {result.returncode}: {report}"
+        most = max(map(int, re.findall(r"shared_bytes: (\d+)", report)), default=0)
+        assert most <= _SHARED_KIB[gpu] * 1024, f"a kernel takes {most} bytes of shared memory"

@@ -162,8 +162,8 @@ void Transfer::fillWithBoxes(Emitter &b, Value slot) const {
   Place tile = first.getPlace();
   Layout storage = tile.view.getLayout();
   const Digit &down = storage.digits[0], &across = storage.digits[1];
-  // A TMA box has at most 256 elements in a row.
-  int64_t unitBytes = boxes->bytes <= 256 ? 1 : 8;
+  int64_t unitBytes =
+      boxes->bytes <= Boxes::kMostUnits ? 1 : Boxes::kWideUnitBytes;
   Scratch box{b.getIntegerType(8 * unitBytes),
               {boxes->rows, boxes->bytes / unitBytes}};
   box.swizzle = boxes->swizzle;

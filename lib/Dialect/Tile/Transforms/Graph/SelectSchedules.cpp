@@ -142,6 +142,7 @@ Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
   work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
     return getElementBits(output.getType()) < 8;
   });
+  work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
   work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
   work.hasAlignedResults = ShapedType::isStatic(work.columns);
   for (ViewOp view : getFullResults(kernel)) {
