@@ -12,12 +12,14 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
-/// On a GPU, a warp skips the groups that end too early, 32 at a time.
+/// On a GPU, a warp skips the groups that end too early, `perLane` at a time in
+/// each lane.
 static SmallVector<Value> skipGroups(Emitter &b, Bounds &bounds,
                                      const Team &team, uint64_t tile,
-                                     Value wanted) {
-  SmallVector<Value> state = {b.i32(0), wanted};
-  if (getConstantIntValue(bounds.count).value_or(INT64_MAX) <= team.size())
+                                     int64_t perLane,
+                                     SmallVector<Value> state) {
+  int64_t stride = perLane * team.size();
+  if (getConstantIntValue(bounds.count).value_or(INT64_MAX) <= stride)
     return state;
   OpBuilder::InsertionGuard guard(b);
   TypeRange types = ValueRange(state).getTypes();
@@ -25,10 +27,10 @@ static SmallVector<Value> skipGroups(Emitter &b, Bounds &bounds,
   auto loop = b.make<scf::WhileOp>(types, state);
   ValueRange now =
       b.createBlock(&loop.getBefore(), {}, types, places)->getArguments();
-  Value next = b.add(now[0], team.size());
-  Value rest = b.sub(
-      now[1],
-      team.sum(bounds.getSpan(b.add(now[0], team.getLane()), tile).tiles));
+  Value own = b.add(now[0], team.getLane()), tiles = b.i32(0);
+  for (int64_t i = 0; i < stride; i += team.size())
+    tiles = b.add(tiles, bounds.getSpan(b.add(own, i), tile).tiles);
+  Value next = b.add(now[0], stride), rest = b.sub(now[1], team.sum(tiles));
   Value skips = b.bitAnd(b.lt(next, bounds.count), b.gt(rest, -1));
   b.make<scf::ConditionOp>(skips, ValueRange{b.select(skips, next, now[0]),
                                              b.select(skips, rest, now[1])});
@@ -76,7 +78,10 @@ static void lower(Emitter &b, LocateOp op, Value &table) {
   Value wanted = b.zext(b.div(op.getPaddedRow(), tile), b.getI32Type());
   SmallVector<Value> state;
   if (team.size() > 1) {
-    state = skipGroups(b, bounds, team, tile, wanted);
+    // Each turn waits for memory, so thousands of groups need long strides.
+    state = {b.i32(0), wanted};
+    for (int64_t perLane : {16, 1})
+      state = skipGroups(b, bounds, team, tile, perLane, state);
   } else {
     if (!table) {
       Emitter host(op->getParentOfType<KernelOp>());
