@@ -98,6 +98,19 @@ def test_k_is_split_inside_a_block(gpu, split):
         assert_rows(gpu.matmul(a, w, schedule=f"{schedule},split={split}"), 12800)
 
 
+@pytest.mark.parametrize("k", [128, 256])
+@pytest.mark.parametrize("tile", ["64x64x128", "128x64x128,warps=4x1", "64x112x128,step=64"])
+def test_sums_that_take_turns_in_the_same_registers(gpu, tile, k):
+    """With so short a K, the first additions to them look alike to ptxas."""
+    a, w = (np.random.default_rng(k + n).integers(-3, 4, (n, k)) for n in (128, 98))
+    lhs, rhs = (gpu.wrap(x.astype(E4M3), np.ones((1, 1), F32), "fp8_tensor") for x in (a, w))
+    options = {"schedule": f"v1:tile={tile}", "target": gpu.target, "out_dtype": "f32"}
+    if gpu.target != "sm_90a":
+        del options["schedule"]
+    found = qg.matmul(lhs, rhs, epilogue=lambda d: d[:, :49] - d[:, 49:], **options)
+    np.testing.assert_array_equal(gpu.get(found), a @ (w[:49] - w[49:]).T)
+
+
 def test_fp8_sums_are_promoted(machine):
     data = np.ones((1, 4096), E4M3)
     data[0, 0] = 256

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
@@ -72,8 +73,33 @@ private:
     return sum;
   }
 
+  /// Whether a sum only goes onto a total that an earlier sum has just changed.
+  /// No other expression in the kernel can equal that one.
+  bool extendsTotal(MmaFinishOp op) {
+    if (!op->hasOneUse() ||
+        op.getType() != op.getInstruction().getInfo().registers)
+      return false;
+    auto update = dyn_cast<vector::FMAOp>(*op->user_begin());
+    if (!update)
+      return false;
+    updates.insert(update);
+    Operation *last = update.getAcc().getDefiningOp();
+    while (isa_and_present<vector::FromElementsOp, LLVM::InlineAsmOp,
+                           vector::ExtractOp>(last) &&
+           last->getNumOperands() > 0)
+      last = last->getOperand(0).getDefiningOp();
+    return updates.contains(last) && update.getAcc().hasOneUse();
+  }
+
   Value emit(Emitter &b, MmaFinishOp op) {
     InstructionInfo info = op.getInstruction().getInfo();
+    // ptxas 12.8 to 13.4 can miss that wgmma overwrites a register, and reuse
+    // what it computed from the sum before. It merges nothing across this
+    // instruction, which signals no event, and here the warp is idle anyway.
+    // With a split K, wide tiles also spill without it.
+    if (info.isAsynchronous && !op->use_empty() &&
+        (getPlanAround(op).split > 1 || !extendsTotal(op)))
+      emitAsm(b, "pmevent.mask 0;", "", nullptr, {});
     if (info.isAsynchronous)
       b.make<NVVM::WgmmaWaitGroupSyncOp>(op.getPending());
     // A sum that goes on is still in flight.
@@ -87,6 +113,7 @@ private:
 
   bool useStandIns;
   DenseSet<Value> emptySums;
+  DenseSet<Operation *> updates;
   DenseMap<Operation *, Value> lastSums;
 };
 
