@@ -93,6 +93,18 @@ void copyPiece(Emitter &b, const Place &source, const Place &target,
                           getConstantIntValue(size) == bytes ? Value() : size);
 }
 
+/// Whether a piece of a grid is aligned, and is not cut by the edge. cp.async
+/// can read part of a piece, but memcheck takes that for a read of all of it.
+Value isOneCopy(Emitter &b, const Place &source, const Piece &piece) {
+  if (piece.length == 1)
+    return b.boolean(true);
+  Value address =
+      b.make<LLVM::PtrToIntOp>(b.getI32Type(), getAddress(b, source));
+  Value inside = countInside(b, source, piece.axis, piece.length);
+  return b.bitAnd(b.eq(b.bitAnd(address, piece.countBytes() - 1), 0),
+                  b.eq(b.rem(inside, piece.length), 0));
+}
+
 /// Data is aligned, or the kernel is not chosen. A grid need not be.
 void copyPieces(Emitter &b, const Threads &threads, LoadOp load,
                 StoreOp store) {
@@ -103,14 +115,9 @@ void copyPieces(Emitter &b, const Threads &threads, LoadOp load,
         Place source = getSource(b, load, at),
               target = shift(b, store.getPlace(), at);
         bool isGrid = load.getBlock().has_value();
-        Value isAligned = b.boolean(true);
-        if (isGrid && piece.length > 1)
-          isAligned = b.eq(b.bitAnd(b.make<LLVM::PtrToIntOp>(
-                                        b.getI32Type(), getAddress(b, source)),
-                                    piece.countBytes() - 1),
-                           0);
         b.when(
-            isAligned, [&] { copyPiece(b, source, target, piece, isGrid); },
+            isGrid ? isOneCopy(b, source, piece) : b.boolean(true),
+            [&] { copyPiece(b, source, target, piece, isGrid); },
             [&] {
               if (piece.bits < 8 * kLeastAsyncBytes) {
                 Layout run = Layout::rectangle(piece.getShapeOfOne());
