@@ -140,12 +140,14 @@ void makeTensorMap(TensorMapOp op) {
   Value map =
       allocateLocal(b, getBytesType(b, kTensorMapBytes), kHostMapAlignment);
   auto number = [&](auto value) { return b.i64(static_cast<int64_t>(value)); };
+  Value boxRows = b.index(op.getBox()[kRow]);
+  if (op.getLast())
+    boxRows = b.add(b.rem(b.sub(op.getRows(), 1), boxRows), 1);
   exitOnError(
       b, callRuntime(b, "qgemmRtMakeTensorMap", b.getI32Type(),
                      {map, op.getData(), number(op.getElementBytes()),
-                      op.getRows(), op.getColumns(), op.getStride(),
-                      number(op.getBox()[kRow]), number(op.getBox()[kColumn]),
-                      number(op.getSwizzle()),
+                      op.getRows(), op.getColumns(), op.getStride(), boxRows,
+                      number(op.getBox()[kColumn]), number(op.getSwizzle()),
                       op.getCount() ? op.getCount() : b.i64(0),
                       op.getEvery() ? op.getEvery() : b.i64(0)}));
   replaceOp(op, map);

@@ -124,11 +124,15 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
 
 def Tile_TensorMapOp : Tile_Op<"tensor_map", [SameVariadicOperandSize]> {
   let summary = "Makes, on the host, the TMA descriptor of a row-major matrix";
-  let description = "With `count`, it has a third axis, over a `qtile.stack`.";
+  let description = [{
+    With `count`, it has a third axis, over a `qtile.stack`. With `last`, its
+    box has only the rows that the last box has in bounds.
+  }];
   let arguments = (ins
     Tile_Pointer:$data, I64:$stride, Index:$rows, Index:$columns,
     Optional<Index>:$count, Optional<I64>:$every,
-    I64Attr:$element_bytes, DenseI64ArrayAttr:$box, I64Attr:$swizzle);
+    I64Attr:$element_bytes, DenseI64ArrayAttr:$box, I64Attr:$swizzle,
+    UnitAttr:$last);
   let results = (outs Tile_Pointer:$result);
   let assemblyFormat = [{
     $data `[` $rows `,` $columns `]` `stride` $stride

@@ -31,8 +31,10 @@ def Tile_CommitOp : Tile_RingAction<"commit",
   let description = [{
     Once the copies are lowered, the attributes say what is to be waited for:
     bytes from TMA, each thread's `cp.async`, and each thread's own stores.
+    `skipped` is how many of those bytes are out of bounds, and not copied.
   }];
-  let arguments = (ins Tile_RingType:$ring,
+  let assemblyFormat = "$ring (`less` $skipped^)? attr-dict";
+  let arguments = (ins Tile_RingType:$ring, Optional<Index>:$skipped,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$tma_bytes,
                        UnitAttr:$async_copies, UnitAttr:$stores);
 }

@@ -25,10 +25,9 @@ inline void waitForPhase(Emitter &b, StringRef test, Value barrier,
           "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), phase});
 }
 
-inline void arriveAndExpect(Emitter &b, Value barrier, int64_t bytes) {
+inline void arriveAndExpect(Emitter &b, Value barrier, Value bytes) {
   emitAsm(b, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
-          "r,r,~{memory}", nullptr,
-          {toSharedAddress(b, barrier), b.i32(bytes)});
+          "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), bytes});
 }
 
 /// Copies bytes that are aligned to 16 from global memory. The barrier's phase

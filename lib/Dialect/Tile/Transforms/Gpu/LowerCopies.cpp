@@ -1,6 +1,7 @@
 // Emits the asynchronous copies into a ring's slot, and tells the slot's commit
 // what it must wait for. A prefetch takes the same addresses as its copy.
 
+#include "../Groups/Problems.h"
 #include "AsyncCopy.h"
 #include "Threads.h"
 #include "Tma.h"
@@ -8,6 +9,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/IndexAnalysis.h"
 #include "qgemm/Support/Intrinsics.h"
 
 namespace mlir::qgemm::tile {
@@ -25,25 +27,48 @@ Value getPolicy(Emitter &b, Operation *op, bool isWeights) {
                      "=l", b.getI64Type(), {});
 }
 
+/// The rows of a copy that is by one block.
+int64_t countBoxRows(StoreOp copy) {
+  int64_t rows = getShape(copy.getValue())[kRow];
+  return copy.getEngine() == Engine::Multicast
+             ? rows / getPlanAround(copy).cluster
+             : rows;
+}
+
+/// TMA takes three times as long to fill a row with zeros as to load it, so an
+/// edge tile would hold up the whole kernel. Where zeros are not needed, this
+/// gives the rows from the tile's first to the view's end. Otherwise it is
+/// null.
+Value countRowsToEdge(Emitter &b, StoreOp copy) {
+  auto load = copy.getValue().getDefiningOp<LoadOp>();
+  Place source = load.getPlace();
+  // The descriptors of a batch are too many to double.
+  if (!copy->hasAttr(kLooseRowsAttr) || source.inBounds[kRow] ||
+      endsWithGroup(source.view) || countProblems(source.view) > 0 ||
+      !isMultipleOf(source.position[kRow], countBoxRows(copy)))
+    return nullptr;
+  return b.sub(countRows(b, source.view.getRows(), IndexMap::of(load, kRow)),
+               source.position[kRow]);
+}
+
 struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
-  Value getMap(Operation *user, LoadOp load, Point box, uint64_t swizzle) {
+  Value getMap(Operation *user, LoadOp load, Point box, uint64_t swizzle,
+               bool isLast = false) {
     return maps.get(user->getParentOfType<KernelOp>(), load.getPlace().view,
                     IndexMap::of(load, kRow), box,
-                    static_cast<int64_t>(swizzle));
+                    static_cast<int64_t>(swizzle), isLast);
   }
 
   /// Each block of a cluster loads its share of the rows, for all of them.
-  void copyByTma(Emitter &b, LoadOp load, StoreOp store, Value barrier) {
-    int64_t blocks = store.getEngine() == Engine::Multicast
-                         ? getPlanAround(store).cluster
-                         : 1;
-    Point box = getShape(load);
-    box[kRow] /= blocks;
+  void copyByTma(Emitter &b, StoreOp store, Value toEdge, Value barrier) {
+    auto load = store.getValue().getDefiningOp<LoadOp>();
+    Point box = {countBoxRows(store), getShape(load)[kColumn]};
+    int64_t blocks = getShape(load)[kRow] / box[kRow];
     ViewOp target = store.getPlace().view;
     Place source = load.getPlace();
-    Value address = target.getData(), mask;
+    Value address = target.getData(), share = b.index(0), mask;
     if (blocks > 1) {
-      Value share = b.mul(
+      share = b.mul(
           b.zext(b.make<NVVM::ClusterId>(b.getI32Type()), b.getIndexType()),
           box[kRow]);
       source.position[kRow] = b.add(source.position[kRow], share);
@@ -53,12 +78,38 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
                     b.mul(b.zext(share, b.getI64Type()), target.getStride())));
       mask = b.constant(b.getI16Type(), (1 << blocks) - 1);
     }
-    b.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
-        address, getMap(store, load, box, target.getSwizzle()),
-        getTmaCoordinates(b, source), barrier, ValueRange(), mask,
-        getPolicy(b, store, store->hasAttr(kWeightsAttr)),
-        NVVM::TMALoadMode::TILE, blocks == 1, NVVM::CTAGroupKindAttr(),
-        Value());
+    Value map = getMap(store, load, box, target.getSwizzle());
+    if (toEdge)
+      map = b.select(b.lt(b.sub(toEdge, share), box[kRow]),
+                     getMap(store, load, box, target.getSwizzle(), true), map);
+    b.when(toEdge ? b.gt(toEdge, share) : b.boolean(true), [&] {
+      b.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
+          address, map, getTmaCoordinates(b, source), barrier, ValueRange(),
+          mask, getPolicy(b, store, store->hasAttr(kWeightsAttr)),
+          NVVM::TMALoadMode::TILE, blocks == 1, NVVM::CTAGroupKindAttr(),
+          Value());
+    });
+  }
+
+  void copyAllByTma(Emitter &b, CommitOp commit, ArrayRef<StoreOp> copies) {
+    SmallVector<Value> toEdges;
+    Value skipped = b.index(0);
+    for (StoreOp copy : copies) {
+      auto [rows, columns] = getShape(copy.getValue());
+      int64_t rowBytes =
+          columns * getElementBits(copy.getValue().getType()) / 8;
+      commit.setTmaBytes(commit.getTmaBytes() + rows * rowBytes);
+      if (Value toEdge = toEdges.emplace_back(countRowsToEdge(b, copy))) {
+        Value inside = b.min(b.max(toEdge, 0), rows);
+        skipped = b.add(b.mul(b.sub(b.index(rows), inside), rowBytes), skipped);
+        commit.getSkippedMutable().assign(skipped);
+      }
+    }
+    Threads::around(commit).elect(b, [&] {
+      Value barrier = b.make<BarrierOp>(commit.getRing());
+      for (auto [copy, toEdge] : llvm::zip(copies, toEdges))
+        copyByTma(b, copy, toEdge, barrier);
+    });
   }
 
   LogicalResult lowerCopies(CommitOp commit) {
@@ -92,22 +143,10 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
         b.setInsertionPoint(store);
       }
     }
-    Threads threads = Threads::around(commit);
-    auto getLoad = [](StoreOp store) {
-      return store.getValue().getDefiningOp<LoadOp>();
-    };
     if (!byTma.empty())
-      threads.elect(b, [&] {
-        Value barrier = b.make<BarrierOp>(commit.getRing());
-        for (StoreOp store : llvm::reverse(byTma)) {
-          copyByTma(b, getLoad(store), store, barrier);
-          VectorType type = store.getValue().getType();
-          commit.setTmaBytes(commit.getTmaBytes() +
-                             type.getNumElements() * getElementBits(type) / 8);
-        }
-      });
+      copyAllByTma(b, commit, llvm::to_vector(llvm::reverse(byTma)));
     for (StoreOp store : llvm::reverse(byAsync))
-      copyAsync(b, threads, store, commit);
+      copyAsync(b, Threads::around(commit), store, commit);
     commit.setAsyncCopies(!byAsync.empty());
     for (StoreOp store : llvm::concat<StoreOp>(byTma, byAsync))
       store.erase();

@@ -123,7 +123,7 @@ private:
   Value receive(Value own, Value inbox, Value barrier, Value parity,
                 Value block) {
     b.when(b.eq(threads.lane, 0), [&] {
-      arriveAndExpect(b, barrier, (schedule.split - 1) * partBytes);
+      arriveAndExpect(b, barrier, b.i32((schedule.split - 1) * partBytes));
     });
     waitForPhase(b, kTest, barrier, parity);
     Value total = addInOrder(own, inbox, block);

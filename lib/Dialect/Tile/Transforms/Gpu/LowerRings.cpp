@@ -90,13 +90,6 @@ private:
                      isFull ? 0 : slots * kBarrierBytes);
   }
 
-  /// Otherwise one lane speaks for its warp. That is as sound, but racecheck
-  /// sees the order among the lanes only where wgmma's wait gives it.
-  bool everyThreadReleases() const {
-    return schedule.instruction != InstructionKind::Wgmma &&
-           schedule.cluster == 1;
-  }
-
   void arrive(Value barrier) {
     emitAsm(b, "mbarrier.arrive.shared.b64 _, [$0];", "r,~{memory}", nullptr,
             toSharedAddress(b, barrier));
@@ -121,8 +114,8 @@ private:
                      (contents.asyncCopies ? fillers : 0) +
                      (contents.stores ? fillers : 0);
     int64_t toFree = schedule.getComputeThreads();
-    if (!everyThreadReleases())
-      toFree = toFree / kWarpSize * schedule.cluster;
+    if (schedule.cluster > 1)
+      toFree += toFree / kWarpSize;
     Value thread = b.make<NVVM::ThreadIdXOp>(b.getI32Type());
     b.when(b.eq(thread, 0), [&] {
       for (int64_t slot : llvm::seq(slots))
@@ -157,7 +150,10 @@ private:
     Value full = getBarrier(producer.getSlot(b), true);
     if (op.getTmaBytes())
       Threads::around(op).elect(b, [&] {
-        arriveAndExpect(b, full, static_cast<int64_t>(op.getTmaBytes()));
+        Value bytes = b.i32(static_cast<int64_t>(op.getTmaBytes()));
+        if (op.getSkipped())
+          bytes = b.sub(bytes, b.zext(op.getSkipped(), b.getI32Type()));
+        arriveAndExpect(b, full, bytes);
       });
     if (op.getAsyncCopies())
       b.make<NVVM::CpAsyncMBarrierArriveOp>(full, /*noinc=*/true);
@@ -185,21 +181,17 @@ private:
       fenceAsyncProxy(b);
   }
 
-  /// One lane of each warp tells each block of the cluster.
-  void arriveForWarp(Value barrier) {
+  /// One lane of each warp tells the other block of the cluster.
+  void arriveAtPeer(Value barrier) {
     b.make<NVVM::SyncWarpOp>(b.i32(-1));
-    StringRef arrival =
-        schedule.cluster == 1
-            ? "@p mbarrier.arrive.shared.b64 _, [$0];"
-            : ".reg .b32 peer;\n"
-              "@p mapa.shared::cluster.u32 peer, $0, $1;\n"
-              "@p mbarrier.arrive.shared::cluster.b64 _, [peer];";
-    emitAsm(
-        b,
-        "{\n.reg .pred p;\nsetp.lt.u32 p, $1, " + Twine(schedule.cluster) +
-            ";\n" + arrival + "\n}",
-        "r,r,~{memory}", nullptr,
-        {toSharedAddress(b, barrier), b.make<NVVM::LaneIdOp>(b.getI32Type())});
+    Value peer = b.bitXor(b.make<NVVM::ClusterId>(b.getI32Type()), 1);
+    emitAsm(b,
+            "{\n.reg .pred p;\n.reg .b32 theirs;\nsetp.eq.u32 p, $1, 0;\n"
+            "mapa.shared::cluster.u32 theirs, $0, $2;\n"
+            "@p mbarrier.arrive.shared::cluster.b64 _, [theirs];\n}",
+            "r,r,r,~{memory}", nullptr,
+            {toSharedAddress(b, barrier),
+             b.make<NVVM::LaneIdOp>(b.getI32Type()), peer});
   }
 
   void lower(ReleaseOp op) {
@@ -209,10 +201,11 @@ private:
       lastUse = lastUse->getPrevNode();
     b.setInsertionPointAfter(lastUse);
     Value free = getBarrier(releaser.getSlot(b), false);
-    if (everyThreadReleases())
-      arrive(free);
-    else
-      arriveForWarp(free);
+    // One lane could speak for its warp. That is no faster, and racecheck
+    // cannot follow it.
+    arrive(free);
+    if (schedule.cluster > 1)
+      arriveAtPeer(free);
     releaser.advance(b, slots);
   }
 

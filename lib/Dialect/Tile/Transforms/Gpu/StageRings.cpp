@@ -42,7 +42,7 @@ public:
     Value free = b.make<AcquireOp>(ring);
     for (auto [position, transfer] : llvm::enumerate(transfers))
       transfer.fill(b, getSlot(b, position, transfer.getBuffer(), free));
-    b.make<CommitOp>(ring);
+    b.make<CommitOp>(ring, Value());
     Value full = b.make<WaitOp>(ring);
     for (auto [position, transfer] : llvm::enumerate(transfers))
       transfer.serve(b, getSlot(b, position, transfer.getBuffer(), full));

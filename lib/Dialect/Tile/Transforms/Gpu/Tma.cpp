@@ -19,9 +19,9 @@ static Value getHostRows(ViewOp view) {
 }
 
 Value TensorMaps::get(KernelOp kernel, ViewOp view, IndexMap slice, Point box,
-                      int64_t swizzle) {
-  std::array numbers = {slice.origin, slice.step, box[kRow], box[kColumn],
-                        swizzle};
+                      int64_t swizzle, bool isLast) {
+  std::array numbers = {slice.origin, slice.step, box[kRow],
+                        box[kColumn], swizzle,    int64_t{isLast}};
   for (Entry &entry : entries)
     if (entry.kernel == kernel && entry.numbers == numbers &&
         getHostData(entry.view) == getHostData(view) &&
@@ -35,10 +35,9 @@ Value TensorMaps::get(KernelOp kernel, ViewOp view, IndexMap slice, Point box,
   Value map = host.make<TensorMapOp>(
       host.advance(getHostData(view), host.mul(view.getStride(), slice.origin)),
       host.mul(view.getStride(), slice.step),
-      host.ceilDiv(host.sub(getHostRows(view), slice.origin), slice.step),
-      view.getColumns(), stack ? stack.getCount() : Value(),
-      stack ? stack.getEvery() : Value(), view.getBits() / 8,
-      ArrayRef<int64_t>(box), swizzle);
+      countRows(host, getHostRows(view), slice), view.getColumns(),
+      stack ? stack.getCount() : Value(), stack ? stack.getEvery() : Value(),
+      view.getBits() / 8, ArrayRef<int64_t>(box), swizzle, isLast);
   entries.push_back({kernel, view, numbers, map});
 
   // Otherwise the first copy would wait for it.

@@ -10,19 +10,25 @@ namespace mlir::qgemm::tile {
 /// Makes each of a kernel's descriptors once, on the host.
 class TensorMaps {
 public:
-  /// For boxes of the rows `slice` of a row-major view.
+  /// For boxes of the rows `slice` of a row-major view. With `isLast`, the box
+  /// stops where the last of them leaves the view.
   Value get(KernelOp kernel, ViewOp view, IndexMap slice, Point box,
-            int64_t swizzle);
+            int64_t swizzle, bool isLast = false);
 
 private:
   struct Entry {
     Operation *kernel;
     ViewOp view;
-    std::array<int64_t, 5> numbers;
+    std::array<int64_t, 6> numbers;
     Value map;
   };
   std::vector<Entry> entries;
 };
+
+/// How many rows a slice of a matrix has.
+inline Value countRows(Emitter &b, Value rows, IndexMap slice) {
+  return b.ceilDiv(b.sub(rows, slice.origin), slice.step);
+}
 
 /// From the fastest axis to the slowest, which in a stack is the group.
 SmallVector<Value> getTmaCoordinates(Emitter &b, const Place &place);

@@ -203,6 +203,8 @@ void Transfer::fillWithBoxes(Emitter &b, Value slot) const {
     auto copy = b.make<StoreOp>(
         load, box.getPlace(b, b.advance(slot, i * box.countBytes())));
     copy.setEngine(engine);
+    if (schedule.copy == CopyMethod::Tma && down.axis == kRow)
+      copy->setAttr(kLooseRowsAttr, b.getUnitAttr());
     if (isWeights)
       copy->setAttr(kWeightsAttr, b.getUnitAttr());
   }

@@ -11,6 +11,9 @@ namespace mlir::qgemm::tile {
 
 /// On a copy into a ring: it is of the weights or of their grids.
 inline constexpr StringLiteral kWeightsAttr = "weights";
+/// On one too: its rows that are out of bounds only make results that are, so
+/// they need not be zeros.
+inline constexpr StringLiteral kLooseRowsAttr = "loose_rows";
 
 class Transfer {
 public:

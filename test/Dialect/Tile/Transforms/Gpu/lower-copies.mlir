@@ -22,6 +22,15 @@
 // MULTICAST: nvvm.cp.async.bulk.tensor{{.*}} multicast_mask = %c3_i16
 // MULTICAST: qtile.commit %{{.*}} {tma_bytes = 4096 :
 
+// Rows that need not be zeros are left out. That takes a tile that starts on a whole box.
+// RUN: sed -e 's/ENGINE/by tma {loose_rows}/' -e 's/%%v.%%i,/%%v[%%c0,/' %s | %{lower} LOOSE
+// RUN: sed 's/ENGINE/by tma {loose_rows}/' %s | %{lower} TMA --implicit-check-not=last
+// LOOSE: %[[WHOLE:.*]] = qtile.tensor_map
+// LOOSE: %[[LAST:.*]] = qtile.tensor_map {{.*}}box = array<i64: 32, 128>{{.*}}last
+// LOOSE: %[[MAP:.*]] = arith.select %{{.*}}, %[[LAST]], %[[WHOLE]]
+// LOOSE: nvvm.cp.async.bulk.tensor{{.*}}, %[[MAP]],
+// LOOSE: qtile.commit %{{.*}} less %{{.*}} {tma_bytes = 4096 :
+
 // RUN: sed 's/ENGINE//' %s | %{lower} PLAIN --implicit-check-not=nvvm.cp.async
 // PLAIN: qtile.store
 // PLAIN: qtile.commit %{{.*}} {stores}

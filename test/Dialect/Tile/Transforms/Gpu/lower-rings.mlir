@@ -24,13 +24,14 @@ func.func @one_role() {
   return
 }
 
-// One thread fills a slot, and the 8 warps of both blocks free it.
+// One thread fills a slot. Its block's 256 threads free it, and the other block's 8 warps.
 // CHECK-LABEL: @roles_in_a_cluster
 // CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c1_i32
-// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c16_i32
+// CHECK-DAG: nvvm.mbarrier.init %{{.*}}, %c264_i32
 // CHECK: nvvm.cluster.wait
 // CHECK: scf.if
 // CHECK: nvvm.setmaxregister increase
+// CHECK: mbarrier.arrive.shared.b64
 // CHECK: mbarrier.arrive.shared::cluster
 // CHECK: else
 // CHECK: nvvm.setmaxregister decrease
@@ -47,6 +48,18 @@ func.func @roles_in_a_cluster() {
       %full = qtile.wait %ring
       qtile.release %ring
     }
+  }
+  return
+}
+
+// CHECK-LABEL: @skipped_bytes
+// CHECK: %[[BYTES:.*]] = arith.subi %c4096_i32
+// CHECK: mbarrier.arrive.expect_tx{{.*}}%[[BYTES]]
+func.func @skipped_bytes(%skipped: index) {
+  qtile.kernel attributes {schedule = "v1:instruction=wgmma,warps=4x1,copy=tma"} {
+    %ring = qtile.ring 1
+    %free = qtile.acquire %ring
+    qtile.commit %ring less %skipped {tma_bytes = 4096}
   }
   return
 }

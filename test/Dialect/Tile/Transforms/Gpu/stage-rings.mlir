@@ -1,10 +1,11 @@
 // DEFINE: %{stage} = qgemm-opt --qtile-stage-rings | FileCheck %s
-// RUN: sed s/COPY/plain/ %s | %{stage} -DLHS= -DRHS= -DSCALE=
-// RUN: sed s/COPY/cp.async/ %s | %{stage} -DLHS=' by cp_async' -DRHS=' by cp_async' \
+// RUN: sed s/COPY/plain/ %s | %{stage} -DLHS= -DRHS=' {' -DSCALE=
+// RUN: sed s/COPY/cp.async/ %s | %{stage} -DLHS=' by cp_async' -DRHS=' by cp_async {' \
 // RUN:   -DSCALE=' by cp_async'
-// RUN: sed s/COPY/tma/ %s | %{stage} -DLHS=' by tma' -DRHS=' by tma' -DSCALE=' by cp_async'
-// RUN: sed s/COPY/tma,cluster=2/ %s | %{stage} -DLHS=' by tma_multicast' -DRHS=' by tma' \
-// RUN:   -DSCALE=' by cp_async'
+// RUN: sed s/COPY/tma/ %s | %{stage} -DLHS=' by tma {loose_rows}' \
+// RUN:   -DRHS=' by tma {loose_rows, ' -DSCALE=' by cp_async'
+// RUN: sed s/COPY/tma,cluster=2/ %s | %{stage} -DLHS=' by tma_multicast {loose_rows}' \
+// RUN:   -DRHS=' by tma {loose_rows, ' -DSCALE=' by cp_async'
 
 // Each load gets a buffer of three slots. Data is copied as bytes.
 // CHECK-LABEL: @product
@@ -15,7 +16,7 @@
 // CHECK: scf.for
 // CHECK: qtile.acquire %[[RING]]
 // CHECK-DAG: qtile.store {{.*}}][[LHS]] : vector<64x128xi8>
-// CHECK-DAG: qtile.store {{.*}}][[RHS]] {weights} : vector<32x128xi8>
+// CHECK-DAG: qtile.store {{.*}}][[RHS]]weights} : vector<32x128xi8>
 // CHECK-DAG: qtile.store {{.*}}][[SCALE]] : vector<64x1xf32>
 // CHECK: qtile.commit %[[RING]]
 // CHECK: qtile.wait %[[RING]]
@@ -55,7 +56,7 @@ func.func @product(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
 // takes in units of 8. Of their scales only the distinct ones are copied, and decoded.
 // CHECK-LABEL: @prepacked
 // CHECK: qtile.require "the number of bytes in a row {{.*}}, %c2147418112]
-// CHECK-DAG: qtile.store {{.*}}][[RHS]] {weights} : vector<4x128xi64>
+// CHECK-DAG: qtile.store {{.*}}][[RHS]]weights} : vector<4x128xi64>
 // CHECK-DAG: qtile.store {{.*}}][[SCALE]] {weights} : vector<64x4xf8E8M0FNU>
 // CHECK: qtile.wait
 // CHECK: %[[SLOT:.*]] = qtile.view {{.*}}[r/16, c/64, r mod 16, c mod 64]{{.*}}scratch
