@@ -60,5 +60,8 @@ def test_forced_schedules(gpu, mode, instruction, swap):
         pytest.skip("only Hopper has wgmma")
     tile, warps = ("64x128", "1x4") if swap == "yes" else ("128x64", "4x1")
     schedule = f"v1:instruction={instruction},tile={tile}x128,warps={warps},swap={swap},stages=2"
+    if gpu.target == "sm_80":
+        # A whole block of FP8, decoded to bf16, would not fit in registers.
+        schedule += ",step=32"
     for blocks in (1, 2, 3):
         check(gpu, mode, 128 * blocks, blocks != 2, blocks != 3, schedule)

@@ -79,7 +79,7 @@ static Step describeStep(const Schedule &s, const Work &work) {
 
 /// Filling the pipeline, adding up the parts of a split K, and the epilogue.
 static double estimateTileOverhead(const Schedule &s) {
-  constexpr double kPerTile = 0.79, kPerPart = 0.59, kPerSentSum = 1.4e-4;
+  constexpr double kPerTile = 0.79, kPerPart = 0.39, kPerSentSum = 1.4e-4;
   if (s.split == 1)
     return kPerTile;
   return kPerTile + kPerPart * static_cast<double>(s.split - 1) +
@@ -88,12 +88,14 @@ static double estimateTileOverhead(const Schedule &s) {
 
 double qgemm::estimateTime(const Schedule &s, const Work &work,
                            const Target &target, int64_t rows) {
-  constexpr double kDramBytesPerUs = 3e6, kL2BytesPerUs = 5.15e5;
-  // It takes every multiprocessor to keep the memory busy.
-  constexpr double kIdleLoss = 0.2;
+  constexpr double kDramBytesPerUs = 3e6, kL2BytesPerUs = 6.4e5;
+  // It takes every multiprocessor to keep the memory busy, and they finish
+  // further apart where each has few tiles.
+  constexpr double kIdleLoss = 0.43, kTailLoss = 0.065;
   // The clock falls as more multiprocessors work.
   constexpr double kThrottling = 0.23;
-  // A second block's room lets a kernel start before the last one ends.
+  // A second block's room lets a kernel start before the last one ends. That
+  // pays where decoding, and not memory, is the limit.
   constexpr double kLaunch = 0.78, kLaunchAlone = 0.2, kLaunchPairs = 0.59;
   constexpr double kStarved = 1.5, kRestarted = 1.25, kColdStart = 0.8;
   constexpr double kUsualGroups = 16;
@@ -141,8 +143,8 @@ double qgemm::estimateTime(const Schedule &s, const Work &work,
     compute += kColdStart;
   double memory = groups * (isThin ? down : 1) * across * k / kPromotionDepth *
                   step.rhsBytes / kDramBytesPerUs;
-  memory *= 1 + kIdleLoss * (1 - share);
-  return overlap(compute, memory, 2.7) + kLaunch +
-         (s.blocks == 1 ? kLaunchAlone : 0) +
+  memory *= 1 + kIdleLoss * (1 - share) + kTailLoss / perProcessor;
+  return overlap(compute, memory, 5) + kLaunch +
+         (s.blocks == 1 && !isReady(s, work, s.swap) ? kLaunchAlone : 0) +
          (s.cluster > 1 ? kLaunchPairs : 0);
 }

@@ -42,7 +42,6 @@ static SmallVector<Outline, 0> listOutlines(const Work &work,
   add(plain, {192, 256}, {128}, {1});
   add(plain, {256}, {112}, {1});
   add({.cluster = 2}, {192, 256}, {128}, {1});
-  add({.swap = true, .blocks = 2}, {16, 32}, {64, 128}, {1});
   // Only the first operand can be decoded in registers.
   if (work.product.rhs.getElementType().getIntOrFloatBitWidth() < 8 ||
       work.product.rhs.getElementType() != work.product.lhs.getElementType()) {
@@ -50,10 +49,18 @@ static SmallVector<Outline, 0> listOutlines(const Work &work,
     add(swapped, {96, 160, 176, 192, 256}, {128}, {1});
     add({.swap = true, .cluster = 2}, {256}, {128}, {1});
     // More warps hide the latency of decoding.
+    add({.swap = true, .blocks = 2}, {16, 32}, {128}, {1});
     for (int64_t blocks : {2, 3})
       add({.swap = true, .blocks = blocks}, {16, 32}, {64}, {1, 2});
   } else {
     add(swapped, {16, 32}, {192}, {1, 2});
+    add(plain, {64}, {48, 112}, {1});
+    add(plain, {128}, {48}, {1});
+    add(plain, {192}, {96}, {1});
+    // A lone block with a deep pipeline streams many experts faster.
+    if (!work.isGrouped || work.isGated)
+      add({.swap = true, .blocks = 2}, {16, 32}, {work.isGated ? 128 : 64},
+          {1});
   }
   return outlines;
 }
@@ -162,7 +169,9 @@ getFallback(const Schedule &fast, const Work &work, const Target &target) {
   int64_t columns = std::max<int64_t>(64, work.block);
   std::string fields = fast.str(), hint = "v1:copy=plain";
   for (StringRef field : llvm::split(StringRef(fields).split(':').second, ','))
-    if (field.starts_with("instruction=") || field.starts_with("operands="))
+    if (llvm::is_contained<StringRef>(
+            {"instruction", "operands", "step", "sums", "fold"},
+            field.split('=').first))
       hint += "," + field.str();
   return completeAll({{{64, columns}, fast.swap},
                       {{64, columns}, !fast.swap},

@@ -25,6 +25,12 @@
 // GPU: else
 // GPU: qtile.kernel {{.*}}instruction=[[USE]],{{.*}}copy=plain
 
+// The kernel for unaligned rows sums in the same steps, so it gives the same bytes.
+// RUN: %{fp8} -e s/HINT/v1:tile=64x64x64/ | qgemm-opt --qtile-select-schedules=target=sm_89 \
+// RUN:   | FileCheck %s --check-prefix=ALIKE
+// ALIKE: qtile.kernel {{.*}}copy=cp.async{{.*}}step=64,
+// ALIKE: qtile.kernel {{.*}}copy=plain{{.*}}step=64,
+
 // Without one, the number of rows chooses among several.
 // RUN: %{fp8} -e s/HINT// | qgemm-opt --qtile-select-schedules=target=sm_90a \
 // RUN:   | FileCheck %s --check-prefix=ROWS
