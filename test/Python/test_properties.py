@@ -19,6 +19,8 @@ EMULATED = ["emulate:sm_80", "emulate:sm_90a", "emulate:sm_120a"]
     [
         *itertools.product(["reference"], range(4, 40)),
         *itertools.product([*qg.targets(), *EMULATED], [2, 3]),
+        # Its warps trade maxima for three strips, and that fills shared memory.
+        ("emulate:sm_90a", 5020),
     ],
 )
 def test_a_random_case(target, seed):

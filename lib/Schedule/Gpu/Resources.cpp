@@ -65,10 +65,12 @@ int64_t qgemm::countSharedBytes(const Schedule &s, const Work &work) {
 
   int64_t warps = s.warps[kRow] * s.warps[kColumn],
           results = s.tile[kRow] * s.tile[kColumn];
-  // Warps that share a block of the result trade their maxima.
-  bool trades = work.block > s.getStrip()[kColumn];
+  // Warps that share a block of the result trade their maxima, in a buffer for
+  // each of their strips.
+  auto [height, width] = s.getStrip();
+  bool trades = work.block > width;
   if (trades)
-    bytes += results / s.getStrip()[kColumn] * 4;
+    bytes += results / width * 4 * (results / (warps * height * width));
   if (s.split > 1)
     bytes += (trades ? warps : llvm::divideCeilSigned(warps, s.split)) *
                  (s.split - 1) * results / warps * (work.isGated ? 8 : 4) +
