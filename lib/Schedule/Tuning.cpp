@@ -21,14 +21,27 @@ std::string TunedSchedule::describeRows() const {
                             : llvm::formatv("M={0}..{1}", minRows, maxRows);
 }
 
+/// Unsigned, since LLVM's reader of signed numbers overflows on the float 2^63.
+static bool mapCount(const json::Value &object, llvm::StringLiteral key,
+                     int64_t &count, json::Path path) {
+  uint64_t number = 0;
+  bool isFound = json::ObjectMapper(object, path).map(key, number);
+  if (!isFound)
+    path.field(key).report("expected a count");
+  count = static_cast<int64_t>(std::min<uint64_t>(number, INT64_MAX));
+  return isFound;
+}
+
 namespace mlir::qgemm {
 // NOLINTNEXTLINE(misc-use-internal-linkage): LLVM's templates look it up.
 bool fromJSON(const json::Value &value, TunedSchedule &entry, json::Path path) {
   json::ObjectMapper fields(value, path);
   if (!fields || !fields.map("target", entry.target) ||
-      !fields.map("product", entry.product) || !fields.map("n", entry.n) ||
-      !fields.map("k", entry.k) || !fields.map("min_m", entry.minRows) ||
-      !fields.map("max_m", entry.maxRows) ||
+      !fields.map("product", entry.product) ||
+      !mapCount(value, "n", entry.n, path) ||
+      !mapCount(value, "k", entry.k, path) ||
+      !mapCount(value, "min_m", entry.minRows, path) ||
+      !mapCount(value, "max_m", entry.maxRows, path) ||
       !fields.map("schedule", entry.schedule))
     return false;
   if (entry.minRows >= 1 && entry.minRows <= entry.maxRows &&
@@ -51,7 +64,7 @@ llvm::Expected<Tuning> qgemm::parseTuning(StringRef text) {
   int64_t version = 0;
   json::Path::Root root("the file");
   json::ObjectMapper fields(*file, root);
-  if (!fields || !fields.map(kVersionKey, version))
+  if (!fields || !mapCount(*file, kVersionKey, version, root))
     return createStringError("it is not a tuning file: it has no number '" +
                              kVersionKey + "'");
   if (version != kVersion)

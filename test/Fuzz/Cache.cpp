@@ -13,7 +13,8 @@ using namespace mlir::qgemm;
 
 static void fuzz(StringRef input) {
   static const CacheEntry entry({"key"}), other({"other"});
-  assert(!other.decode(input));
+  // libFuzzer can learn a checksum from its comparison.
+  assert(!(entry.decode(input) && other.decode(input)));
 
   auto pieces = llvm::split(input, '|');
   std::vector<std::string> parts(pieces.begin(), pieces.end());

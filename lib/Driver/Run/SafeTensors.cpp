@@ -53,7 +53,8 @@ static Expected<SmallVector<int64_t, 2>> readCounts(const json::Object &entry,
                 array->size(), kMaxStoredRank);
   SmallVector<int64_t, 2> counts;
   for (const json::Value &item : *array) {
-    counts.push_back(item.getAsInteger().value_or(-1));
+    // `getAsInteger` would overflow on the float 2^63.
+    counts.push_back(static_cast<int64_t>(item.getAsUINT64().value_or(-1)));
     if (counts.back() < 0)
       return fail("its '{0}' holds {1}, which is not a count", key, item);
   }

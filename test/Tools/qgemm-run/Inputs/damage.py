@@ -23,6 +23,7 @@ FILES = {
     "entry": file({"x": 1}),
     "dtype": file({"x": entry(dtype="F7")}),
     "negative": file({"x": entry(shape=[-4])}),
+    "float": file({"x": entry(shape=[2.0**63])}),
     "overflow": file({"x": entry(shape=[2**62 + 1, 4])}),
     "backward": file({"x": entry(offsets=[4, 0])}),
     "truncated": file({"x": entry()}, b"123"),
