@@ -47,6 +47,8 @@ struct Work {
   int64_t block = 1;
   /// Whether it writes elements that are narrower than a byte.
   bool packs = false;
+  /// Whether it reads an operand as large as the result, such as a residual.
+  bool readsMatrix = false;
   /// How the operands are stored.
   Layout lhsLayout = Layout::rowMajor(), rhsLayout = Layout::rowMajor();
   /// Whether its rows fall into groups, whose sizes only the kernel reads.

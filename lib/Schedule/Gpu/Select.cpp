@@ -39,9 +39,13 @@ static SmallVector<Outline, 0> listOutlines(const Work &work,
   add(plain, {128}, {64, 80, 96, 112}, {1, 2, 3});
   add(plain, {128}, {128}, {1, 2});
   add(plain, {128}, {160, 192, 256}, {1});
-  add(plain, {192, 256}, {128}, {1});
+  // Three warpgroups have too few registers each for a residual, and spill.
+  SmallVector<int64_t> tall = {192, 256};
+  if (work.readsMatrix)
+    tall = {256};
+  add(plain, tall, {128}, {1});
   add(plain, {256}, {112}, {1});
-  add({.cluster = 2}, {192, 256}, {128}, {1});
+  add({.cluster = 2}, tall, {128}, {1});
   // Only the first operand can be decoded in registers.
   if (work.product.rhs.getElementType().getIntOrFloatBitWidth() < 8 ||
       work.product.rhs.getElementType() != work.product.lhs.getElementType()) {

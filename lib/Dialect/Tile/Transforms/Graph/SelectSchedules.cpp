@@ -142,6 +142,11 @@ Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
   work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
     return getElementBits(output.getType()) < 8;
   });
+  work.readsMatrix =
+      llvm::any_of(kernel.getOps<AsTensorOp>(), [](AsTensorOp input) {
+        return !llvm::is_contained(getShape(input), 1) &&
+               !llvm::all_of(input->getUsers(), llvm::IsaPred<ScaledDotOp>);
+      });
   work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
   work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
   work.hasAlignedResults = ShapedType::isStatic(work.columns);
