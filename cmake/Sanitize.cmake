@@ -16,3 +16,7 @@ list(APPEND sanitizers -shared-libasan -Wl,-rpath,${runtimes})
 add_link_options(${sanitizers})
 # For the C programs that tests link.
 list(JOIN sanitizers " " QGEMM_SANITIZER_FLAGS)
+# The tests find this first, so that an exported library links with the sanitized runtime.
+file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/bin/cc
+  CONTENT "#!/bin/sh\nexec clang-22 ${QGEMM_SANITIZER_FLAGS} \"$@\"\n"
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
