@@ -159,11 +159,14 @@ std::optional<Binary> Binary::restore(std::vector<std::string> parts,
       llvm::expectedToOptional(parseJson(parts[Notes]));
   json::Object *fields = notes ? notes->getAsObject() : nullptr;
   json::Array *report = fields ? fields->getArray("report") : nullptr;
-  auto isObject = [](const json::Value &kernel) {
-    return kernel.getAsObject();
+  auto isKernel = [](const json::Value &kernel) {
+    const json::Object *entries = kernel.getAsObject();
+    return entries && llvm::all_of(*entries, [](const auto &entry) {
+             return entry.second.getAsString() || entry.second.getAsUINT64();
+           });
   };
   json::Path::Root root;
-  if (!report || !llvm::all_of(*report, isObject) ||
+  if (!report || !llvm::all_of(*report, isKernel) ||
       !json::ObjectMapper(*notes, root).map("warnings", warnings))
     return std::nullopt;
   return Binary{std::move(parts[Object]),
