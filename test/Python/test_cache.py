@@ -73,7 +73,7 @@ def test_whatever_shapes_the_code_is_in_the_key(cache):
 
 def test_another_build_has_its_own_entries(cache, tmp_path):
     cache.run()
-    tool, copy = Path(find_tool("qgemm-run")), tmp_path / "copy"
+    tool, copy = Path(find_tool("qgemm-run")).resolve(), tmp_path / "copy"
     code = (tool.parents[1] / "lib/libQGemm.so").read_bytes()
     build_id = code.index(b"\x03\0\0\0GNU\0") + 8
     for folder in ("bin", "lib"):
