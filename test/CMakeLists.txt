@@ -11,6 +11,5 @@ add_executable(list-targets ListTargets.cpp)
 target_link_libraries(list-targets PRIVATE QGemmInternals)
 
 add_subdirectory(Unit)
-if(QGEMM_SANITIZE)
-  add_subdirectory(Fuzz)
-endif()
+# Only a sanitized build makes these, but clang-tidy needs their flags in every one.
+add_subdirectory(Fuzz EXCLUDE_FROM_ALL)

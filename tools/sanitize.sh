@@ -20,7 +20,10 @@ ASAN_OPTIONS+=:verify_asan_link_order=0
 
 status=0
 /usr/lib/llvm-22/bin/lit -sv $build/test || status=1
-$build/test/Unit/QGemmUnitTests --gtest_brief=1 || status=1
+# Surviving a fatal error in LLVM leaks that compilation, by design.
+unit=("$build/test/Unit/QGemmUnitTests" --gtest_brief=1) leaky='CodeGen.Survives*'
+"${unit[@]}" --gtest_filter="-$leaky" || status=1
+ASAN_OPTIONS+=:detect_leaks=0 "${unit[@]}" --gtest_filter="$leaky" || status=1
 # Python leaves much unfreed at exit. Its own allocator would hide a use of a freed object.
 ASAN_OPTIONS+=:detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH=$PWD/$build/python \
   LD_PRELOAD=$(clang-22 -print-file-name=libclang_rt.asan-x86_64.so) \

@@ -14,7 +14,7 @@ Error qgemm::checkBytes(uint64_t bytes, int64_t limit) {
 
 /// The position of the quote that ends the string which starts at `i`.
 static size_t skipString(StringRef source, size_t i) {
-  while (++i < source.size() && source[i] != '"' && source[i] != '\n')
+  for (++i; i < source.size() && source[i] != '"' && source[i] != '\n'; ++i)
     i += source[i] == '\\' ? 1 : 0;
   return i;
 }

@@ -199,7 +199,7 @@ def test_the_most_groups(main_machine, bounds):
     )
     found = run(4096)
     np.testing.assert_allclose(found, wanted[: len(found)], rtol=1e-5, atol=1e-6)
-    with pytest.raises(qg.Error, match="4097.*4096"):
+    with pytest.raises(qg.Error, match=r"4097.*4096"):
         run(4097)
 
 
