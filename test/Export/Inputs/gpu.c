@@ -8,11 +8,14 @@ int cuInit(unsigned flags);
 int cuDevicePrimaryCtxRetain(void **context, int device);
 int cuCtxPushCurrent_v2(void *context);
 int cuMemAlloc_v2(void **memory, size_t bytes);
+int cuMemFree_v2(void *memory);
+
+static void *buffers[6];
+static int count = 0;
 
 static void *allocate(size_t bytes) {
-  void *memory = NULL;
-  cuMemAlloc_v2(&memory, bytes + 1);
-  return memory;
+  cuMemAlloc_v2(&buffers[count], bytes + 1);
+  return buffers[count++];
 }
 
 static void report(int32_t status) {
@@ -32,5 +35,7 @@ int main(void) {
   report(fp8_block_gemm_run(
       rows, allocate(rows * size), allocate(rows * 128), allocate(size * size),
       allocate(4096), allocate(rows * size * 2), allocate(bytes), bytes, NULL));
+  while (count > 0)
+    cuMemFree_v2(buffers[--count]);
   return 0;
 }
