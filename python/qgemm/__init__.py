@@ -5,8 +5,18 @@ Throughout, ``D[M,N] = A[M,K] x W[N,K]^T``.
 
 from ._checkpoint._load import load
 from ._checkpoint._save import save
-from ._formats import Format
-from ._functions import (
+from ._formats.format import Format
+from ._native import VERSION as __version__  # noqa: N811
+from ._native import Error
+from ._ops.grouped_matmul import grouped_matmul
+from ._ops.matmul import matmul
+from ._ops.prepack import prepack
+from ._ops.quantize import dequantize, quantize
+from ._qtensor.tensor import QTensor
+from ._runtime.host import set_num_threads, targets
+from ._runtime.kernel import compile
+from ._runtime.tune import tune
+from ._tracing.functions import (
     clamp,
     erf,
     exp,
@@ -22,16 +32,6 @@ from ._functions import (
     tanh,
     where,
 )
-from ._grouped import grouped_matmul
-from ._host import set_num_threads, targets
-from ._kernel import compile
-from ._matmul import matmul
-from ._native import VERSION as __version__  # noqa: N811
-from ._native import Error
-from ._prepack import prepack
-from ._quantize import dequantize, quantize
-from ._tensor import QTensor
-from ._tune import tune
 
 __all__ = [
     "Error",

@@ -57,7 +57,7 @@ def tune(
 # Makes every launcher of `old` call `new`, which must have the same signature.
 def replace(old: Function, new: Function, /) -> None: ...
 
-# `place` is a `_places.Place`.
+# `place` is a `_arrays.devices.Place`.
 def make_launcher(
     function: Function, place: object, result_dtypes: tuple[Any, ...], byte_dtype: Any, /
 ) -> Launcher: ...

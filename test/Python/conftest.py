@@ -6,7 +6,7 @@ import fusion
 import memory
 import qgemm as qg
 from machine import Machine
-from qgemm import _batch, _epilogue, _matmul, _quantize
+from qgemm._ops import batched_matmul, fused_matmul, matmul, quantize
 
 ALL = qg.targets()
 # These two differ in one instruction, which test_cpu_products.py covers.
@@ -140,6 +140,6 @@ def stale_memory(monkeypatch):
     """Results and workspaces start as poison, and end at a guard page."""
     memory.guard_results(monkeypatch)
     # A launcher keeps the allocator that it was made with.
-    caches = [(_matmul, "_launchers"), (_batch, "_launchers"), (_epilogue, "_plans")]
-    for module, name in [*caches, (_quantize, "_quantizers")]:
+    caches = [(matmul, "_launchers"), (batched_matmul, "_launchers"), (fused_matmul, "_plans")]
+    for module, name in [*caches, (quantize, "_quantizers")]:
         monkeypatch.setattr(module, name, {})

@@ -58,7 +58,7 @@ def make_layers(values):
 
 
 def make_weights(random):
-    from qgemm._permuted import PermutedQTensor
+    from qgemm._qtensor.permuted import PermutedQTensor
 
     x = random.standard_normal((3, 136), np.float32)
     weights = {name: qg.quantize(x, name) for name in PRESETS}

@@ -9,7 +9,8 @@ import numpy as np
 import oracle
 from machine import find_tool
 from oracle import F32, PRESETS
-from qgemm import _epilogue, _native
+from qgemm import _native
+from qgemm._ops import fused_matmul
 
 
 class Exact(NamedTuple):
@@ -112,13 +113,13 @@ def count_launches(reports):
 
 def record_compiled(monkeypatch):
     """Forget all epilogues, and return a list that gains each one that is compiled from now on."""
-    compiled, make_launcher = [], _epilogue.make_own_launcher
+    compiled, make_launcher = [], fused_matmul.make_own_launcher
 
     def record(source, place, target, schedule):
         launch = make_launcher(source, place, target, schedule)
         compiled.append(Compiled(source, launch, target, schedule))
         return compiled[-1]
 
-    monkeypatch.setattr(_epilogue, "_plans", {})
-    monkeypatch.setattr(_epilogue, "make_own_launcher", record)
+    monkeypatch.setattr(fused_matmul, "_plans", {})
+    monkeypatch.setattr(fused_matmul, "make_own_launcher", record)
     return compiled

@@ -9,7 +9,7 @@ from ctypes import byref, c_size_t, c_uint64
 
 import numpy as np
 
-from qgemm import _places
+from qgemm._arrays import devices
 
 #: A NaN in every type that has one, but for the FNUZ ones.
 POISON = 0xFF
@@ -92,5 +92,5 @@ def guard_results(monkeypatch):
         size = math.prod(shape) * dtype.itemsize
         return allocate(size, is_gpu=True, alignment=16).view(dtype).reshape(shape)
 
-    monkeypatch.setattr(_places._NumPy, "empty", staticmethod(empty))
-    monkeypatch.setattr(_places._Torch, "empty", empty_tensor)
+    monkeypatch.setattr(devices._NumPy, "empty", staticmethod(empty))
+    monkeypatch.setattr(devices._Torch, "empty", empty_tensor)

@@ -110,7 +110,7 @@ def test_calls_from_several_threads():
 def test_dlpack_strides_offsets_and_deleters():
     """JAX's way in, with NumPy as the producer."""
     source = "func.func @f(%x: tensor<?x?xf32>) -> tensor<?x?xf32> { return %x : tensor<?x?xf32> }"
-    launch = qg._program.make_launcher(source, qg._places.NUMPY, "reference")
+    launch = qg._runtime.programs.make_launcher(source, qg._arrays.devices.NUMPY, "reference")
     x = X.copy()[1::2, 3:]
     before = sys.getrefcount(x)
     view = qg._native.view_dlpack(x.__dlpack__())

@@ -9,7 +9,7 @@ import pytest
 import oracle
 import qgemm as qg
 from experts import assert_ragged, ends_of, quantized
-from qgemm._tensor import assemble
+from qgemm._qtensor.tensor import assemble
 
 MODES = {
     "a": ("fp8_1x128", "fp8_tensor"),

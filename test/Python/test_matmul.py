@@ -6,7 +6,9 @@ import pytest
 import oracle
 import qgemm as qg
 from oracle import BF16, F32
-from qgemm import _matmul, _native, _program
+from qgemm import _native
+from qgemm._ops import matmul
+from qgemm._runtime import programs
 
 ROW_COUNTS = [0, 1, 2, 3, 7, 17, 50, 133]
 
@@ -155,13 +157,13 @@ def test_a_new_row_count_does_not_compile():
         a = qg.quantize(oracle.gaussian(rows, 40), "fp8_1x128", target="reference")
         qg.dequantize(a, target="reference")
         qg.matmul(a, w, target="reference")
-        return _program.compile_program.cache_info()
+        return programs.compile_program.cache_info()
 
     assert run(5) == run(1) == run(0) == run(300)
 
 
 def measure_workspace(x, w, target, quantize):
-    launcher = _matmul._make_launcher(x, w, None, _matmul.Options(None, target, None, quantize))
+    launcher = matmul._make_launcher(x, w, None, matmul.Options(None, target, None, quantize))
     return _native.measure_workspace(launcher, (x, *w._make_views()))
 
 

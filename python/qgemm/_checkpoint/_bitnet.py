@@ -1,8 +1,8 @@
 """Ternary layers as `transformers` saves them."""
 
 from .._native import Error
-from .._plain import wrap_layout
-from .._tensor import QTensor
+from .._ops.relayout import wrap_layout
+from .._qtensor.tensor import QTensor
 from ._bits import check_ternary
 from ._config import Config
 from ._layers import name_format

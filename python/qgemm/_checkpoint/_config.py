@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .._checks import check_choice, check_integer, check_pair
-from .._formats import NAMED_BLOCKS, Block
+from .._formats.format import NAMED_BLOCKS, Block
+from .._formats.storage import ceil_divide
 from .._native import MAX_HEADER_BYTES, Error
-from .._storage import ceil_divide
 from ._tensors import naming
 
 #: GPTQ's and AWQ's own files, from before `transformers` had a place for their settings.

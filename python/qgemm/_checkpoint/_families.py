@@ -3,7 +3,7 @@
 import re
 
 from .._native import Error
-from .._tensor import QTensor
+from .._qtensor.tensor import QTensor
 from ._bitnet import read_bitnet
 from ._config import Config
 from ._layers import BYTE_ELEMENTS

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import gguf
 import numpy as np
 
-from .._formats import Format
+from .._arrays.devices import NUMPY
+from .._formats.format import Format
 from .._native import Error
-from .._places import NUMPY
-from .._tensor import QTensor
+from .._qtensor.tensor import QTensor
 from ._bits import check_ternary, join_bits, split_bits
 from ._gguf_header import Reader
 from ._tensors import Stored, naming

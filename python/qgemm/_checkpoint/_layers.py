@@ -4,11 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from .._formats import Block, Format, find_preset
+from .._formats.format import Block, Format, find_preset
+from .._formats.number_types import ELEMENTS, SCALES
 from .._native import Error
-from .._permuted import PermutedQTensor
-from .._tensor import QTensor
-from .._types import ELEMENTS, SCALES
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
 from ._bits import join_bits
 from ._tensors import Stored, Tensors
 

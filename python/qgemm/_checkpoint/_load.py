@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._native import Error
-from .._transfer import check_device, move_to_torch
+from .._qtensor.transfer import check_device, move_to_torch
 from ._config import Config
 from ._families import read_layers
 from ._files import fetch, list_files

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._formats import Format
+from .._formats.format import Format
 from .._native import Error
-from .._permuted import PermutedQTensor
-from .._plain import to_plain
-from .._tensor import QTensor
-from .._transfer import find_constant_zero, to_numpy
+from .._ops.relayout import to_plain
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import find_constant_zero, to_numpy
 from ._tensors import Stored, Tensors, naming
 
 VERSION_KEY, _WEIGHTS_KEY = "qgemm.version", "qgemm.weights"

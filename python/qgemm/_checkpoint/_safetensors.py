@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.devices import NUMPY
 from .._native import MAX_FILE_ENTRIES, MAX_HEADER_BYTES, MAX_STORED_RANK, Error
-from .._places import NUMPY
 from ._tensors import Stored, Tensors, naming
 
 _LENGTH_BYTES = 8

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._native import Error
-from .._tensor import QTensor
-from .._transfer import to_numpy
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import to_numpy
 from ._files import as_path
 from ._own import describe, write_metadata
 from ._safetensors import DTYPES

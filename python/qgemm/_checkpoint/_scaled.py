@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._arrays.devices import NUMPY
 from .._native import Error
-from .._places import NUMPY
-from .._tensor import QTensor
+from .._qtensor.tensor import QTensor
 from ._config import Config
 from ._layers import BYTE_ELEMENTS, SCALE_TYPES, as_grid, name_format, simplify_zero
 from ._tensors import WIDE_DTYPES, Stored, Tensors, naming

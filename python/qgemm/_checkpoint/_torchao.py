@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_choice, check_pair
-from .._formats import NAMED_BLOCKS, Block
+from .._formats.format import NAMED_BLOCKS, Block
+from .._formats.number_types import ELEMENTS
 from .._native import Error
-from .._tensor import QTensor
-from .._types import ELEMENTS
+from .._qtensor.tensor import QTensor
 from ._layers import BYTE_ELEMENTS, SCALE_TYPES, as_grid, name_format, simplify_zero
 from ._tensors import Stored, Tensors, naming
 

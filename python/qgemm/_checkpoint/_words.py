@@ -3,11 +3,11 @@
 import numpy as np
 
 from .._checks import check_integer
-from .._formats import Block
+from .._formats.format import Block
+from .._formats.storage import ceil_divide
 from .._native import Error
-from .._plain import wrap_layout
-from .._storage import ceil_divide
-from .._tensor import QTensor
+from .._ops.relayout import wrap_layout
+from .._qtensor.tensor import QTensor
 from ._bits import make_signed, split_bits
 from ._config import Config
 from ._layers import as_grid, name_format, simplify_zero, sort_columns, take_order

@@ -12,9 +12,9 @@ from tqdm.auto import tqdm
 
 from .._checkpoint._load import load
 from .._checkpoint._tensors import naming
-from .._formats import Format, as_format
+from .._formats.format import Format, as_format
 from .._native import Error
-from .._transfer import check_device, move_to_torch
+from .._qtensor.transfer import check_device, move_to_torch
 from ._expert_sites import ExpertsSite, is_experts
 from ._fuse import fuse
 from ._restore import Restorer

@@ -8,9 +8,9 @@ import torch
 
 from .._checkpoint._tensors import naming
 from .._native import Error
-from .._plain import stack_tensors
-from .._tensor import QTensor
-from .._transfer import to_torch
+from .._ops.relayout import stack_tensors
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import to_torch
 from ._experts import Experts
 from ._fuse import FUNCTIONS, make_probe
 from ._ops import GPT_OSS

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .._arrays.devices import Array
 from .._checks import check_choice
 from .._native import Error
-from .._places import Array
-from .._tensor import QTensor
+from .._qtensor.tensor import QTensor
 from . import _ops
 from ._layers import check_rank, hold_bias
 from ._products import ACTIVATIONS

@@ -2,14 +2,14 @@
 
 import torch
 
+from .._arrays.devices import Array
 from .._checks import check_choice
-from .._formats import Format
+from .._formats.format import Format
+from .._formats.number_types import find_wide
 from .._native import Error
-from .._places import Array
-from .._plain import to_plain
-from .._tensor import QTensor
-from .._transfer import to_torch
-from .._types import find_wide
+from .._ops.relayout import to_plain
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import to_torch
 from . import _ops
 from ._products import ACTIVATIONS
 from ._spec import parse

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._functions import clamp, sigmoid
-from .._grouped import grouped_matmul
 from .._native import Error
+from .._ops.grouped_matmul import grouped_matmul
+from .._tracing.functions import clamp, sigmoid
 from ._library import define_op
 from ._products import ACTIVATIONS, multiply
 from ._spec import parse

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 import torch.distributed as distributed
 
+from .._arrays.devices import Array
 from .._native import Error
-from .._permuted import PermutedQTensor
-from .._places import Array
-from .._tensor import QTensor
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
 from . import _ops
 from ._layers import check_rank, hold_bias
 from ._shards import split_evenly, take_columns, take_rows

@@ -10,7 +10,7 @@ import torch
 from .._checkpoint._config import Config, read_json
 from .._checkpoint._files import as_path, fetch
 from .._checkpoint._save import save
-from .._formats import Format
+from .._formats.format import Format
 from .._native import Error
 from ._convert import convert
 from ._weight import Weight

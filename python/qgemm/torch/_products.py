@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._epilogue import Options, Plan, plan_once
-from .._formats import Format
-from .._functions import gelu, relu, silu
-from .._quantize import quantize
-from .._tensor import QTensor
+from .._formats.format import Format
+from .._ops.fused_matmul import Options, Plan, plan_once
+from .._ops.quantize import quantize
+from .._qtensor.tensor import QTensor
+from .._tracing.functions import gelu, relu, silu
 from ._spec import parse
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {

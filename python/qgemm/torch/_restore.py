@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from .._native import Error
-from .._quantize import dequantize
-from .._tensor import QTensor
-from .._transfer import to_torch
+from .._ops.quantize import dequantize
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import to_torch
 from ._sites import Site, check_shape
 
 #: Activations get their scales in each call, and the attention cache is not quantized.

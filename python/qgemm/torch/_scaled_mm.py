@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from .._checks import check_choice
-from .._formats import Block, Format
-from .._matmul import matmul
+from .._formats.format import Block, Format
+from .._formats.number_types import ELEMENTS, name_dtype
+from .._formats.storage import ceil_divide
 from .._native import Error
-from .._storage import ceil_divide
-from .._tensor import QTensor
-from .._types import ELEMENTS, name_dtype
+from .._ops.matmul import matmul
+from .._qtensor.tensor import QTensor
 from ._library import define_op
 
 _FP8 = {

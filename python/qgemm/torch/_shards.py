@@ -4,12 +4,12 @@ import math
 
 import torch
 
-from .._permuted import PermutedQTensor
-from .._plain import to_plain
-from .._storage import ceil_divide, count_bytes
-from .._tensor import QTensor
-from .._transfer import find_constant_zero, rebuild
-from .._types import ELEMENTS
+from .._formats.number_types import ELEMENTS
+from .._formats.storage import ceil_divide, count_bytes
+from .._ops.relayout import to_plain
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import find_constant_zero, rebuild
 
 #: So many elements fill whole bytes under every packing.
 _COLUMN_STEP = {"dense": 4, "byte": 1, "word": 3}

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from .._formats import Format
+from .._formats.format import Format
+from .._formats.number_types import find_wide
 from .._native import Error
-from .._quantize import quantize
-from .._tensor import QTensor
-from .._types import find_wide
+from .._ops.quantize import quantize
+from .._qtensor.tensor import QTensor
 from ._layers import Linear
 from ._weight import Activations
 

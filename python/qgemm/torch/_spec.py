@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._formats import Format
-from .._permuted import PermutedQTensor
-from .._storage import Storage
-from .._tensor import QTensor
-from .._transfer import find_constant_zero, rebuild
-from .._types import NumberType, name_dtype
+from .._formats.format import Format
+from .._formats.number_types import NumberType, name_dtype
+from .._formats.storage import Storage
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import find_constant_zero, rebuild
 
 # `Module.half()` and the like would convert FP8 codes and scales, but leave integers alone.
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

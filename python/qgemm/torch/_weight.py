@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from .._formats import Format, as_format
+from .._formats.format import Format, as_format
 from .._native import Error
-from .._plain import to_plain
-from .._prepack import prepack
-from .._tensor import QTensor
-from .._transfer import move_to_torch
+from .._ops.prepack import prepack
+from .._ops.relayout import to_plain
+from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import move_to_torch
 from ._spec import flatten, parse
 
 #: A format, None for floating point, or ``"auto"``.

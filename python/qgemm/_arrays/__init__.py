@@ -1,0 +1,1 @@
+"""The array libraries and devices that qgemm reads from and allocates on."""

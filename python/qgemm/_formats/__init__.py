@@ -1,0 +1,1 @@
+"""Number types, quantization formats, and how they are stored."""

@@ -1,0 +1,1 @@
+"""Builds functions in the public dialect, as text."""

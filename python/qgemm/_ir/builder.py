@@ -1,0 +1,278 @@
+"""Writes functions in the public dialect.
+
+All text here comes from this package's tables and from checked integers, never from users.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._formats.format import Block
+from .._formats.number_types import SCALES, WIDE, NumberType
+from .._formats.scale_rules import MIN_GLOBAL_SCALE, RULES
+from .._formats.storage import ROW_MAJOR, SCALE_LAYOUTS, Shape, Storage, count_bytes, store_scales
+
+_F32 = WIDE["f32"].ir
+_WHOLE: Block = (None, None)
+
+
+class Matrix(NamedTuple):
+    """An SSA value. It prints with its type."""
+
+    name: str
+    shape: Shape
+    element: str
+
+    @property
+    def type(self) -> str:
+        """The tensor type."""
+        return spell_type(self.shape, self.element)
+
+    def __str__(self) -> str:
+        return f"{self.name} : {self.type}"
+
+
+class Operand(NamedTuple):
+    """Data and its grids. It prints as an operand clause."""
+
+    storage: Storage
+    data: Matrix
+    zero: Matrix | None = None
+    scale: Matrix | None = None
+    global_scale: Matrix | None = None
+
+    def __str__(self) -> str:
+        return f"{self.data}{self.clause()}"
+
+    def clause(self) -> str:
+        """Return what follows the data."""
+        storage, block = self.storage, _spell_block(self.storage.block)
+        parts = {
+            f" as {storage.encoding}": storage.encoding != "signed",
+            f" zero {storage.constant_zero}": storage.constant_zero,
+            f" zero {self.zero} per {block}": self.zero,
+            f" scale {self.scale} per {block}": self.scale,
+            f" scale {self.global_scale} per *x*": self.global_scale,
+            f" origin {list(storage.origin)}": any(storage.origin) and self.scale,
+        }
+        return "".join(text for text, is_present in parts.items() if is_present)
+
+
+def spell_type(shape: Shape, element: str) -> str:
+    """Return the type of a tensor."""
+    return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in shape)}{element}>"
+
+
+def _spell_block(block: Block) -> str:
+    return "x".join("*" if size is None else str(size) for size in block)
+
+
+def _spell_layout(layout: str) -> str:
+    return "" if layout == ROW_MAJOR else f" as #qgemm.layout<(r, c) -> {layout}>"
+
+
+def _stored_element(storage: Storage) -> str:
+    is_bytes = storage.element.bits < 8 or storage.layout != ROW_MAJOR
+    return "i8" if is_bytes else storage.element.ir
+
+
+def _store_grid(storage: Storage, element: NumberType) -> tuple[str, Shape, str]:
+    """Return the layout of a prepacked grid, and the shape and the element of its array."""
+    assert storage.packed_grid
+    layout, (rows, entries) = storage.packed_grid
+    if element.bits > 8:
+        return layout, (rows, entries), element.ir
+    return layout, (rows, count_bytes(entries, element.bits, "dense")), "i8"
+
+
+class Function:
+    """A function that is being written."""
+
+    #: Unit attributes for each product.
+    product_attributes: Sequence[str] = ()
+
+    def __init__(self, name: str, prefix: str = "") -> None:
+        """A region's values need a `prefix` that the function around it does not use."""
+        self._name, self._prefix = name, prefix
+        self._arguments: list[Matrix] = []
+        self._lines: list[str] = []
+
+    def finish(self, *results: Matrix) -> str:
+        """Return the function's text."""
+        types = ", ".join(result.type for result in results)
+        lines = [*self._lines, f"return {', '.join(result.name for result in results)} : {types}"]
+        arguments = ", ".join(
+            f'{each} {{qgemm.name = "{each.name[1:]}"}}' for each in self._arguments
+        )
+        head = f"func.func @{self._name}({arguments}) -> ({types}) {{"
+        return "\n  ".join([head, *lines]) + "\n}\n"
+
+    def add_region(self, head: str, body: "Function", results: Sequence[Matrix]) -> None:
+        """Add an op whose text up to its region is `head`, and which yields `results`."""
+        names = ", ".join(result.name for result in results)
+        types = ", ".join(result.type for result in results)
+        label = [f"^bb0({', '.join(map(str, body._arguments))}):"] if body._arguments else []
+        lines = [head, *label, *body._lines, f"qgemm.yield {names} : {types}"]
+        self._lines.append("\n    ".join(lines) + "\n  }")
+
+    def argument(self, name: str, shape: Shape, element: str) -> Matrix:
+        """Add an argument."""
+        self._arguments.append(Matrix(f"%{name}", shape, element))
+        return self._arguments[-1]
+
+    def operand(self, name: str, storage: Storage, rows: int | None = None) -> Operand:
+        """Add an argument for each array of `storage`, and unpack them."""
+        rows, stored_rows = storage.fixed_rows or (rows, rows)
+        stored = self.argument(
+            name, (stored_rows, storage.stored_columns), _stored_element(storage)
+        )
+        data = self._unpack(
+            stored, storage.layout, (rows, storage.columns), storage.element, stored
+        )
+        grid = storage.grid(rows)
+        zero = scale = global_scale = None
+        if storage.packed_grid and storage.scale:
+            zero = storage.zero and self._packed_grid(f"{name}.zero", storage, grid, storage.zero)
+            scale = self._packed_grid(f"{name}.scale", storage, grid, storage.scale)
+        if storage.zero and not zero:
+            width = grid[1] and count_bytes(grid[1], storage.zero.bits, "dense")
+            zero = self.argument(f"{name}.zero", (grid[0], width), "i8")
+            zero = self._unpack(zero, ROW_MAJOR, grid, storage.zero, zero)
+        if storage.scale and not scale:
+            layout = storage.scale_layout
+            scale = self.argument(f"{name}.scale", store_scales(grid, layout), storage.scale.ir)
+            blocks = (storage.block[0] or 1, storage.origin[0])
+            scale = self._unpack(scale, SCALE_LAYOUTS[layout], grid, storage.scale, stored, *blocks)
+        if storage.has_global_scale:
+            global_scale = self.argument(f"{name}.global_scale", (1, 1), _F32)
+        return Operand(storage, data, zero, scale, global_scale)
+
+    def pack_data(self, data: Matrix, storage: Storage) -> Matrix:
+        """Return the data array of `storage`."""
+        rows = storage.fixed_rows[1] if storage.fixed_rows else data.shape[0]
+        shape = (rows, storage.stored_columns)
+        return self._pack(data, storage.layout, shape, _stored_element(storage))
+
+    def pack_scale(self, scale: Matrix, layout: str) -> Matrix:
+        """Return the array that holds a grid of scales."""
+        shape = store_scales(scale.shape, layout)
+        return self._pack(scale, SCALE_LAYOUTS[layout], shape, scale.element)
+
+    def pack_grid(self, grid: Matrix, storage: Storage, element: NumberType) -> Matrix:
+        """Return the array that holds prepacked zero points or scales."""
+        return self._pack(grid, *_store_grid(storage, element))
+
+    def dequantize(self, operand: Operand, result: NumberType) -> Matrix:
+        """Return the values that an operand stands for."""
+        return self._op(f"qgemm.dequantize({operand}) ->", operand.data.shape, result.ir)
+
+    def encode(self, values: Matrix, to: Operand, options: str = "") -> Matrix:
+        """Return the codes for `values` under the clause of `to`, whose data is ignored."""
+        element = to.storage.element.ir
+        clause = spell_type(values.shape, element) + to.clause()
+        name = self._emit(f"qgemm.quantize {values} to({clause}){options}")
+        return Matrix(name, values.shape, element)
+
+    def quantize(
+        self,
+        values: Matrix,
+        storage: Storage,
+        rule_name: str,
+        rounding: str = "nearest_even",
+        global_scale: Matrix | None = None,
+    ) -> Operand:
+        """Find scales by a rule, and apply them."""
+        rule, largest = RULES[rule_name], storage.element.largest
+        assert storage.scale
+        grid = storage.grid(values.shape[0], has_dynamic_columns=values.shape[1] is None)
+
+        def find(op_rule: str, block: Block, largest: float, options: str, element: str) -> Matrix:
+            text = f"{op_rule} {values.name} per {_spell_block(block)} largest {largest:.17e}"
+            shape = (1, 1) if block == _WHOLE else grid
+            return self._op(f"qgemm.find_scale {text}{options} : {values.type} ->", shape, element)
+
+        limits = {"min_amax": rule.min_amax, "min_scale": rule.min_scale, "if_zero": rule.if_zero}
+        options = "".join(f" {name} {value:.17e}" for name, value in limits.items() if value)
+        if rule.op_rule == "even":
+            options += f" mantissa_bits {storage.element.mantissa_bits}"
+        if rule.has_global_scale:
+            global_scale = global_scale or find(
+                "ratio",
+                _WHOLE,
+                largest * storage.scale.largest,
+                f" min_scale {MIN_GLOBAL_SCALE:.17e}",
+                _F32,
+            )
+            options += f" global({global_scale})"
+        scale = find(rule.op_rule, storage.block, largest, options, storage.scale.ir)
+
+        divisor, how = scale, ""
+        if rule.uses_amax:
+            divisor = find(rule.op_rule, storage.block, 1.0, options, _F32)
+            how = f" reciprocal {largest:.17e}"
+        elif rule.multiplies or storage.scale == SCALES["e8m0"]:
+            # The reciprocal of an E8M0 scale is exact, and multiplying is cheaper.
+            how = " reciprocal 1.0"
+        to = Operand(storage, values, scale=divisor, global_scale=global_scale)
+        codes = self.encode(values, to, f"{how} rounding {rounding}")
+        return to._replace(data=codes, scale=scale)
+
+    def matmul(self, lhs: Operand, rhs: Operand, result: NumberType) -> Matrix:
+        """Return `lhs` times `rhs` transposed."""
+        shape = (lhs.data.shape[0], rhs.data.shape[0])
+        counts = [self._count_rows(side.data) for side in (lhs, rhs) if side.data.shape[0] is None]
+        sizes = f"[{', '.join(counts)}]" if counts else ""
+        zero = self._emit(f"arith.constant 0.0 : {result.ir}")
+        zeros = self._op(f"tensor.splat {zero}{sizes} :", shape, result.ir)
+        text = f"qgemm.matmul lhs({lhs}) rhs({rhs}) into {zeros.name}"
+        if self.product_attributes:
+            text += f" {{{', '.join(self.product_attributes)}}}"
+        return self._op(f"{text} :", shape, result.ir)
+
+    def _emit(self, text: str) -> str:
+        name = f"%{self._prefix}{len(self._lines)}"
+        self._lines.append(f"{name} = {text}")
+        return name
+
+    def _op(self, text: str, shape: Shape, element: str) -> Matrix:
+        """Add an op whose text ends in its result's type."""
+        return Matrix(self._emit(f"{text} {spell_type(shape, element)}"), shape, element)
+
+    def _index(self, value: int) -> str:
+        return self._emit(f"arith.constant {value} : index")
+
+    def _count_rows(self, matrix: Matrix, block: int = 1, origin: int = 0) -> str:
+        """Return ``ceil((rows + origin) / block)``."""
+        rows = self._emit(f"tensor.dim {matrix.name}, {self._index(0)} : {matrix.type}")
+        if origin + block > 1:
+            rows = self._emit(f"arith.addi {rows}, {self._index(origin + block - 1)} : index")
+        if block > 1:
+            rows = self._emit(f"arith.divui {rows}, {self._index(block)} : index")
+        return rows
+
+    def _packed_grid(self, name: str, storage: Storage, grid: Shape, element: NumberType) -> Matrix:
+        layout, shape, stored_element = _store_grid(storage, element)
+        stored = self.argument(name, shape, stored_element)
+        return self._unpack(stored, layout, grid, element, stored)
+
+    def _unpack(
+        self,
+        stored: Matrix,
+        layout: str,
+        shape: Shape,
+        element: NumberType,
+        rows_of: Matrix,
+        block: int = 1,
+        origin: int = 0,
+    ) -> Matrix:
+        """Dynamic rows are as many as the blocks that cover the rows of `rows_of`."""
+        if layout == ROW_MAJOR and stored.element == element.ir:
+            return stored
+        text = f"qgemm.unpack {stored}{_spell_layout(layout)}"
+        if shape[0] is None:
+            text += f" sizes({self._count_rows(rows_of, block, origin)})"
+        return self._op(f"{text} ->", shape, element.ir)
+
+    def _pack(self, matrix: Matrix, layout: str, shape: Shape, element: str) -> Matrix:
+        if layout == ROW_MAJOR and matrix.element == element:
+            return matrix
+        return self._op(f"qgemm.pack {matrix}{_spell_layout(layout)} ->", shape, element)

@@ -1,0 +1,120 @@
+"""`grouped_matmul` on a list of independent problems."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _native
+from .._arrays.devices import Array, check_together
+from .._formats.format import as_format
+from .._formats.storage import Storage
+from .._ir.builder import Function, Matrix, Operand
+from .._native import MAX_PROBLEMS, Error
+from .._qtensor.tensor import QTensor
+from .._runtime.programs import make_own_launcher
+from .fused_matmul import Options, read_operand
+from .operands import check_shapes, choose_result, find_place, find_storage
+
+_launchers: dict[tuple[object, ...], "_native.Launcher"] = {}
+
+Problem = tuple[QTensor | Array, QTensor | Array]
+
+
+def multiply_each(lhs: Sequence[Any], rhs: object, options: Options) -> list[Array]:
+    """Return the product of each pair."""
+    if not isinstance(rhs, list) or len(rhs) != len(lhs):
+        raise Error(f"a is a list of {len(lhs)}, so experts must be one too")
+    problems, results = list(zip(lhs, rhs, strict=True)), []
+    for number, (a, w) in enumerate(problems):
+        for what, operand in (f"a[{number}]", a), (f"experts[{number}]", w):
+            check_together(what, find_place(what, operand), "a[0]", find_place("a[0]", lhs[0]))
+        try:
+            check_shapes(a, w)
+        except Error as error:
+            raise Error(f"in problem {number}, {error}") from None
+    for first in range(0, len(problems), MAX_PROBLEMS):
+        results += _launch(problems[first : first + MAX_PROBLEMS], options)
+    return results
+
+
+def _launch(problems: Sequence[Problem], options: Options) -> list[Array]:
+    parts: list[object] = [options]
+    arguments: list[Any] = []
+    for a, w in problems:
+        (a_key, a_views), (w_key, w_views) = read_operand("a", a), read_operand("w", w)
+        parts += (a_key, w_key, w.shape)
+        arguments += (*a_views, *w_views)
+    key = tuple(parts)
+    try:
+        launch = _launchers[key]
+    except (KeyError, TypeError):
+        place, source = find_place("a", problems[0][0]), _write_batch(problems, options)
+        launch = make_own_launcher(source, place, options.target, options.schedule)
+        _launchers[key] = launch
+    results = launch(tuple(arguments))
+    return list(results) if len(problems) > 1 else [results]
+
+
+def _list_matrices(operand: Operand) -> list[Matrix]:
+    return [matrix for matrix in operand[1:] if matrix]
+
+
+def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Operand:
+    """Add the region's arguments for one side, with a size dynamic wherever problems differ."""
+
+    def describe(operand: Operand) -> object:
+        storage, matrices = operand.storage, operand[1:]
+        elements = [matrix and matrix.element for matrix in matrices]
+        return elements, storage.encoding, storage.constant_zero, storage.block, storage.origin
+
+    for number, operand in enumerate(operands):
+        if describe(operand) != describe(operands[0]):
+            raise Error(
+                f"{what}[{number}] has another format than {what}[0], but one launch has one"
+            )
+
+    def declare(name: str) -> Matrix | None:
+        matrices = [getattr(operand, name) for operand in operands]
+        if matrices[0] is None:
+            return None
+        sizes = zip(*(matrix.shape for matrix in matrices), strict=True)
+        shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
+        return region.argument(f"{what}.{name}", shape, matrices[0].element)
+
+    data, *grids = map(declare, Operand._fields[1:])
+    assert data
+    return Operand(operands[0].storage, data, *grids)
+
+
+def _write_batch(problems: Sequence[Problem], options: Options) -> str:
+    """Operands are unpacked outside the region, where their sizes are known."""
+    function, region = Function("batched_matmul"), Function("region", prefix="v")
+    region.product_attributes = options.list_attributes()
+    pairs = [
+        (
+            function.operand(f"a{number}", find_storage("a", a)),
+            function.operand(f"w{number}", find_storage("w", w), w.shape[0]),
+        )
+        for number, (a, w) in enumerate(problems)
+    ]
+    lhs = _generalize("a", [a for a, _ in pairs], region)
+    rhs = _generalize("experts", [w for _, w in pairs], region)
+    if options.quantize is not None:
+        if lhs.scale:
+            raise Error("quantize is given, but a is quantized already")
+        format = as_format(options.quantize)
+        lhs = region.quantize(
+            lhs.data, Storage.quantized(format, lhs.data.shape[1] or 0), format.rule
+        )
+    element = choose_result(options.out_dtype, None, find_place("a", problems[0][0]))
+    product = region.matmul(lhs, rhs, element)
+
+    inputs = [matrix for pair in pairs for side in pair for matrix in _list_matrices(side)]
+    results = [
+        Matrix(f"%results#{number}", (a.data.shape[0], w.data.shape[0]), element.ir)
+        for number, (a, w) in enumerate(pairs)
+    ]
+    names = ", ".join(matrix.name for matrix in inputs)
+    types = " -> ".join(f"({', '.join(m.type for m in each)})" for each in (inputs, results))
+    head = f"%results:{len(results)} = qgemm.batch({names}) : {types} {{"
+    function.add_region(head, region, [product])
+    return function.finish(*results)

@@ -1,0 +1,233 @@
+"""`matmul` with an epilogue.
+
+The epilogue is traced in every call, so it always sees the present values of what it refers to.
+Calls whose traces have the same steps share a kernel.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .. import _native
+from .._arrays.devices import Array, Place, locate, usable_view
+from .._checks import check_choice, check_flag, check_matrix
+from .._formats.format import Format
+from .._formats.number_types import WIDE
+from .._ir.epilogue import EpilogueFunction, Specialization
+from .._ir.grouped import GroupedFunction
+from .._native import Error
+from .._qtensor.tensor import QTensor
+from .._runtime.programs import make_own_launcher
+from .._tracing.trace import Groups, Step, Trace, current, decode_number
+from .._tracing.values import Requantized, Traced, as_number
+from .operands import choose_result, find_place, write_products
+from .quantize import quantize
+from .quantized_result import Encoder, GlobalScale, finish_quantized
+
+
+class Options(NamedTuple):
+    """The options of `matmul` that shape a kernel, unchecked."""
+
+    out_dtype: Any
+    target: str
+    schedule: str | None
+    quantize: Format | str | None
+    batch_invariant: bool = False
+    exact_decode: bool = True
+    accumulate: str = "f32"
+
+    def list_attributes(self) -> list[str]:
+        """Return the unit attributes of each `qgemm.matmul`."""
+        check_choice("accumulate", self.accumulate, ("f32", "f16"))
+        wanted = {
+            "qgemm.f16_sums": self.accumulate == "f16",
+            "qgemm.batch_invariant": check_flag("batch_invariant", self.batch_invariant),
+            "qgemm.inexact_decode": not check_flag("exact_decode", self.exact_decode),
+        }
+        return [name for name, is_wanted in wanted.items() if is_wanted]
+
+
+class Plan(NamedTuple):
+    """A compiled product with its epilogue."""
+
+    launch: "_native.Launcher"
+    assumed: Specialization
+    encoder: Encoder | None
+
+
+_plans: dict[tuple[object, ...], Plan] = {}
+
+
+def multiply(
+    a: QTensor | Array,
+    w: Any,
+    epilogue: Callable[..., Any] | None,
+    out_format: Format | str | None,
+    out: Array | None,
+    options: Options,
+    groups: Groups | None = None,
+) -> Any:
+    """Do what `matmul` says or, with `groups`, what `grouped_matmul` does."""
+    weights = w if isinstance(w, tuple) else (w,)
+    if isinstance(w, tuple) and (len(w) != 2 or epilogue is None):
+        raise Error("w is a tuple, so it must be (gate, up), with an epilogue that joins them")
+    place = find_place("a", a)
+    a_key, arguments = read_operand("a", a, groups)
+    operands = [a_key]
+    if groups:
+        operands += (groups.name, groups.is_column_major)
+        arguments = (usable_view(groups.bounds), *arguments)
+    for weight in weights:
+        w_key, views = read_operand("w", weight, groups)
+        operands += (w_key, weight.shape)
+        arguments += views
+
+    trace = Trace(a.shape[-2], place, groups)
+    value, ending = _trace(trace, weights, epilogue, out_format)
+    if ending and (out is not None or options.out_dtype is not None):
+        raise Error(
+            f"{'out_dtype' if out is None else 'out'} is given, but the result is quantized"
+        )
+    key = (
+        *operands,
+        None if out is None else (locate("out", out), out.dtype),
+        options,
+        # Two epilogues that differ only in their literals each keep them as constants.
+        getattr(epilogue, "__code__", None),
+        tuple(trace.steps),
+        value._position,
+        ending and ending.options,
+    )
+    try:
+        plan = _plans.get(key)
+    except TypeError:
+        # Making the plan says which option is bad.
+        plan = None
+    assumed = _specialize(trace, plan and plan.assumed)
+    if plan is None or plan.assumed != assumed:
+        plan = _plans[key] = _make_plan(
+            a, weights, trace, assumed, value, ending, out, options, groups
+        )
+
+    arguments += _read_captures(trace, assumed, place)
+    if not ending:
+        return plan.launch(arguments, out)
+    given = None if ending.global_scale is None else GlobalScale.read(ending.global_scale, place)
+    if given:
+        arguments += (usable_view(given.matrix),)
+    assert plan.encoder
+    return plan.encoder.wrap(trace.rows, plan.launch(arguments), given)
+
+
+def plan_once(
+    a: QTensor | Array, weights: Sequence[QTensor], epilogue: Callable[..., Any], options: Options
+) -> Plan:
+    """Compile for a caller whose epilogue never changes its numbers, and reads only vectors.
+
+    The plan takes the arrays of `a` and of each weight, and then those vectors as they are read.
+    """
+    trace = Trace(a.shape[0], find_place("a", a))
+    value, ending = _trace(trace, weights, epilogue, None)
+    assumed = _specialize(trace, None)
+    return _make_plan(a, weights, trace, assumed, value, ending, None, options, None)
+
+
+def read_operand(
+    what: str, operand: QTensor | Array, groups: Groups | None = None
+) -> tuple[object, tuple[Any, ...]]:
+    """Return what kernels depend on, other than the rows, and the launcher's arguments."""
+    if isinstance(operand, QTensor):
+        return operand._key, operand._views or operand._make_views()
+    place = locate(what, operand)
+    _, columns = check_matrix(what, operand.shape[-2:] if groups else operand.shape)
+    return (place, operand.dtype, columns), (usable_view(operand),)
+
+
+def _trace(
+    trace: Trace,
+    weights: Sequence[QTensor | Array],
+    epilogue: Callable[..., Any] | None,
+    out_format: Format | str | None,
+) -> tuple[Traced, Requantized | None]:
+    """Run the epilogue. Return its last value, and how that is quantized, if it is."""
+    if epilogue is not None and not callable(epilogue):
+        raise Error(f"epilogue is of type {type(epilogue).__name__}, but must be a function")
+    steps = [Step("product", w.shape[-2], (), index) for index, w in enumerate(weights)]
+    products = [Traced(trace, trace.add(step)) for step in steps]
+    token = current.set(trace)
+    try:
+        result = products[0] if epilogue is None else epilogue(*products)
+        if isinstance(result, Requantized):
+            if out_format is not None:
+                raise Error("out_format is given, but the epilogue quantizes its result already")
+            return as_number("quantize", result.value), result
+        if not isinstance(result, Traced):
+            raise Error(
+                f"the epilogue returns {type(result).__name__}, "
+                "but must return one value that it computes from its arguments"
+            )
+        value = as_number("the epilogue's result", result)
+        ending: Any = None if out_format is None else quantize(value, out_format)
+        return value, ending
+    except TypeError as error:
+        # How Python and other libraries refuse a value that they do not know.
+        raise Error(f"the epilogue cannot be traced: {error}") from error
+    finally:
+        current.reset(token)
+
+
+def _specialize(trace: Trace, before: Specialization | None) -> Specialization:
+    """Assume all that has held in every call so far. Each assumption can fail only once.
+
+    A constant is cheaper than an argument, which on a GPU also takes a launch to fill.
+    """
+    rows = trace.array_rows
+    if before is None:
+        # One row of a product that has only one may well be a residual, and grow with M.
+        has_one_row = [count is None or count == 1 != trace.rows for count in rows]
+        return Specialization(tuple(trace.numbers), tuple(has_one_row))
+    numbers = zip(before.constants, trace.numbers, strict=True)
+    arrays = zip(before.has_one_row, rows, strict=True)
+    return Specialization(
+        tuple([old if old == new else None for old, new in numbers]),
+        tuple([had_one and count in (None, 1) for had_one, count in arrays]),
+    )
+
+
+def _read_captures(trace: Trace, assumed: Specialization, place: Place) -> tuple[Any, ...]:
+    """Return the launcher's arguments for the arrays, and then for the numbers that vary."""
+    arguments = []
+    for array, has_one_row in zip(trace.arrays, assumed.has_one_row, strict=True):
+        if not has_one_row and array.shape[-2] != trace.rows:
+            array = locate("an operand", array).repeat_row(array, trace.rows)
+        arguments.append(usable_view(array))
+    for constant, number in zip(assumed.constants, trace.numbers, strict=True):
+        if constant is None:
+            arguments.append(place.scalar(decode_number(number)))
+    return tuple(arguments)
+
+
+def _make_plan(
+    a: QTensor | Array,
+    weights: Sequence[QTensor | Array],
+    trace: Trace,
+    assumed: Specialization,
+    value: Traced,
+    ending: Requantized | None,
+    out: Array | None,
+    options: Options,
+    groups: Groups | None,
+) -> Plan:
+    place = find_place("a", a)
+    function = GroupedFunction(groups, out is not None) if groups else EpilogueFunction("matmul")
+    function.product_attributes = options.list_attributes()
+    products = write_products(function, a, weights, options.quantize, WIDE["f32"], bool(groups))
+    element = choose_result(options.out_dtype, out, place)
+    result = function.epilogue(trace.steps, value._position, assumed, products, element)
+    source, encoder = (
+        finish_quantized(function, result, ending.options)
+        if ending
+        else (function.finish(result), None)
+    )
+    return Plan(
+        make_own_launcher(source, place, options.target, options.schedule), assumed, encoder
+    )

@@ -1,0 +1,103 @@
+"""`matmul`. A warm call is one dictionary lookup and one native call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy import ndarray
+
+from .. import _native
+from .._arrays.devices import Array, locate, usable_view
+from .._formats.format import Format
+from .._ir.builder import Function
+from .._native import Error
+from .._qtensor.permuted import PermutedQTensor
+from .._qtensor.tensor import QTensor
+from .._runtime.programs import make_own_launcher
+from .fused_matmul import Options, multiply
+from .operands import check_shapes, choose_result, find_place, write_products
+
+_launchers: dict[tuple[object, ...], "_native.Launcher"] = {}
+
+
+def matmul(
+    a: QTensor | Array,
+    w: QTensor | Array,
+    *,
+    out_dtype: Any = None,
+    out: Array | None = None,
+    target: str = "auto",
+    schedule: str | None = None,
+    quantize: Format | str | None = None,
+    epilogue: Callable[..., Any] | None = None,
+    out_format: Format | str | None = None,
+    batch_invariant: bool = False,
+    exact_decode: bool = True,
+    accumulate: str = "f32",
+) -> Any:
+    """Return ``a[M,K] x w[N,K]^T``, as an array of the same library and device as `a`.
+
+    The first call with given formats, N and K compiles. A new M does not.
+
+    Args:
+        a: The activations: a `QTensor`, or a matrix of f32, bf16 or f16.
+        w: The weights, likewise; or a tuple of two, whose products `epilogue` joins.
+        out_dtype: ``f32``, ``bf16`` or ``f16``, by name or as any library's dtype. The default is
+            that of `out`, or else ``f32``.
+        out: An array to overwrite and return. It must not overlap an input.
+        target: One of `targets()`, ``cpu`` or ``cuda``. The default runs wherever the arrays are.
+        schedule: A hint to the compiler, as ``qgemm-run --explain`` prints it.
+        quantize: A format that `a` is quantized to on the way in.
+        epilogue: An elementwise function of each weight's f32 product, to run in the same kernel.
+            The arrays and numbers that it refers to are read in every call. It may end in
+            `quantize`, which makes the result a `QTensor`.
+        out_format: A format that the result is quantized to, which makes it a `QTensor`.
+        batch_invariant: Whether a row of the result must have the same bytes whatever M is, and
+            wherever the row is in `a`.
+        exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
+        accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
+    """
+    if type(w) is PermutedQTensor:
+        a, w = w.sort(a), w.sorted
+    # Not `Options`, which takes longer to make.
+    given = (out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate)
+    if epilogue is not None or out_format is not None or type(w) is tuple:
+        return multiply(a, w, epilogue, out_format, out, Options(*given))
+
+    a_key: object
+    w_key: object
+    arguments: tuple[Any, ...]
+    if type(a) is ndarray:
+        a_key, arguments = a.dtype, (a,)
+    elif isinstance(a, QTensor):
+        a_key, arguments = a._key, a._views or a._make_views()
+    else:
+        a_key, arguments = (locate("a", a), a.dtype), (a,)
+    if isinstance(w, QTensor):
+        w_key, w_shape = w._key, w._shape
+        arguments += w._views or w._make_views()
+    else:
+        w_key, w_shape = (locate("w", w), w.dtype), w.shape
+        arguments += (usable_view(w),)
+    out_key = None if out is None else (locate("out", out), out.dtype)
+
+    key = (a_key, w_key, w_shape, out_key, given)
+    try:
+        launch = _launchers[key]
+    except (KeyError, TypeError):
+        launch = _launchers[key] = _make_launcher(a, w, out, Options(*given))
+    try:
+        return launch(arguments, out)
+    except Error:
+        # The kernel checks shapes too, but cannot say as well what is wrong with them.
+        check_shapes(a, w)
+        raise
+
+
+def _make_launcher(
+    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options
+) -> "_native.Launcher":
+    place, function = find_place("a", a), Function("matmul")
+    function.product_attributes = options.list_attributes()
+    result = choose_result(options.out_dtype, out, place)
+    products = write_products(function, a, [w], options.quantize, result)
+    return make_own_launcher(function.finish(*products), place, options.target, options.schedule)

@@ -1,0 +1,74 @@
+"""The operands and the result of `matmul`, checked and written as IR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._arrays.devices import Array, Place, check_together, locate
+from .._checks import check_matrix
+from .._formats.format import Format, as_format
+from .._formats.number_types import NumberType, find_wide
+from .._formats.storage import Storage
+from .._ir.builder import Function, Matrix
+from .._native import Error
+from .._qtensor.tensor import QTensor
+
+
+def check_shapes(a: QTensor | Array, w: QTensor | Array) -> None:
+    """Check that `a` can be multiplied by `w` transposed."""
+    a_shape, w_shape = check_matrix("a", a.shape), check_matrix("w", w.shape)
+    if a_shape[1] != w_shape[1]:
+        raise Error(
+            f"a has shape {a_shape} and w has shape {w_shape}, but they must be (M, K) and (N, K)"
+        ) from None
+
+
+def find_place(what: str, operand: QTensor | Array) -> Place:
+    """Return the place of an operand's arrays."""
+    return operand._place if isinstance(operand, QTensor) else locate(what, operand)
+
+
+def find_storage(what: str, operand: QTensor | Array) -> Storage:
+    """Return what a kernel must know of an operand."""
+    if isinstance(operand, QTensor):
+        return operand._storage
+    return Storage.plain(find_wide(f"the dtype of {what}", operand.dtype), operand.shape[-1])
+
+
+def choose_result(out_dtype: Any, out: Array | None, place: Place) -> NumberType:
+    """Return the type of a result that is not quantized."""
+    if out is None:
+        return find_wide("out_dtype", "f32" if out_dtype is None else out_dtype)
+    if locate("out", out) is not place:
+        raise Error(f"out is in {locate('out', out)}, but a is in {place}")
+    if not place.is_mutable:
+        raise Error(f"out is read-only, as all arrays of {place.library} are")
+    result = find_wide("the dtype of out", out.dtype)
+    if out_dtype is not None and (wanted := find_wide("out_dtype", out_dtype)) != result:
+        raise Error(f"out holds {result.ir}, but out_dtype is {wanted.ir}")
+    return result
+
+
+def write_products(
+    function: Function,
+    a: QTensor | Array,
+    weights: Sequence[QTensor | Array],
+    quantize: Format | str | None,
+    result: NumberType,
+    are_checked: bool = False,
+) -> list[Matrix]:
+    """Add arguments for `a` and then each weight, and return `a` times each."""
+    for w in () if are_checked else weights:
+        check_shapes(a, w)
+        check_together("a", find_place("a", a), "w", find_place("w", w))
+    lhs = function.operand("a", find_storage("a", a))
+    names = ["w"] if len(weights) == 1 else ["gate", "up"]
+    sides = [
+        function.operand(name, find_storage(name, w), w.shape[-2])
+        for name, w in zip(names, weights, strict=True)
+    ]
+    if quantize is not None:
+        if isinstance(a, QTensor):
+            raise Error(f"quantize is given, but a is quantized already, to {a.format}")
+        format = as_format(quantize)
+        lhs = function.quantize(lhs.data, Storage.quantized(format, a.shape[-1]), format.rule)
+    return [function.matmul(lhs, rhs, result) for rhs in sides]

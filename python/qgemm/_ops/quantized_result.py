@@ -1,0 +1,90 @@
+"""The last step of a function that returns a `QTensor`, for `quantize` and for epilogues."""
+
+import dataclasses
+import numbers
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays.devices import Array, Place
+from .._arrays.stacks import view_as_stack
+from .._checks import check_choice
+from .._formats.format import Format, as_format
+from .._formats.number_types import WIDE
+from .._formats.scale_rules import RULES
+from .._formats.storage import SCALE_LAYOUTS, Storage
+from .._ir.builder import Function, Matrix
+from .._native import Error
+from .._qtensor.tensor import QTensor, assemble
+from .._qtensor.validation import as_array, read_global_scale
+
+_ROUNDINGS = ("nearest_even", "nearest_toward_zero")
+_FLOAT32_TINY = float(np.finfo(np.float32).tiny)
+
+#: The format, rule, rounding, whether a global scale is given, and the scales' layout. Unchecked.
+Options = tuple[Format | str, str | None, str, bool, str]
+
+
+class GlobalScale(NamedTuple):
+    """A global scale that the caller gave."""
+
+    array: Array
+    #: The same memory, as the function's last argument.
+    matrix: Array
+
+    @staticmethod
+    def read(value: Array | float, place: Place) -> "GlobalScale":
+        """Check a number or an array."""
+        if isinstance(value, numbers.Real) and value < _FLOAT32_TINY:
+            raise Error(f"global_scale is {value}, but must be a positive, normal f32")
+        array = as_array("global_scale", value, place)
+        return GlobalScale(array, read_global_scale(array))
+
+
+class Encoder(NamedTuple):
+    """What the results of such a function mean."""
+
+    format: Format
+    storage: Storage
+
+    def wrap(self, rows: int, results: tuple[Array, ...], given: GlobalScale | None) -> QTensor:
+        """Return the results of one call as a `QTensor`. They may be stacks of matrices."""
+        global_scale, stack = None, results[0].shape[:-2]
+        if given:
+            matrix = view_as_stack(given.array, given.matrix, *stack) if stack else given.matrix
+            global_scale, results = given.array, (*results, matrix)
+        elif self.storage.has_global_scale:
+            global_scale = results[2].reshape(stack)
+        scale, layout = results[1], self.storage.scale_layout
+        if layout != "row_major":
+            scale = scale.swapaxes(-1, -2) if layout == "m_major" else scale.reshape(*stack, -1)
+        shown = (results[0], scale, None, global_scale)
+        return assemble(self.format, self.storage, rows, results, shown)
+
+
+def finish_quantized(function: Function, values: Matrix, options: Options) -> tuple[str, Encoder]:
+    """Quantize `values`, and return the text of a function that gives the arrays."""
+    format, rule, rounding, is_global_given, scale_layout = options
+    format = as_format(format)
+    rule = format.rule if rule is None else check_choice("rule", rule, RULES)
+    # This checks that the rule suits the format. The result keeps the format that was asked for.
+    dataclasses.replace(format, rule=rule)
+    if is_global_given and not RULES[rule].has_global_scale:
+        raise Error(f"global_scale is given, but the rule {rule} of {format} has none")
+    check_choice("rounding", rounding, _ROUNDINGS)
+    assert values.shape[1] is not None
+    storage = Storage.quantized(format, values.shape[1])._replace(
+        scale_layout=check_choice("scale_layout", scale_layout, SCALE_LAYOUTS),
+        has_global_scale=RULES[rule].has_global_scale,
+    )
+
+    given = function.argument("global_scale", (1, 1), WIDE["f32"].ir) if is_global_given else None
+    result = function.quantize(values, storage, rule, rounding, given)
+    assert result.scale
+    results = [
+        function.pack_data(result.data, storage),
+        function.pack_scale(result.scale, scale_layout),
+    ]
+    if result.global_scale and not given:
+        results.append(result.global_scale)
+    return function.finish(*results), Encoder(format, storage)

@@ -1,0 +1,1 @@
+"""`QTensor`: arrays of codes and scales that stand for a matrix."""

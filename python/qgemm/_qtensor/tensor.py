@@ -1,0 +1,228 @@
+"""Quantized matrices."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, NoReturn
+
+from .. import _native
+from .._arrays.devices import Array, locate, usable_view
+from .._arrays.stacks import count_matrices, take, view_as_stack
+from .._checks import check_integer, check_pair
+from .._formats.format import NAMED_BLOCKS, Format, as_format
+from .._formats.storage import (
+    Storage,
+    identify,
+)
+from .._native import MAX_SIZE, Error
+from .validation import (
+    as_array,
+    find_scale_type,
+    read_data,
+    read_global_scale,
+    read_scale,
+    read_zero,
+)
+
+
+class QTensor:
+    """A matrix that stands for ``(data - zero) * scale * global_scale``.
+
+    It wraps the arrays without a copy, so later writes to them are seen. With a leading axis on
+    each array it is a stack of matrices, such as experts, and ``tensor[g]`` is one of them.
+
+    Args:
+        data: The codes, in their own dtype or as ``uint8`` bytes.
+        scale: One for each block. FP8 scales may be ``uint8`` bytes too.
+        format: A `Format`, or the name of a preset.
+        shape: Rows and columns. It is needed where the last byte of a row is not full.
+        zero: An integer, or one for each block. It makes ``int4`` codes unsigned.
+        global_scale: One f32 for the whole matrix.
+        layout: The order of the scales: ``row_major``, ``m_major`` or ``128x4``. The strides of
+            `scale` tell the first two apart.
+        origin: The position of the first element in the grid of blocks, for a shard that starts
+            inside a block.
+    """
+
+    __slots__ = ("_arrays", "_format", "_given", "_key", "_place", "_shape", "_storage", "_views")
+
+    def __init__(
+        self,
+        data: Array,
+        scale: Array | float,
+        format: Format | str,
+        *,
+        shape: tuple[int, ...] | None = None,
+        zero: Array | int | None = None,
+        global_scale: Array | float | None = None,
+        layout: str | None = None,
+        origin: tuple[int, int] = (0, 0),
+    ) -> None:
+        format, place = as_format(format), locate("data", data)
+        if data.ndim == 3:
+            self._wrap_stack(format, (data, scale, zero, global_scale), shape, layout, origin)
+            return
+        storage, rows = read_data(data, format, shape, zero is not None)
+        storage = storage._replace(origin=check_pair("origin", origin))
+        scale = as_array("scale", scale, place)
+        if format.element == "ternary" and storage.block == NAMED_BLOCKS["tensor"]:
+            block = "tensor" if math.prod(scale.shape) == 1 else "row"
+            storage = storage._replace(block=NAMED_BLOCKS[block])
+
+        arrays = [data]
+        if zero is not None:
+            storage, zeros = read_zero(zero, format, storage, rows, place)
+            arrays += zeros
+        stored_scale, layout = read_scale(scale, storage.grid(rows), layout)
+        arrays.append(stored_scale)
+        if global_scale is not None:
+            global_scale = as_array("global_scale", global_scale, place)
+            arrays.append(read_global_scale(global_scale))
+        storage = storage._replace(
+            scale=find_scale_type(scale, format),
+            scale_layout=layout,
+            has_global_scale=global_scale is not None,
+        )
+        held = tuple(locate("an array", array).hold(array) for array in arrays)
+        self._set(format, storage, rows, held, (data, scale, zero, global_scale))
+
+    def _wrap_stack(
+        self,
+        format: Format,
+        given: tuple[Array, Any, Any, Any],
+        shape: Any,
+        layout: str | None,
+        origin: tuple[int, int],
+    ) -> None:
+        """The first matrix says what all of them are."""
+        count = count_matrices("data", given[0].shape)
+        if isinstance(shape, tuple | list) and len(shape) == 3 and shape[0] == count:
+            shape = shape[1:]
+        data, scale, zero, global_scale = _take_parts(given, count, 0)
+        options = {"shape": shape, "zero": zero, "global_scale": global_scale, "layout": layout}
+        first = QTensor(data, scale, format, origin=origin, **options)
+        data, scale, zero, global_scale = given
+        if first.layout == "m_major" and getattr(scale, "ndim", 0) == 3:
+            scale = scale.swapaxes(1, 2)
+        parts = [data, *[zero] * bool(first._storage.zero), scale, global_scale]
+        arrays = [view_as_stack(*pair, count) for pair in zip(parts, first._arrays, strict=False)]
+        held = tuple(locate("an array", array).hold(array) for array in arrays)
+        # Numbers have become arrays.
+        data, scale, zero, global_scale = (
+            own if isinstance(part, numbers.Number) else part
+            for part, own in zip(given, first._given, strict=True)
+        )
+        self._set(format, first._storage, first.shape[0], held, (data, scale, zero, global_scale))
+
+    def __getitem__(self, index: int) -> QTensor:
+        """Return one matrix of a stack, with no copy."""
+        if len(self._shape) != 3:
+            raise Error(f"a QTensor of shape {self._shape} is not a stack, so it has no entries")
+        count, rows, _ = self._shape
+        index = range(count)[check_integer("the index", index, -MAX_SIZE)]
+        arrays = tuple(array[index] for array in self._arrays)
+        given = _take_parts(self._given, count, index)
+        return assemble(self._format, self._storage, rows, arrays, given)
+
+    def _set(
+        self,
+        format: Format,
+        storage: Storage,
+        rows: int,
+        arrays: tuple[Array, ...],
+        given: tuple[Array, Array, Any, Any],
+    ) -> None:
+        self._format = format
+        self._storage = storage
+        self._shape: tuple[int, ...] = (*arrays[0].shape[:-2], rows, storage.columns)
+        #: The matrices that `storage` describes.
+        self._arrays = arrays
+        #: Data, scales, zero and global scale, in the shapes that users see.
+        self._given = given
+        self._place = locate("data", arrays[0])
+        #: Equal for tensors that the same kernels read.
+        self._key = identify(self._place, storage, len(self._shape))
+        self._views: tuple[_native.View, ...] | None = None
+
+    def _make_views(self) -> tuple[_native.View, ...]:
+        """Return `_arrays` as a launcher takes them. Copies are made anew for each call."""
+        views = tuple([locate("an array", array).view(array) for array in self._arrays])
+        if not all(map(_native.is_usable, views)):
+            return tuple(map(usable_view, self._arrays))
+        self._views = views
+        return views
+
+    @property
+    def data(self) -> Array:
+        """The codes."""
+        return self._given[0]
+
+    @property
+    def scale(self) -> Array:
+        """The blocks' scales."""
+        return self._given[1]
+
+    @property
+    def zero(self) -> Array | int | None:
+        """The zero points, if there are any."""
+        return self._given[2]
+
+    @property
+    def global_scale(self) -> Array | None:
+        """The scale of the whole matrix, if there is one."""
+        return self._given[3]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The rows and columns of the matrix that it stands for, after a stack's length."""
+        return self._shape
+
+    @property
+    def format(self) -> Format:
+        """The format."""
+        return self._format
+
+    @property
+    def layout(self) -> str:
+        """The order of the scales."""
+        return self._storage.scale_layout
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        """The position of the first element in the grid of blocks."""
+        return self._storage.origin
+
+    def __repr__(self) -> str:
+        prepacked = ", prepacked" if self._storage.fixed_rows else ""
+        return f"<QTensor {self._shape}, {self._format}{prepacked}, in {self._place}>"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        # NumPy would otherwise wrap it in an array of one object.
+        raise Error("a QTensor is not an array: use qgemm.matmul, qgemm.dequantize or its data")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assemble, (self._format, self._storage, self._shape[-2], self._arrays, self._given)
+
+
+def assemble(
+    format: Format,
+    storage: Storage,
+    rows: int,
+    arrays: tuple[Array, ...],
+    given: tuple[Array, Array, Any, Any],
+) -> QTensor:
+    """Make a QTensor of parts that need no checks."""
+    tensor = QTensor.__new__(QTensor)
+    tensor._set(format, storage, rows, arrays, given)
+    return tensor
+
+
+def _take_parts(given: tuple[Any, ...], count: int, index: int) -> tuple[Array, Any, Any, Any]:
+    data, scale, zero, global_scale = given
+    return (
+        data[index],
+        take("scale", scale, count, index),
+        take("zero", zero, count, index),
+        take("global_scale", global_scale, count, index),
+    )

@@ -1,0 +1,1 @@
+"""Compiles IR, caches the programs, and makes them callable."""

@@ -1,0 +1,1 @@
+"""Records what a Python function computes, so that it can be compiled."""

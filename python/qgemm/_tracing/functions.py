@@ -1,0 +1,129 @@
+"""The functions that an epilogue may call, on traced values, arrays and numbers.
+
+Each is as few ops as it can be, since they run while the multipliers wait.
+"""
+
+import math
+from typing import Any
+
+from .._checks import check_choice
+from .._native import Error
+from .values import FOREIGN_FUNCTIONS, Traced, apply, as_condition, as_number, combine
+
+#: A traced value, an array or a number.
+Value = Any
+
+_GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
+
+
+def exp(x: Value) -> Traced:
+    """In an epilogue, return e to the power of `x`."""
+    return apply("exp", "math.exp", x)
+
+
+def log(x: Value) -> Traced:
+    """In an epilogue, return the natural logarithm."""
+    return apply("log", "math.log", x)
+
+
+def erf(x: Value) -> Traced:
+    """In an epilogue, return the error function."""
+    return apply("erf", "math.erf", x)
+
+
+def tanh(x: Value) -> Traced:
+    """In an epilogue, return the hyperbolic tangent."""
+    return apply("tanh", "math.tanh", x)
+
+
+def sqrt(x: Value) -> Traced:
+    """In an epilogue, return the square root."""
+    return apply("sqrt", "math.sqrt", x)
+
+
+def rsqrt(x: Value) -> Traced:
+    """In an epilogue, return ``1 / sqrt(x)``."""
+    return apply("rsqrt", "math.rsqrt", x)
+
+
+def maximum(x: Value, y: Value) -> Traced:
+    """In an epilogue, return the larger value, or NaN if either is."""
+    return apply("maximum", "arith.maximumf", x, y)
+
+
+def minimum(x: Value, y: Value) -> Traced:
+    """In an epilogue, return the smaller value, or NaN if either is."""
+    return apply("minimum", "arith.minimumf", x, y)
+
+
+def clamp(x: Value, min: Value | None = None, max: Value | None = None) -> Traced:
+    """In an epilogue, raise `x` to `min` and then lower it to `max`. A NaN stays."""
+    if min is None and max is None:
+        raise Error("clamp needs min, max or both")
+    raised = as_number("clamp", x) if min is None else apply("clamp", "arith.maximumf", x, min)
+    return raised if max is None else apply("clamp", "arith.minimumf", raised, max)
+
+
+def where(condition: Traced, x: Value, y: Value) -> Traced:
+    """In an epilogue, return `x` where a comparison holds, and `y` elsewhere."""
+    chosen = as_number("where", x), as_number("where", y)
+    return combine("where", "arith.select", (as_condition("where", condition), *chosen))
+
+
+def relu(x: Value) -> Traced:
+    """In an epilogue, return ``maximum(x, 0)``."""
+    return apply("relu", "arith.maximumf", x, 0)
+
+
+def sigmoid(x: Value) -> Traced:
+    """In an epilogue, return ``1 / (1 + exp(-x))``."""
+    return _over_one_plus_exp(1, -as_number("sigmoid", x))
+
+
+def silu(x: Value) -> Traced:
+    """In an epilogue, return ``x * sigmoid(x)``."""
+    x = as_number("silu", x)
+    return _over_one_plus_exp(x, -x)
+
+
+def gelu(x: Value, approximate: str = "none") -> Traced:
+    """In an epilogue, return GELU: the erf form, unless `approximate` is ``"tanh"``."""
+    value = as_number("gelu", x)
+    if check_choice("approximate", approximate, ("none", "tanh")) == "tanh":
+        # (1 + tanh(y)) / 2 is sigmoid(2y), which is cheaper and does not cancel.
+        return _over_one_plus_exp(value, value * (value * value * -_GELU_CUBIC - _GELU_LINEAR))
+    half = value * 0.5
+    return half + half * erf(value * math.sqrt(0.5))
+
+
+def _over_one_plus_exp(numerator: Value, exponent: Traced) -> Traced:
+    # An exact division would cost several times as much, and be no more accurate than `exp`.
+    return apply("/", "arith.divf", numerator, 1 + exp(exponent), flags="fastmath<afn>")
+
+
+_EQUIVALENTS: dict[str, Any] = {
+    "add": Traced.__add__,
+    "subtract sub": Traced.__sub__,
+    "multiply mul": Traced.__mul__,
+    "divide true_divide div truediv": Traced.__truediv__,
+    "negative neg": Traced.__neg__,
+    "absolute abs": Traced.__abs__,
+    "less lt": Traced.__lt__,
+    "less_equal le": Traced.__le__,
+    "greater gt": Traced.__gt__,
+    "greater_equal ge": Traced.__ge__,
+    "equal eq": Traced.__eq__,
+    "not_equal ne": Traced.__ne__,
+    "power pow": lambda x, exponent: as_number("**", x) ** exponent,
+    "square": lambda x: x**2,
+    "clip clamp": clamp,
+    **{
+        function.__name__: function
+        for function in (exp, log, erf, tanh, sqrt, rsqrt, relu, sigmoid, silu)
+    },
+    **{function.__name__: function for function in (gelu, maximum, minimum, where)},
+}
+FOREIGN_FUNCTIONS.update(
+    {name: function for names, function in _EQUIVALENTS.items() for name in names.split()}
+)
