@@ -4,6 +4,7 @@
 #include "Options.h"
 #include "qgemm/Execution/Program.h"
 #include "qgemm/Execution/TuningFile.h"
+#include "qgemm/Runtime/CudaDriver.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -33,17 +34,19 @@ Failure bindings::compile(std::string_view source, std::string_view entry,
                                   makeOptions(entry, target, schedule, device));
   if (!program)
     return toFailure(program.takeError());
-  function.program = std::move(*program);
-  function.warnings = function.program->getWarnings().vec();
-  function.runsOnGpu = function.program->runsOnGpu();
-  for (const Parameter &argument : function.program->getArguments())
+  Program &compiled = **program;
+  function.warnings = compiled.getWarnings().vec();
+  function.runsOnGpu = compiled.runsOnGpu();
+  for (const Parameter &argument : compiled.getArguments())
     function.arguments.push_back(makeSlot(argument));
-  for (const Parameter &result : function.program->getResults())
+  for (const Parameter &result : compiled.getResults())
     function.results.push_back(makeSlot(result));
-  function.program->getFunction().walk([&](func::ReturnOp op) {
+  compiled.getFunction().walk([&](func::ReturnOp op) {
     for (auto [slot, value] : llvm::zip(function.results, op.getOperands()))
       slot.isPacked = isa_and_present<PackOp>(value.getDefiningOp());
   });
+  compiled.releaseSource();
+  function.program = std::move(*program);
   return std::nullopt;
 }
 
@@ -87,3 +90,5 @@ Failure bindings::synchronize(int device) {
 std::vector<std::string> bindings::listTargets() {
   return getRunnableTargets();
 }
+
+bool bindings::isCudaUninitialized() { return cuda::isUninitialized(); }

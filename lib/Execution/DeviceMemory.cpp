@@ -20,6 +20,7 @@ Expected<const Device &> Device::get(int ordinal) {
     return *known->second;
 
   const cuda::Driver &driver = cuda::Driver::get();
+  cuda::RelaxedCaptureMode relaxed;
   int handle = 0, major = 0, minor = 0;
   char name[256] = "";
   if (driver.init(0) || driver.getDevice(&handle, ordinal) ||
@@ -49,6 +50,7 @@ Error Device::withContext(llvm::function_ref<Error()> work) const {
   cuda::Context primary = context;
   if (!primary) {
     // Threads that race here get the same context, which is never released.
+    cuda::RelaxedCaptureMode relaxed;
     if (Error error = toError(driver.retainPrimaryContext(&primary, handle)))
       return error;
     context = primary;

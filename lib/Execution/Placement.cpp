@@ -13,6 +13,14 @@ static std::string describe(const Device &device) {
       .str();
 }
 
+static std::vector<std::string> getCpuTargets() {
+  std::vector<std::string> names = {kReferenceTarget.str()};
+  for (const Target &target : getTargets())
+    if (target.runsOnHostCpu())
+      names.push_back(target.name.str());
+  return names;
+}
+
 static Expected<const Device &> getDeviceFor(StringRef target, int ordinal) {
   Expected<const Device &> device = Device::get(ordinal);
   if (!device)
@@ -56,10 +64,9 @@ Expected<const Device *> qgemm::chooseDevice(const Target &target,
   if (options.emulate || target.runsOnHostCpu())
     return nullptr;
   if (!target.isGpu())
-    return createStringError(
-        "this CPU cannot run target '" + target.name + "', which needs " +
-        target.features + "; this host runs " +
-        llvm::join(getRunnableTargets(options.device), ", "));
+    return createStringError("this CPU cannot run target '" + target.name +
+                             "', which needs " + target.features +
+                             "; it runs " + llvm::join(getCpuTargets(), ", "));
 
   Expected<const Device &> device = getDeviceFor(target.name, options.device);
   if (!device)
@@ -72,9 +79,9 @@ Expected<const Device *> qgemm::chooseDevice(const Target &target,
 
 std::vector<std::string> qgemm::getRunnableTargets(int ordinal) {
   Expected<const Device &> device = Device::get(ordinal);
-  std::vector<std::string> names = {kReferenceTarget.str()};
+  std::vector<std::string> names = getCpuTargets();
   for (const Target &target : getTargets())
-    if (target.runsOnHostCpu() || (device && device->canRun(target)))
+    if (device && device->canRun(target))
       names.push_back(target.name.str());
   consumeError(device.takeError());
   return names;

@@ -46,6 +46,8 @@ public:
     return device && !call.isQuery ? device->withContext(run) : run();
   }
 
+  void releaseSource() override { source.reset(); }
+
 private:
   Error loadKernels();
 

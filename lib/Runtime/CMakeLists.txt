@@ -2,7 +2,9 @@
 find_package(Threads REQUIRED)
 add_library(QGemmRuntime OBJECT
   CheckMemory.cpp
+  Cores.cpp
   CudaDriver.cpp
+  CudaModule.cpp
   Errors.cpp
   Exported.cpp
   Launch.cpp

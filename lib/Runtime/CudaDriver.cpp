@@ -55,3 +55,9 @@ const cuda::Driver &cuda::Driver::get() {
   static const Driver driver;
   return driver;
 }
+
+bool cuda::isUninitialized() {
+  const Driver &driver = Driver::get();
+  int count = 0;
+  return driver.init.exists() && driver.getDeviceCount(&count) != QGEMM_OK;
+}

@@ -1,8 +1,8 @@
-// Loads kernels once in each context, and launches them. A warm launch asks the
-// driver for nothing but the context's identity, so a graph can capture it.
+// Loads kernels once in each context, and launches them. A warm launch neither
+// allocates nor waits.
 
+#include "CudaModule.h"
 #include "Errors.h"
-#include "qgemm/Runtime/CudaDriver.h"
 
 #include <algorithm>
 #include <atomic>
@@ -12,16 +12,18 @@
 #include <mutex>
 
 using namespace mlir::qgemm;
+using cuda::SharedModule;
 
 namespace {
 struct LoadedKernel {
+  std::shared_ptr<SharedModule> module;
   cuda::Function function = nullptr;
   int64_t maxClusters = 0;
 };
 
 struct LoadedModule {
   /// By their images.
-  std::map<const void *, cuda::Module> handles;
+  std::map<const void *, std::shared_ptr<SharedModule>> handles;
   std::map<int32_t, LoadedKernel> kernels;
 };
 
@@ -46,19 +48,6 @@ static ModuleState &getState(QGemmGpuModule &module) {
   return *static_cast<ModuleState *>(state);
 }
 
-static int32_t loadImage(const void *image, cuda::Module &handle) {
-  char log[2048] = "";
-  int options[] = {cuda::kJitErrorLog, cuda::kJitErrorLogBytes};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes sizes this way.
-  void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1)};
-  cuda::Module loaded = nullptr;
-  if (cuda::Driver::get().loadModule(&loaded, image, 2, options, values))
-    return runtime::fail(QGEMM_DEVICE_ERROR, std::string(qgemmGetLastError()) +
-                                                 (*log ? ": " : "") + log);
-  handle = loaded;
-  return QGEMM_OK;
-}
-
 /// Calls `use` on the current context's copy of `module`, with the lock held.
 template <typename Use>
 static int32_t withLoadedModule(QGemmGpuModule &module, Use use) {
@@ -72,11 +61,12 @@ static int32_t withLoadedModule(QGemmGpuModule &module, Use use) {
 
 /// Finds or loads the image that holds a kernel. The lock must be held.
 static int32_t findHandle(QGemmGpuModule &module, LoadedModule &loaded,
-                          int32_t index, cuda::Module &handle) {
+                          int32_t index,
+                          std::shared_ptr<SharedModule> &handle) {
   const void *own = getState(module).images[index];
   const void *image = own ? own : module.image;
-  cuda::Module &known = loaded.handles[image];
-  int32_t status = known ? QGEMM_OK : loadImage(image, known);
+  std::shared_ptr<SharedModule> &known = loaded.handles[image];
+  int32_t status = known ? QGEMM_OK : SharedModule::load(image, known);
   handle = known;
   return status;
 }
@@ -115,12 +105,14 @@ static int32_t countResidentClusters(const QGemmGpuKernel &kernel,
   return QGEMM_OK;
 }
 
-static int32_t loadKernel(cuda::Module module, const QGemmGpuKernel &kernel,
-                          LoadedKernel &loaded) {
+static int32_t loadKernel(const std::shared_ptr<SharedModule> &module,
+                          const QGemmGpuKernel &kernel, LoadedKernel &loaded) {
   const cuda::Driver &driver = cuda::Driver::get();
+  // The driver may load a kernel's code only now.
+  cuda::RelaxedCaptureMode relaxed;
   cuda::Function function = nullptr;
   int clusters = std::numeric_limits<int32_t>::max() / kernel.clusterSize;
-  if (driver.getFunction(&function, module, kernel.name) ||
+  if (driver.getFunction(&function, module->getHandle(), kernel.name) ||
       driver.setFunctionAttribute(
           function, cuda::kFunctionMaxDynamicSharedBytes, kernel.sharedBytes) ||
       (kernel.isPersistent &&
@@ -132,7 +124,7 @@ static int32_t loadKernel(cuda::Module module, const QGemmGpuKernel &kernel,
                              std::to_string(kernel.threads) + " threads with " +
                              std::to_string(kernel.sharedBytes) +
                              " bytes of shared memory");
-  loaded = {function, clusters};
+  loaded = {module, function, clusters};
   return QGEMM_OK;
 }
 
@@ -140,24 +132,27 @@ int32_t qgemmRtLaunch(QGemmGpuModule *module, const QGemmGpuKernel *kernel,
                       int64_t tasks, void **parameters, void *stream) {
   if (tasks <= 0)
     return QGEMM_OK;
-  LoadedKernel ready;
+  // An entry never changes or moves once it is filled in.
+  const LoadedKernel *ready = nullptr;
   int32_t status = withLoadedModule(*module, [&](LoadedModule &loaded) {
     LoadedKernel &cached = loaded.kernels[kernel->index];
-    cuda::Module handle = nullptr;
+    std::shared_ptr<SharedModule> handle;
     if (!cached.function &&
         (findHandle(*module, loaded, kernel->index, handle) ||
          loadKernel(handle, *kernel, cached)))
       return QGEMM_DEVICE_ERROR;
-    ready = cached;
+    ready = &cached;
     return QGEMM_OK;
   });
+  if (status == QGEMM_OK)
+    status = SharedModule::shareWithCapture(ready->module, stream);
   if (status == QGEMM_OK) {
     cuda::LaunchConfig config =
-        configure(*kernel, std::min(tasks, ready.maxClusters), stream);
+        configure(*kernel, std::min(tasks, ready->maxClusters), stream);
     cuda::LaunchAttribute early = {cuda::kLaunchProgrammaticSerialization, {1}};
     config.attributes = &early;
     config.attributeCount = kernel->startsEarly ? 1 : 0;
-    status = cuda::Driver::get().launch(&config, ready.function, parameters,
+    status = cuda::Driver::get().launch(&config, ready->function, parameters,
                                         nullptr);
   }
   if (status == QGEMM_OK)
@@ -168,8 +163,8 @@ int32_t qgemmRtLaunch(QGemmGpuModule *module, const QGemmGpuKernel *kernel,
 }
 
 int32_t cuda::load(QGemmGpuModule &module, int32_t index, const void *image) {
-  Module handle = nullptr;
-  if (int32_t status = loadImage(image, handle))
+  std::shared_ptr<SharedModule> handle;
+  if (int32_t status = SharedModule::load(image, handle))
     return status;
   return withLoadedModule(module, [&](LoadedModule &loaded) {
     getState(module).images[index] = image;

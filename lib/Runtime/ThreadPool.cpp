@@ -1,6 +1,7 @@
 // The threads of CPU kernels. They are our own because a host such as PyTorch
 // brings an OpenMP runtime, and two of those in one process fight.
 
+#include "Cores.h"
 #include "Mailbox.h"
 #include "qgemm/Runtime/Runtime.h"
 
@@ -51,7 +52,11 @@ private:
 
   std::atomic_flag isBusy;
   std::deque<Seat> seats;
-  cpu_set_t affinity = {};
+  /// The latest caller's affinity, and the cores that it stands for.
+  cpu_set_t affinity = {}, cores = {};
+  /// The workers' affinity.
+  cpu_set_t workerCores = {};
+  const int64_t quota = readCpuQuota();
   struct {
     QGemmTask task;
     void *context;
@@ -75,12 +80,16 @@ int64_t Pool::followAffinity() {
   cpu_set_t current;
   if (sched_getaffinity(0, sizeof(current), &current) != 0)
     return 1;
-  if (CPU_COUNT(&current) > 1 && !CPU_EQUAL(&current, &affinity)) {
+  if (!CPU_EQUAL(&current, &affinity)) {
     affinity = current;
-    for (size_t index = 1; index < seats.size(); ++index)
-      pthread_setaffinity_np(seats[index].thread, sizeof(current), &current);
+    cores = undoOpenMpBinding(current);
   }
-  return CPU_COUNT(&current);
+  if (CPU_COUNT(&cores) > 1 && !CPU_EQUAL(&cores, &workerCores)) {
+    workerCores = cores;
+    for (size_t index = 1; index < seats.size(); ++index)
+      pthread_setaffinity_np(seats[index].thread, sizeof(cores), &cores);
+  }
+  return CPU_COUNT(&cores);
 }
 
 /// Starts workers, and returns how many of the `wanted` threads there are.
@@ -96,6 +105,7 @@ int64_t Pool::grow(int64_t wanted) {
       seats.pop_back();
       return std::ssize(seats);
     }
+    pthread_setaffinity_np(seat.thread, sizeof(cores), &cores);
     pthread_setname_np(seat.thread, "qgemm");
   }
   return wanted;
@@ -132,7 +142,9 @@ bool Pool::tryRun(QGemmTask task, void *context, int64_t count,
                   int64_t wanted) {
   if (isBusy.test_and_set(std::memory_order_acquire))
     return false;
-  int64_t threads = grow(std::min(wanted, followAffinity()));
+  int32_t limit = threadLimit;
+  int64_t threads =
+      grow(std::min({wanted, limit > 0 ? limit : quota, followAffinity()}));
   if (threads > 1) {
     job = {task, context, threads};
     int64_t first = 0;
@@ -158,8 +170,8 @@ void qgemmRtParallelFor(QGemmTask task, void *context, int64_t count,
   if (count <= 0)
     return;
   int64_t wanted = std::min(count, nanoseconds / kMinNanosecondsPerThread);
-  if (int32_t limit = threadLimit; limit > 0)
-    wanted = std::min<int64_t>(wanted, limit);
+  if (threadLimit == 1)
+    wanted = 1;
 
   // A host may flush subnormals or round another way, which must not change our
   // results. Workers start in here, and so inherit the default mode.

@@ -13,8 +13,11 @@ namespace {
 class CudaRuntime : public testing::Test {
 protected:
   void SetUp() override {
+    // A context of its own, in which no earlier test has left a module.
+    static char contexts[64];
+    static char *next = contexts;
     takeMockCudaTrace();
-    cuda::Driver::get().pushContext(this);
+    cuda::Driver::get().pushContext(next++);
   }
   void TearDown() override {
     cuda::release(module);
@@ -24,7 +27,7 @@ protected:
 
   /// The launch's line of the trace, or its error.
   std::string launch(int64_t tasks) {
-    if (qgemmRtLaunch(&module, &kernel, tasks, nullptr, nullptr) != QGEMM_OK)
+    if (qgemmRtLaunch(&module, &kernel, tasks, nullptr, stream) != QGEMM_OK)
       return qgemmGetLastError();
     trace = takeMockCudaTrace();
     return trace.empty() ? "" : trace.back();
@@ -43,6 +46,15 @@ protected:
     return trace.empty() ? "" : trace.back();
   }
 
+  /// Drops the module, and returns the trace of loading it again.
+  Lines reload() {
+    cuda::release(module);
+    takeMockCudaTrace();
+    EXPECT_EQ(cuda::load(module, 0, module.image), QGEMM_OK);
+    return takeMockCudaTrace();
+  }
+
+  cuda::Stream stream = nullptr;
   QGemmGpuModule module = {".version 8.4"};
   QGemmGpuKernel kernel = {
       .name = "k", .threads = 256, .sharedBytes = 100'000, .clusterSize = 1};
@@ -64,6 +76,34 @@ TEST_F(CudaRuntime, LoadsOnceInEachContext) {
   cuda::Driver::get().popContext(&other);
   launch(3);
   EXPECT_EQ(trace, Lines{line});
+}
+
+TEST_F(CudaRuntime, UnloadsAReleasedModuleAtTheNextLoad) {
+  stream = this;
+  launch(1);
+  cuda::release(module);
+  EXPECT_EQ(takeMockCudaTrace(), Lines{});
+  EXPECT_EQ(reload(), (Lines{"unload", "load ptx"}));
+}
+
+TEST_F(CudaRuntime, KeepsAModuleWhileAGraphUsesIt) {
+  const cuda::Driver &driver = cuda::Driver::get();
+  cuda::Graph graph = nullptr;
+  cuda::GraphExec executable = nullptr;
+  stream = this;
+  driver.beginCapture(stream, 0);
+  const std::string line = launch(1);
+  EXPECT_EQ(trace, (Lines{"begin capture", "load ptx", "find k",
+                          "retain in graph", line}));
+  launch(1);
+  EXPECT_EQ(trace, Lines{line});
+  driver.endCapture(stream, &graph);
+  driver.instantiateGraph(&executable, graph, 0);
+  driver.destroyGraph(graph);
+
+  EXPECT_EQ(reload(), Lines{"load ptx"});
+  driver.destroyGraphExec(executable);
+  EXPECT_EQ(reload(), (Lines{"unload", "unload", "load ptx"}));
 }
 
 TEST_F(CudaRuntime, TellsKernelsApart) {

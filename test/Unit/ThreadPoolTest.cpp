@@ -1,3 +1,4 @@
+#include "Runtime/Cores.h"
 #include "qgemm/Runtime/Runtime.h"
 
 #include <algorithm>
@@ -64,6 +65,11 @@ static cpu_set_t getAffinity() {
   return cores;
 }
 
+static bool hasSeveralCores() {
+  cpu_set_t cores = getAffinity();
+  return CPU_COUNT(&cores) > 1 && mlir::qgemm::runtime::readCpuQuota() > 1;
+}
+
 TEST(ThreadPool, CoversEveryIndexOnce) {
   for (int64_t count : {1, 2, 3, 7, 64, 1000, 100'003})
     EXPECT_TRUE(visitsEachOnce(count)) << count;
@@ -97,7 +103,7 @@ TEST(ThreadPool, FollowsAffinity) {
   ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
   EXPECT_TRUE(staysOnCaller(kCostly));
   ASSERT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
-  EXPECT_EQ(staysOnCaller(kCostly), CPU_COUNT(&all) == 1);
+  EXPECT_EQ(staysOnCaller(kCostly), !hasSeveralCores());
 }
 
 TEST(ThreadPool, TakesCallsFromSeveralThreads) {
@@ -117,8 +123,7 @@ TEST(ThreadPool, AllowsNestedJobs) {
 namespace {
 class Workers : public testing::Test {
   void SetUp() override {
-    cpu_set_t cores = getAffinity();
-    if (CPU_COUNT(&cores) < 2)
+    if (!hasSeveralCores())
       GTEST_SKIP() << "needs two cores";
   }
 };

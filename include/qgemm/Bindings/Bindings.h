@@ -79,7 +79,11 @@ QGEMM_EXPORT Failure findPackedStorage(std::string_view target, int device,
                                        std::string_view encoding, int64_t rows,
                                        int64_t columns, PackedStorage &storage);
 
+/// This initializes CUDA, if there is a driver.
 QGEMM_EXPORT std::vector<std::string> listTargets();
+
+/// Whether there is a CUDA driver that this process has not initialized.
+QGEMM_EXPORT bool isCudaUninitialized();
 
 } // namespace mlir::qgemm::bindings
 

@@ -45,6 +45,10 @@ public:
   /// launches in the device's primary context, and does not wait.
   virtual llvm::Error call(QGemmCall &call) const = 0;
 
+  /// Frees the IR and its context, which are most of a compiled program's
+  /// memory. Its function, arguments, results and warnings go with them.
+  virtual void releaseSource() {}
+
   /// The function as it was parsed.
   func::FuncOp getFunction() const { return source->getFunction(); }
   ArrayRef<Parameter> getArguments() const { return source->getArguments(); }

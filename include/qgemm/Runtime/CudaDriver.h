@@ -19,9 +19,12 @@ using Graph = void *;
 using GraphExec = void *;
 using Module = void *;
 using Stream = void *;
+using UserObject = void *;
 
 // Values of the driver's enumerations.
 inline constexpr int kCaptureThreadLocal = 1, kStreamNonBlocking = 1;
+inline constexpr int kCaptureRelaxed = 2, kCaptureActive = 1;
+inline constexpr int kUserObjectNoDestructorSync = 1, kGraphUserObjectMove = 1;
 inline constexpr int kDeviceMultiprocessorCount = 16;
 inline constexpr int kDeviceCapabilityMajor = 75, kDeviceCapabilityMinor = 76;
 inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
@@ -52,6 +55,8 @@ class Symbol {
 public:
   explicit Symbol(const char *name);
 
+  bool exists() const { return address != nullptr; }
+
 protected:
   int32_t reportMissing() const;
   int32_t reportFailure(int result) const;
@@ -63,7 +68,7 @@ protected:
 /// A call returns a QGemmStatus, and leaves the driver's name for a failure in
 /// qgemmGetLastError. Without a driver, every call fails and says so.
 template <typename... Arguments>
-class Call : Symbol {
+class Call : public Symbol {
 public:
   using Symbol::Symbol;
 
@@ -80,6 +85,8 @@ struct Driver {
   static const Driver &get();
 
   Call<unsigned> init{"cuInit"};
+  Call<int *> getDriverVersion{"cuDriverGetVersion"};
+  Call<int *> getDeviceCount{"cuDeviceGetCount"};
   Call<int *, int> getDevice{"cuDeviceGet"};
   Call<char *, int, int> getDeviceName{"cuDeviceGetName"};
   Call<int *, int, int> getDeviceAttribute{"cuDeviceGetAttribute"};
@@ -105,6 +112,13 @@ struct Driver {
   Call<Stream> destroyStream{"cuStreamDestroy_v2"};
   Call<Stream, int> beginCapture{"cuStreamBeginCapture_v2"};
   Call<Stream, Graph *> endCapture{"cuStreamEndCapture"};
+  Call<Stream, int *, unsigned long long *, Graph *, void **, size_t *>
+      getCaptureInfo{"cuStreamGetCaptureInfo_v2"};
+  Call<int *> exchangeCaptureMode{"cuThreadExchangeStreamCaptureMode"};
+  Call<UserObject *, void *, void (*)(void *), unsigned, unsigned>
+      createUserObject{"cuUserObjectCreate"};
+  Call<Graph, UserObject, unsigned, unsigned> retainUserObject{
+      "cuGraphRetainUserObject"};
   Call<Graph> destroyGraph{"cuGraphDestroy"};
   Call<GraphExec *, Graph, unsigned long long> instantiateGraph{
       "cuGraphInstantiateWithFlags"};
@@ -113,6 +127,7 @@ struct Driver {
 
   Call<Module *, const void *, unsigned, int *, void **> loadModule{
       "cuModuleLoadDataEx"};
+  Call<Module> unloadModule{"cuModuleUnload"};
   Call<Function *, Module, const char *> getFunction{"cuModuleGetFunction"};
   Call<Function, int, int> setFunctionAttribute{"cuFuncSetAttribute"};
   Call<int *, Function, int, size_t> getBlocksPerMultiprocessor{
@@ -127,13 +142,30 @@ struct Driver {
       encodeTensorMap{"cuTensorMapEncodeTiled"};
 };
 
+/// Whether there is a driver that this process has not initialized. Once it
+/// has, no child that it forks can use CUDA.
+bool isUninitialized();
+
+/// While it lives, this thread may do one-time setup that the driver would
+/// refuse because some stream is being captured.
+class RelaxedCaptureMode {
+public:
+  RelaxedCaptureMode() { Driver::get().exchangeCaptureMode(&mode); }
+  ~RelaxedCaptureMode() { Driver::get().exchangeCaptureMode(&mode); }
+  RelaxedCaptureMode(const RelaxedCaptureMode &) = delete;
+  RelaxedCaptureMode &operator=(const RelaxedCaptureMode &) = delete;
+
+private:
+  int mode = kCaptureRelaxed;
+};
+
 /// Gives the kernel with this number an image of its own, which must outlive
 /// `module`, and loads that into the current context now. Several threads may
 /// do so at once.
 int32_t load(QGemmGpuModule &module, int32_t index, const void *image);
 
-/// Frees the runtime's state. The kernels stay in the driver, because a stream
-/// or a captured graph may still refer to them.
+/// Frees the runtime's state, without calling the driver. A later load unloads
+/// the kernels, unless a CUDA graph that captured them still exists.
 void release(QGemmGpuModule &module);
 
 } // namespace mlir::qgemm::cuda

@@ -5,6 +5,10 @@
 using namespace mlir::qgemm::cuda;
 
 static_assert(kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+static_assert(kCaptureRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kCaptureActive == CU_STREAM_CAPTURE_STATUS_ACTIVE);
+static_assert(kUserObjectNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+static_assert(kGraphUserObjectMove == CU_GRAPH_USER_OBJECT_MOVE);
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kDeviceMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kDeviceCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -40,6 +44,8 @@ constexpr bool agree(Call<Ours...> Driver::*, CUresult (*)(Theirs...)) {
 }
 
 static_assert(agree(&Driver::init, cuInit));
+static_assert(agree(&Driver::getDriverVersion, cuDriverGetVersion));
+static_assert(agree(&Driver::getDeviceCount, cuDeviceGetCount));
 static_assert(agree(&Driver::getDevice, cuDeviceGet));
 static_assert(agree(&Driver::getDeviceName, cuDeviceGetName));
 static_assert(agree(&Driver::getDeviceAttribute, cuDeviceGetAttribute));
@@ -61,6 +67,11 @@ static_assert(agree(&Driver::createStream, cuStreamCreate));
 static_assert(agree(&Driver::destroyStream, cuStreamDestroy_v2));
 static_assert(agree(&Driver::beginCapture, cuStreamBeginCapture_v2));
 static_assert(agree(&Driver::endCapture, cuStreamEndCapture));
+// getCaptureInfo is the second version, which drivers keep but CUDA 13's header hides.
+static_assert(agree(&Driver::exchangeCaptureMode, cuThreadExchangeStreamCaptureMode));
+static_assert(agree(&Driver::createUserObject, cuUserObjectCreate));
+static_assert(agree(&Driver::retainUserObject, cuGraphRetainUserObject));
+static_assert(agree(&Driver::unloadModule, cuModuleUnload));
 static_assert(agree(&Driver::destroyGraph, cuGraphDestroy));
 static_assert(agree(&Driver::instantiateGraph, cuGraphInstantiateWithFlags));
 static_assert(agree(&Driver::launchGraph, cuGraphLaunch));

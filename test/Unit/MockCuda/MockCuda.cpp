@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <mutex>
+#include <unistd.h>
 #include <utility>
 
 using mlir::qgemm::cuda::LaunchConfig;
@@ -16,9 +18,23 @@ enum Result {
   Success = 0,
   InvalidValue = 1,
   OutOfMemory = 2,
+  NotInitialized = 3,
   InvalidDevice = 101,
   InvalidContext = 201,
-  InvalidPtx = 218
+  InvalidPtx = 218,
+  UnsupportedPtxVersion = 222,
+  CaptureUnsupported = 900
+};
+
+struct UserObject {
+  void *pointer;
+  void (*destroy)(void *);
+};
+
+/// It stands for its executables too.
+struct Graph {
+  std::vector<UserObject> objects;
+  int references = 1;
 };
 
 struct Kernel {
@@ -32,6 +48,12 @@ static constexpr int kMultiprocessors = 132, kSharedBytes = 227 * 1024;
 static thread_local std::vector<void *> contexts;
 static std::vector<std::string> trace;
 static std::deque<Kernel> kernels;
+/// The process that called cuInit. Its children cannot.
+static pid_t initializedIn = 0;
+/// The graph that each stream is being captured into.
+static std::map<void *, Graph *> captures;
+static unsigned long long captureCount = 0;
+static thread_local int captureMode = 0;
 
 std::vector<std::string> takeMockCudaTrace() {
   return std::exchange(trace, {});
@@ -68,6 +90,24 @@ static Result copy(void *to, const void *from, size_t bytes) {
   });
 }
 
+/// Whether this thread must keep away from calls that are unsafe in a capture.
+static bool isHeldByCapture() {
+  return !captures.empty() && captureMode != mlir::qgemm::cuda::kCaptureRelaxed;
+}
+
+static int getDriverVersion() {
+  const char *chosen = std::getenv("MOCK_CUDA_VERSION");
+  return std::stoi(chosen ? chosen : "13000");
+}
+
+static void release(Graph *graph) {
+  if (--graph->references > 0)
+    return;
+  for (UserObject &object : graph->objects)
+    object.destroy(object.pointer);
+  delete graph;
+}
+
 static Result needContext() {
   return contexts.empty() ? InvalidContext : Success;
 }
@@ -87,7 +127,17 @@ Result cuGetErrorString(Result, const char **text) {
   return give(text, "mock");
 }
 
-Result cuInit(unsigned flags) { return flags == 0 ? Success : InvalidValue; }
+Result cuInit(unsigned flags) {
+  if (initializedIn != 0 && initializedIn != getpid())
+    return NotInitialized;
+  return flags == 0 ? give(&initializedIn, getpid()) : InvalidValue;
+}
+Result cuDriverGetVersion(int *version) {
+  return give(version, getDriverVersion());
+}
+Result cuDeviceGetCount(int *count) {
+  return initializedIn == getpid() ? give(count, 1) : NotInitialized;
+}
 Result cuDeviceGet(int *device, int ordinal) {
   return ordinal == 0 ? give(device, 0) : InvalidDevice;
 }
@@ -105,7 +155,7 @@ Result cuDeviceGetAttribute(int *value, int attribute, int) {
 }
 
 Result cuDevicePrimaryCtxRetain(void **context, int) {
-  return give(context, &kernels);
+  return isHeldByCapture() ? CaptureUnsupported : give(context, &kernels);
 }
 Result cuCtxPushCurrent_v2(void *context) {
   contexts.push_back(context);
@@ -161,20 +211,57 @@ Result cuStreamCreate(void **stream, unsigned) {
 }
 Result cuStreamDestroy_v2(void *) { return record("%s", "destroy stream"); }
 Result cuStreamBeginCapture_v2(void *stream, int) {
-  return stream ? record("%s", "begin capture") : InvalidValue;
+  if (!stream)
+    return InvalidValue;
+  captures[stream] = new Graph;
+  ++captureCount;
+  return record("%s", "begin capture");
 }
-Result cuStreamEndCapture(void *, void **graph) {
-  *graph = &trace;
+Result cuStreamEndCapture(void *stream, Graph **graph) {
+  *graph = captures.extract(stream).mapped();
   return record("%s", "end capture");
 }
-Result cuGraphDestroy(void *) { return record("%s", "destroy graph"); }
-Result cuGraphInstantiateWithFlags(void **executable, void *graph, uint64_t) {
-  return inContext([&] { return give(executable, graph); });
+Result cuStreamGetCaptureInfo_v2(void *stream, int *state,
+                                 unsigned long long *id, Graph **graph, void **,
+                                 size_t *) {
+  *id = captureCount;
+  *graph = captures.contains(stream) ? captures[stream] : nullptr;
+  return give(state, *graph ? 1 : 0);
+}
+Result cuThreadExchangeStreamCaptureMode(int *mode) {
+  std::swap(*mode, captureMode);
+  return Success;
+}
+Result cuUserObjectCreate(UserObject **object, void *pointer,
+                          void (*destroy)(void *), unsigned count,
+                          unsigned flags) {
+  return count == 1 && flags == 1
+             ? give(object, new UserObject{pointer, destroy})
+             : InvalidValue;
+}
+Result cuGraphRetainUserObject(Graph *graph, UserObject *object, unsigned,
+                               unsigned) {
+  graph->objects.push_back(*object);
+  delete object;
+  return record("%s", "retain in graph");
+}
+Result cuGraphDestroy(Graph *graph) {
+  release(graph);
+  return record("%s", "destroy graph");
+}
+Result cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, uint64_t) {
+  return inContext([&] {
+    ++graph->references;
+    return give(executable, graph);
+  });
 }
 Result cuGraphLaunch(void *executable, void *) {
   return executable ? needContext() : InvalidValue;
 }
-Result cuGraphExecDestroy(void *) { return record("%s", "destroy executable"); }
+Result cuGraphExecDestroy(Graph *executable) {
+  release(executable);
+  return record("%s", "destroy executable");
+}
 
 Result cuModuleLoadDataEx(void **module, const char *image, unsigned,
                           const int *, void **values) {
@@ -185,9 +272,16 @@ Result cuModuleLoadDataEx(void **module, const char *image, unsigned,
                     reinterpret_cast<size_t>(values[1]), "no .version");
       return InvalidPtx;
     }
+    if (isHeldByCapture())
+      return CaptureUnsupported;
+    if (std::strstr(image, ".version 8.6") && getDriverVersion() < 12070)
+      return UnsupportedPtxVersion;
     *module = &kernels;
     return record("load %s", isCubin ? "cubin" : "ptx");
   });
+}
+Result cuModuleUnload(void *) {
+  return isHeldByCapture() ? CaptureUnsupported : record("%s", "unload");
 }
 Result cuModuleGetFunction(Kernel **kernel, void *, const char *name) {
   *kernel = &kernels.emplace_back(name);

@@ -2,7 +2,8 @@
 // keeps device memory on the host, but runs no kernel.
 //
 // It has one GPU with 132 multiprocessors. MOCK_CUDA_CAPABILITY sets its
-// generation (90 by default), and MOCK_CUDA_TRACE prints the trace as it grows.
+// generation (90 by default), MOCK_CUDA_VERSION the driver's version (13000),
+// and MOCK_CUDA_TRACE prints the trace as it grows.
 
 #ifndef QGEMM_TEST_UNIT_MOCKCUDA_MOCKCUDA_H
 #define QGEMM_TEST_UNIT_MOCKCUDA_MOCKCUDA_H
