@@ -4,8 +4,16 @@ if(NOT Python3_FOUND)
     "  sudo apt-get install python3-dev")
 endif()
 
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT DLPACK_INCLUDE_DIR)
+  message(FATAL_ERROR "qgemm needs DLPack's header. On Debian 12:\n"
+    "  sudo apt-get install libdlpack-dev")
+endif()
+
 # It is built into the package's sources, so that PYTHONPATH=python works.
-add_library(QGemmNative MODULE native/Launcher.cpp native/Module.cpp native/Tuning.cpp native/View.cpp)
+add_library(QGemmNative MODULE
+  native/Gil.cpp native/Launcher.cpp native/Module.cpp native/Tuning.cpp native/View.cpp)
+target_include_directories(QGemmNative SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(QGemmNative PRIVATE QGemm QGemmOptions Python3::Module)
 target_compile_definitions(QGemmNative PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 # A RUNPATH would hide the interpreter's RPATH. Under conda the system's older

@@ -9,9 +9,9 @@ groups=(--group dev)
 [[ ${1-} != --tests ]] || groups+=(--group test)
 
 packages=(
-  ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake libclang-22-dev libgtest-dev
-  libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build
-  python3-dev python3-venv zlib1g-dev
+  ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake libclang-22-dev libdlpack-dev
+  libgtest-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
+  ninja-build python3-dev python3-venv zlib1g-dev
 )
 [[ ${1-} != --sanitizers ]] || packages+=(libclang-rt-22-dev)
 

@@ -1,5 +1,6 @@
 #include "Launcher.h"
 
+#include "Gil.h"
 #include "View.h"
 
 #include <algorithm>
@@ -14,9 +15,11 @@ struct Launcher {
   static constexpr const char *kName = "qgemm.Launcher";
 
   const CompiledFunction *function = nullptr;
-  Object functionOwner, resultDtypes, byteDtype;
-  /// The methods of a `Place`.
-  Object view, copy, empty, assign, stream, finish;
+  /// The `Program` that holds `function`.
+  Object program;
+  Object resultDtypes, byteDtype;
+  /// The attributes of a `Device`.
+  Object viewers, copy, empty, assign, stream, trackCall, finish;
 };
 
 /// An array and its view, both kept alive.
@@ -39,6 +42,7 @@ public:
   bool readArguments(PyObject *arguments);
   bool query();
   bool makeResults();
+  bool track(PyObject *arguments) const;
   bool run();
   bool record() const;
   PyObject *takeResults();
@@ -87,9 +91,13 @@ static void *alignWorkspace(char *memory) {
 bool Call::look(Object array, Operand &operand) const {
   if (!array)
     return false;
-  operand.capsule = PyCapsule_CheckExact(array.get())
-                        ? share(array.get())
-                        : invoke(launcher.view, array.get());
+  if (PyCapsule_CheckExact(array.get())) {
+    operand.capsule = share(array.get());
+  } else {
+    auto *type = reinterpret_cast<PyObject *>(Py_TYPE(array.get()));
+    Object viewer(PyObject_GetItem(launcher.viewers.get(), type));
+    operand.capsule = viewer ? invoke(viewer, array.get()) : nullptr;
+  }
   operand.array = std::move(array);
   operand.view =
       operand.capsule ? unwrap<View>(operand.capsule.get()) : nullptr;
@@ -161,6 +169,19 @@ bool Call::makeResults() {
   return true;
 }
 
+/// Tells the array library what is about to be read and written.
+bool Call::track(PyObject *arguments) const {
+  if (launcher.trackCall.get() == Py_None)
+    return true;
+  Object results = makeTuple(
+      std::span(operands).subspan(function.arguments.size()),
+      [&](const Operand &result) {
+        return Py_NewRef(out.view ? out.array.get() : result.array.get());
+      });
+  return results && invoke(launcher.trackCall, arguments, results.get(),
+                           out.view ? Py_True : Py_False);
+}
+
 /// The library's allocator is ordered by stream, so the workspace may be
 /// released as soon as the kernels are launched.
 bool Call::prepareDevice(Operand &workspace) {
@@ -202,9 +223,8 @@ bool Call::record() const {
   };
   Object shapes =
       makeTuple(std::span(operands).first(function.arguments.size()), getShape);
-  Object entry(shapes
-                   ? PyTuple_Pack(2, launcher.functionOwner.get(), shapes.get())
-                   : nullptr);
+  Object entry(shapes ? PyTuple_Pack(2, launcher.program.get(), shapes.get())
+                      : nullptr);
   return entry && PyList_Append(recordedCalls, entry.get()) == 0;
 }
 
@@ -233,29 +253,33 @@ static PyObject *launch(PyObject *self, PyObject *const *arguments,
   Call call(launcher);
   if ((hasOut && !call.readOut(arguments[1])) ||
       !call.readArguments(arguments[0]) || !call.query() ||
-      !call.makeResults() || !call.run() || (recordedCalls && !call.record()))
+      !call.makeResults() || !call.track(arguments[0]) || !call.run() ||
+      (recordedCalls && !call.record()))
     return nullptr;
   return call.takeResults();
 }
 
 PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
-  PyObject *function = nullptr, *place = nullptr;
+  PyObject *program = nullptr, *device = nullptr;
   PyObject *resultDtypes = nullptr, *byteDtype = nullptr;
   auto launcher = std::make_unique<Launcher>();
-  if (!PyArg_ParseTuple(arguments, "OOO!O", &function, &place, &PyTuple_Type,
+  if (!PyArg_ParseTuple(arguments, "OOO!O", &program, &device, &PyTuple_Type,
                         &resultDtypes, &byteDtype))
     return nullptr;
-  launcher->function = unwrap<CompiledFunction>(function);
-  launcher->functionOwner = share(function);
+  Object function(PyObject_GetAttrString(program, "function"));
+  launcher->function =
+      function ? unwrap<CompiledFunction>(function.get()) : nullptr;
+  launcher->program = share(program);
   launcher->resultDtypes = share(resultDtypes);
   launcher->byteDtype = share(byteDtype);
-  auto bind = [&](Object &method, const char *name) {
-    method.reset(PyObject_GetAttrString(place, name));
-    return method != nullptr;
+  auto bind = [&](Object &attribute, const char *name) {
+    attribute.reset(PyObject_GetAttrString(device, name));
+    return attribute != nullptr;
   };
-  if (!launcher->function || !bind(launcher->view, "view") ||
-      !bind(launcher->copy, "copy") || !bind(launcher->empty, "empty") ||
+  if (!launcher->function || !bind(launcher->viewers, "viewers") ||
+      !bind(launcher->copy, "copy_any") || !bind(launcher->empty, "empty") ||
       !bind(launcher->assign, "assign") || !bind(launcher->stream, "stream") ||
+      !bind(launcher->trackCall, "track_call") ||
       !bind(launcher->finish, "finish"))
     return nullptr;
 

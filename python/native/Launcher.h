@@ -23,11 +23,11 @@ struct CompiledFunction : mlir::qgemm::bindings::Function {
   Object successor;
 };
 
-/// If set, a list that gains a function and its arguments' shapes for each call
+/// If set, a list that gains a program and its arguments' shapes for each call
 /// that this thread makes.
 inline thread_local PyObject *recordedCalls = nullptr;
 
-/// make_launcher(function, place, result_dtypes, byte_dtype).
+/// make_launcher(program, device, result_dtypes, byte_dtype).
 /// `_native.pyi` describes the callable that it returns.
 PyObject *makeLauncher(PyObject *module, PyObject *arguments);
 

@@ -1,5 +1,6 @@
 // The module `qgemm._native`. `_native.pyi` documents its functions.
 
+#include "Gil.h"
 #include "Launcher.h"
 #include "Tuning.h"
 #include "View.h"
@@ -72,6 +73,10 @@ static PyObject *listTargets(PyObject *, PyObject *) {
   return makeTuple(withoutGil(bindings::listTargets), makeString).release();
 }
 
+static PyObject *isCudaUninitialized(PyObject *, PyObject *) {
+  return PyBool_FromLong(bindings::isCudaUninitialized() ? 1 : 0);
+}
+
 static PyObject *setNumThreads(PyObject *, PyObject *arguments) {
   int count = 0;
   if (!PyArg_ParseTuple(arguments, "i", &count))
@@ -83,6 +88,15 @@ static PyObject *setNumThreads(PyObject *, PyObject *arguments) {
 static PyObject *isUsable(PyObject *, PyObject *capsule) {
   const View *view = unwrap<View>(capsule);
   return view ? PyBool_FromLong(view->isUsable() ? 1 : 0) : nullptr;
+}
+
+static PyObject *overlaps(PyObject *, PyObject *arguments) {
+  PyObject *first = nullptr, *second = nullptr;
+  if (!PyArg_ParseTuple(arguments, "OO", &first, &second))
+    return nullptr;
+  const View *view = unwrap<View>(first);
+  const View *other = view ? unwrap<View>(second) : nullptr;
+  return other ? PyBool_FromLong(view->overlaps(*other) ? 1 : 0) : nullptr;
 }
 
 static bool addLimits(PyObject *module) {
@@ -105,10 +119,12 @@ PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef functions[] = {
       {"compile", compile, METH_VARARGS},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
+      {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},
       {"is_usable", isUsable, METH_O},
       {"list_targets", listTargets, METH_NOARGS},
       {"make_launcher", makeLauncher, METH_VARARGS},
       {"measure_workspace", measureWorkspace, METH_VARARGS},
+      {"overlaps", overlaps, METH_VARARGS},
       {"record_calls", recordCalls, METH_O},
       {"replace", replace, METH_VARARGS},
       {"set_num_threads", setNumThreads, METH_VARARGS},
@@ -117,6 +133,7 @@ PyMODINIT_FUNC PyInit__native() {
       {"view_address", viewAddress, METH_VARARGS},
       {"view_dlpack", viewDlpack, METH_O},
       {"view_numpy", viewNumpy, METH_O},
+      {"view_torch", viewTorch, METH_O},
       {}};
   static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                    .m_name = "qgemm._native",
@@ -131,5 +148,6 @@ PyMODINIT_FUNC PyInit__native() {
       PyModule_AddStringConstant(module.get(), "VERSION", QGEMM_VERSION) < 0 ||
       !addLimits(module.get()))
     return nullptr;
+  waitForThreadsAtExit();
   return module.release();
 }

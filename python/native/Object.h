@@ -77,15 +77,6 @@ T *unwrap(PyObject *capsule) {
   return static_cast<T *>(PyCapsule_GetPointer(capsule, T::kName));
 }
 
-/// Runs `work` while other Python threads run too.
-template <typename Work>
-auto withoutGil(Work work) {
-  PyThreadState *state = PyEval_SaveThread();
-  auto result = work();
-  PyEval_RestoreThread(state);
-  return result;
-}
-
 } // namespace qgemm::python
 
 #endif // QGEMM_PYTHON_OBJECT_H

@@ -1,5 +1,6 @@
 #include "Tuning.h"
 
+#include "Gil.h"
 #include "Launcher.h"
 
 #include <utility>
@@ -40,11 +41,10 @@ PyObject *qgemm::python::tune(PyObject *, PyObject *arguments) {
   std::vector<std::vector<int64_t>> shapes = readShapes(tuple);
   // Running Python also raises any KeyboardInterrupt that is waiting.
   auto show = [&](const std::string &line) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    bool goesOn =
-        Object(PyObject_CallFunction(print, "N", makeString(line))) != nullptr;
-    PyGILState_Release(state);
-    return goesOn;
+    return withGil([&] {
+      return Object(PyObject_CallFunction(print, "N", makeString(line))) !=
+             nullptr;
+    });
   };
   std::string path;
   if (bindings::Failure failure = withoutGil([&] {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <dlpack/dlpack.h>
 
 using namespace qgemm::python;
 
@@ -21,22 +22,6 @@ struct ArrayInterface {
   const intptr_t *shape;
   const intptr_t *strides;
   char *data;
-};
-
-/// The start of DLPack's DLManagedTensor.
-struct DlpackTensor {
-  static constexpr const char *kName = "dltensor";
-
-  char *data;
-  int32_t deviceType;
-  int32_t deviceId;
-  int32_t rank;
-  uint8_t typeCode;
-  uint8_t bits;
-  uint16_t lanes;
-  const int64_t *shape;
-  const int64_t *strides;
-  uint64_t byteOffset;
 };
 
 /// The addresses from a view's lowest byte to just past its highest.
@@ -152,25 +137,25 @@ PyObject *qgemm::python::viewNumpy(PyObject *, PyObject *array) {
 
 PyObject *qgemm::python::viewDlpack(PyObject *, PyObject *capsule) {
   // The capsule is not consumed, so it releases the tensor when the view dies.
-  auto *source = unwrap<DlpackTensor>(capsule);
-  if (!source)
+  const auto *managed =
+      static_cast<DLManagedTensor *>(PyCapsule_GetPointer(capsule, "dltensor"));
+  if (!managed)
     return nullptr;
-  if (source->bits % 8 != 0 || source->lanes != 1)
-    return raise("an array has elements of " + std::to_string(source->bits) +
+  const DLTensor &tensor = managed->dl_tensor;
+  if (tensor.dtype.bits % 8 != 0 || tensor.dtype.lanes != 1)
+    return raise("an array has elements of " +
+                 std::to_string(tensor.dtype.bits) +
                  " bits; pass its bytes as uint8");
-  int64_t bytes = source->bits / 8;
-  return makeView(capsule, source->data + source->byteOffset, bytes,
-                  source->rank, source->shape, source->strides, bytes);
+  int64_t bytes = tensor.dtype.bits / 8;
+  return makeView(capsule,
+                  static_cast<char *>(tensor.data) + tensor.byte_offset, bytes,
+                  tensor.ndim, tensor.shape, tensor.strides, bytes);
 }
 
-PyObject *qgemm::python::viewAddress(PyObject *, PyObject *arguments) {
-  PyObject *owner = nullptr, *address = nullptr;
-  PyObject *shapeTuple = nullptr, *strideTuple = nullptr;
-  int elementBytes = 0, strideUnit = 0;
-  if (!PyArg_ParseTuple(arguments, "OOiO!O!i", &owner, &address, &elementBytes,
-                        &PyTuple_Type, &shapeTuple, &PyTuple_Type, &strideTuple,
-                        &strideUnit))
-    return nullptr;
+/// The same as `makeView`, from a Python integer and two tuples.
+static PyObject *readView(PyObject *owner, PyObject *address,
+                          int64_t elementBytes, PyObject *shapeTuple,
+                          PyObject *strideTuple, int64_t strideUnit) {
   int64_t rank = PyTuple_Size(shapeTuple);
   if (!checkRank(rank))
     return nullptr;
@@ -184,4 +169,53 @@ PyObject *qgemm::python::viewAddress(PyObject *, PyObject *arguments) {
     return nullptr;
   return makeView(owner, data, elementBytes, rank, shape.data(), strides.data(),
                   strideUnit);
+}
+
+PyObject *qgemm::python::viewAddress(PyObject *, PyObject *arguments) {
+  PyObject *owner = nullptr, *address = nullptr;
+  PyObject *shape = nullptr, *strides = nullptr;
+  int elementBytes = 0;
+  if (!PyArg_ParseTuple(arguments, "OOiO!O!", &owner, &address, &elementBytes,
+                        &PyTuple_Type, &shape, &PyTuple_Type, &strides))
+    return nullptr;
+  return readView(owner, address, elementBytes, shape, strides, 1);
+}
+
+/// Restates PyTorch's RuntimeError for a tensor without an address or strides.
+static std::nullptr_t refuseTensor() {
+  if (!PyErr_ExceptionMatches(PyExc_RuntimeError))
+    return nullptr;
+  PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  Object owned[] = {Object(type), Object(value), Object(traceback)};
+  PyErr_Format(errorType,
+               "a tensor is not a plain strided one (qgemm takes no "
+               "sparse tensors, and does not run under torch.func): %S",
+               value);
+  return nullptr;
+}
+
+// Several times faster than DLPack, and it takes every dtype.
+PyObject *qgemm::python::viewTorch(PyObject *, PyObject *tensor) {
+  static PyObject *dataPtr = PyUnicode_InternFromString("data_ptr");
+  static PyObject *stride = PyUnicode_InternFromString("stride");
+  static PyObject *shapeName = PyUnicode_InternFromString("shape");
+  static PyObject *itemsize = PyUnicode_InternFromString("itemsize");
+  static PyObject *isNeg = PyUnicode_InternFromString("is_neg");
+  auto call = [&](PyObject *name) {
+    return Object(PyObject_CallMethodObjArgs(tensor, name, nullptr));
+  };
+  Object address = call(dataPtr);
+  Object strides = address ? call(stride) : nullptr;
+  Object shape(strides ? PyObject_GetAttr(tensor, shapeName) : nullptr);
+  Object width(shape ? PyObject_GetAttr(tensor, itemsize) : nullptr);
+  Object isNegated = width ? call(isNeg) : nullptr;
+  if (!isNegated)
+    return refuseTensor();
+  if (isNegated.get() == Py_True)
+    return raise("a tensor is negated lazily, so its memory is not its "
+                 "values: call resolve_neg");
+  int64_t bytes = PyLong_AsLongLong(width.get());
+  return readView(tensor, address.get(), bytes, shape.get(), strides.get(),
+                  bytes);
 }

@@ -40,9 +40,11 @@ struct View {
 
 /// view_numpy(array)
 PyObject *viewNumpy(PyObject *module, PyObject *array);
+/// view_torch(tensor)
+PyObject *viewTorch(PyObject *module, PyObject *tensor);
 /// view_dlpack(capsule). Writable, for the sake of arrays that we allocate.
 PyObject *viewDlpack(PyObject *module, PyObject *capsule);
-/// view_address(owner, address, element_bytes, shape, strides, stride_unit)
+/// view_address(owner, address, element_bytes, shape, byte_strides)
 PyObject *viewAddress(PyObject *module, PyObject *arguments);
 
 } // namespace qgemm::python

@@ -1,6 +1,9 @@
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, type_check_only
 
+from ._arrays.devices import Device
+from ._runtime.programs import Program
+
 VERSION: str
 
 # From include/qgemm/Support/Limits.h.
@@ -14,7 +17,7 @@ MAX_STORED_RANK: int
 
 class Error(ValueError): ...
 
-# Opaque: where an array's elements are. It keeps them alive.
+# Opaque: where an array's elements are. It keeps the array alive.
 @type_check_only
 class View: ...
 
@@ -22,8 +25,8 @@ class View: ...
 @type_check_only
 class Function: ...
 
-# Calls a function. Each argument is a view that is usable, or an array of the launcher's place,
-# which is copied if it has to be. Only ranks, sizes and element widths are checked. It returns
+# Calls a function. Each argument is a view that is usable, or an array, which is copied if it has
+# to be. Only ranks, sizes and element widths are checked, and not the arrays' device. It returns
 # the one result, in `out` if that is given, or else a tuple of results.
 @type_check_only
 class Launcher(Protocol):
@@ -39,8 +42,8 @@ def compile(
 
 _Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
-# Calls `work`, and gives each function that it ran in this thread, with the arguments' shapes.
-def record_calls(work: Callable[[], object], /) -> list[tuple[Function, _Shapes]]: ...
+# Calls `work`, and gives each program that it ran in this thread, with the arguments' shapes.
+def record_calls(work: Callable[[], object], /) -> list[tuple[Program, _Shapes]]: ...
 
 # Gives the path of the tuning file, or "" if there was no product to tune.
 def tune(
@@ -57,9 +60,9 @@ def tune(
 # Makes every launcher of `old` call `new`, which must have the same signature.
 def replace(old: Function, new: Function, /) -> None: ...
 
-# `place` is a `_arrays.devices.Place`.
+# The launcher keeps the program alive.
 def make_launcher(
-    function: Function, place: object, result_dtypes: tuple[Any, ...], byte_dtype: Any, /
+    program: Program, device: Device, result_dtypes: tuple[Any, ...], byte_dtype: Any, /
 ) -> Launcher: ...
 def measure_workspace(launcher: Launcher, arguments: tuple[Any, ...], /) -> int: ...
 
@@ -68,19 +71,27 @@ def find_packed_storage(
     target: str, device: int, element: str, encoding: str, rows: int, columns: int, /
 ) -> tuple[str, str, int, tuple[int, int]] | None: ...
 def view_numpy(array: Any, /) -> View: ...
+def view_torch(tensor: Any, /) -> View: ...
 def view_dlpack(capsule: Any, /) -> View: ...
 def view_address(
     owner: object,
     address: int,
     element_bytes: int,
     shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    stride_unit: int,
+    byte_strides: tuple[int, ...],
     /,
 ) -> View: ...
 
 # Whether a kernel can use the memory without a copy.
 def is_usable(view: View, /) -> bool: ...
+
+# Whether the two may share a byte.
+def overlaps(view: View, other: View, /) -> bool: ...
+
+# It initializes CUDA, if there is a driver.
 def list_targets() -> tuple[str, ...]: ...
+
+# Whether there is a CUDA driver that this process has not initialized.
+def is_cuda_uninitialized() -> bool: ...
 def set_num_threads(count: int, /) -> None: ...
 def synchronize(device: int, /) -> None: ...

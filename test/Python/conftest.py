@@ -6,7 +6,7 @@ import fusion
 import memory
 import qgemm as qg
 from machine import Machine
-from qgemm._ops import batched_matmul, fused_matmul, matmul, quantize
+from qgemm._runtime.cache import kernels
 
 ALL = qg.targets()
 # These two differ in one instruction, which test_cpu_products.py covers.
@@ -48,7 +48,8 @@ def compiling_machine(request):
 @pytest.fixture
 def compiled(monkeypatch):
     """Each function that the test makes `matmul` compile for an epilogue."""
-    return fusion.record_compiled(monkeypatch)
+    yield fusion.record_compiled(monkeypatch)
+    kernels.clear()
 
 
 @pytest.fixture
@@ -140,6 +141,6 @@ def stale_memory(monkeypatch):
     """Results and workspaces start as poison, and end at a guard page."""
     memory.guard_results(monkeypatch)
     # A launcher keeps the allocator that it was made with.
-    caches = [(matmul, "_launchers"), (batched_matmul, "_launchers"), (fused_matmul, "_plans")]
-    for module, name in [*caches, (quantize, "_quantizers")]:
-        monkeypatch.setattr(module, name, {})
+    kernels.clear()
+    yield
+    kernels.clear()

@@ -11,6 +11,7 @@ from machine import find_tool
 from oracle import F32, PRESETS
 from qgemm import _native
 from qgemm._ops import fused_matmul
+from qgemm._runtime.cache import kernels
 
 
 class Exact(NamedTuple):
@@ -115,11 +116,11 @@ def record_compiled(monkeypatch):
     """Forget all epilogues, and return a list that gains each one that is compiled from now on."""
     compiled, make_launcher = [], fused_matmul.make_own_launcher
 
-    def record(source, place, target, schedule):
-        launch = make_launcher(source, place, target, schedule)
+    def record(source, device, target, schedule):
+        launch = make_launcher(source, device, target, schedule)
         compiled.append(Compiled(source, launch, target, schedule))
         return compiled[-1]
 
-    monkeypatch.setattr(fused_matmul, "_plans", {})
+    kernels.clear()
     monkeypatch.setattr(fused_matmul, "make_own_launcher", record)
     return compiled

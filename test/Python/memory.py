@@ -86,9 +86,9 @@ def guard_results(monkeypatch):
         size = math.prod(shape) * dtype.itemsize
         return allocate(size, is_gpu=False).view(dtype).reshape(shape)
 
-    def empty_tensor(place, shape, dtype):
-        if 0 in shape or place.gpu is None:
-            return place.torch.empty(shape, dtype=dtype, device=place.device)
+    def empty_tensor(self, shape, dtype):
+        if 0 in shape or self.gpu is None:
+            return self.torch.empty(shape, dtype=dtype, device=self.device)
         size = math.prod(shape) * dtype.itemsize
         return allocate(size, is_gpu=True, alignment=16).view(dtype).reshape(shape)
 

@@ -140,7 +140,7 @@ def test_torch_on_the_host():
     check_library(to_torch, from_torch, False, torch.bfloat16)
     out = torch.empty(N, M).T
     assert qg.matmul(torch.nn.Parameter(to_torch(X)), weights(), out=out) is out
-    oracle.assert_product(out.numpy(), X, W.values())
+    oracle.assert_product(out.detach().numpy(), X, W.values())
     for tensor in [to_torch(X).to_sparse(), to_torch(X).to("meta"), torch._neg_view(to_torch(X))]:
         with pytest.raises(qg.Error, match="a tensor is"):
             qg.matmul(tensor, weights())

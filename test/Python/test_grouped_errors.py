@@ -6,7 +6,7 @@ import pytest
 import qgemm as qg
 from experts import assert_ragged, ends_of, quantized
 from qgemm import _native
-from qgemm._ops import fused_matmul
+from qgemm._runtime.cache import kernels
 
 A, STACK = np.ones((8, 16), np.float32), np.ones((2, 8, 16), np.float32)
 W, ENDS = np.ones((2, 4, 16), np.float32), np.int32([3, 8])
@@ -72,13 +72,13 @@ def test_bad_arguments(call, message):
         call()
 
 
-def test_workspace_does_not_grow_with_capacity(compiling_machine, monkeypatch):
+def test_workspace_does_not_grow_with_capacity(compiling_machine):
     machine = compiling_machine
-    monkeypatch.setattr(fused_matmul, "_plans", {})
     a, w = (quantized(machine, (4, n, 256), "fp8_1x128").tensor for n in (300, 16))
     counts = machine.put(np.int32([1, 2, 3, 4]))
+    kernels.clear()
     qg.grouped_matmul(a, w, counts=counts)
-    (plan,) = fused_matmul._plans.values()
+    (plan,) = kernels.values()
     assert _native.measure_workspace(plan.launch, (counts, *a._arrays, *w._arrays)) == 0
 
 

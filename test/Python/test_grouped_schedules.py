@@ -31,7 +31,7 @@ def shuffle(machine, w):
         fixed_rows=(rows, rows // 16),
         stored_columns=data.shape[2],
     )
-    return assemble(w.format, storage, rows, (data, *w._arrays[1:]), w._given)
+    return assemble(w.format, storage, rows, (data, *w._arrays[1:]), (data, *w._given[1:]))
 
 
 def check(machine, mode, depth, is_shuffled, is_column_major, schedule=None):

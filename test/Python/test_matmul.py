@@ -157,14 +157,14 @@ def test_a_new_row_count_does_not_compile():
         a = qg.quantize(oracle.gaussian(rows, 40), "fp8_1x128", target="reference")
         qg.dequantize(a, target="reference")
         qg.matmul(a, w, target="reference")
-        return programs.compile_program.cache_info()
+        return set(programs.compiler.programs.values())
 
     assert run(5) == run(1) == run(0) == run(300)
 
 
 def measure_workspace(x, w, target, quantize):
     launcher = matmul._make_launcher(x, w, None, matmul.Options(None, target, None, quantize))
-    return _native.measure_workspace(launcher, (x, *w._make_views()))
+    return _native.measure_workspace(launcher, (x, *w._make_arguments()))
 
 
 def test_workspace_holds_no_copy_of_fp8_weights(machine):

@@ -64,8 +64,8 @@ def test_earlier_launchers_call_the_new_function():
     x, kernels = np.full((1, 1), 3, np.float32), [make(op) for op in ("addf", "mulf", "subf")]
     (first, shapes), *later = _native.record_calls(lambda: [kernel(x) for kernel in kernels])
     assert shapes == ((1, 1),)
-    for (function, _), wanted in zip(later, [9, 0], strict=True):
-        _native.replace(first, function)
+    for (program, _), wanted in zip(later, [9, 0], strict=True):
+        _native.replace(first.function, program.function)
         assert kernels[0](x) == wanted
 
 

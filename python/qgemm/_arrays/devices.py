@@ -1,4 +1,4 @@
-"""Array libraries. A place is one library on one device.
+"""The array libraries. A `Device` is one library on one processor.
 
 No library but NumPy is imported here: an array's own is loaded already.
 """
@@ -21,19 +21,38 @@ Array = Any
 _CACHE_LINE = 64
 
 
-class Place(abc.ABC):
-    """What the native launcher needs of a library. There is one object for each place."""
+class _Viewers(dict[type, Callable[[Array], "_native.View"]]):
+    """The function that finds the memory of each type of array."""
+
+    def __missing__(self, kind: type) -> Callable[[Array], "_native.View"]:
+        viewer = self[kind] = _find_library("an operand", kind).view
+        return viewer
+
+
+class Device(abc.ABC):
+    """What the native launcher needs of a library. There is one object for each device."""
 
     library: str
     #: The CUDA ordinal, or None on the host.
     gpu: int | None = None
     is_mutable = True
-    #: Called after each launch, if it is set.
+    #: If set, it is called before each launch with the arguments, the results, and whether those
+    #: are the caller's `out`.
+    track_call: Callable[[tuple[Any, ...], tuple[Array, ...], bool], None] | None = None
+    #: If set, it is called after each launch.
     finish: Callable[[], None] | None = None
+    #: For every library, since on the host one call may mix them.
+    viewers = _Viewers()
 
+    @staticmethod
     @abc.abstractmethod
-    def view(self, array: Array) -> "_native.View":
+    def view(array: Array, /) -> "_native.View":
         """Find an array's memory."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def of(array: Array, /) -> "Device":
+        """Return the device of one of this library's arrays."""
 
     @abc.abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -53,22 +72,31 @@ class Place(abc.ABC):
         self.assign(result, array)
         return result
 
+    @staticmethod
+    def copy_any(array: Array) -> Array:
+        """Do the same for an array of any library."""
+        return locate("an operand", array).copy(array)
+
     def scalar(self, value: float) -> Array:
         """Return an f32 array of no axes."""
         result = self.empty((), self.dtype("float32"))
         self.assign(result, value)
         return result
 
-    def repeat_row(self, row: Array, rows: int) -> Array:
-        """Return a matrix of one row as one of `rows` rows, with no copy if the library can."""
-        return np.broadcast_to(row, (rows, row.shape[1]))
+    def constants(self, values: bytes) -> Array:
+        """Return a matrix of one row with these f32 values, which nobody may write to."""
+        return np.frombuffer(values, np.float32)[None]
+
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        """Repeat an array along its axes of size 1, with no copy if the library can."""
+        return np.broadcast_to(array, shape)
 
     def aligned_bytes(self, rows: int, columns: int) -> Array:
         """Allocate a matrix of bytes that starts on a cache line."""
         return self.empty((rows, columns), self.dtype("uint8"))
 
-    def hold(self, array: Array) -> Array:
-        """Return an alias that keeps its memory, whatever becomes of `array`."""
+    def freeze(self, array: Array) -> Array:
+        """Return the values of a fresh array as one that refuses writes."""
         return array
 
     def stream(self) -> int:
@@ -79,39 +107,44 @@ class Place(abc.ABC):
         return f"{self.library} on {'the host' if self.gpu is None else f'GPU {self.gpu}'}"
 
 
-class _NumPy(Place):
+class _NumPy(Device):
     library = "NumPy"
     # Built-in functions, so that a call runs no Python.
     view: Any = _native.view_numpy
     empty: Any = staticmethod(np.empty)
+
+    @staticmethod
+    def of(array: Array) -> Device:
+        return NUMPY
 
     def aligned_bytes(self, rows: int, columns: int) -> Array:
         memory = np.empty(rows * columns + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
         return memory[start : start + rows * columns].reshape(rows, columns)
 
+    def freeze(self, array: Array) -> Array:
+        array.flags.writeable = False
+        return array
 
-class _Torch(Place):
+
+class _Torch(Device):
     library = "PyTorch"
+    view: Any = _native.view_torch
 
     def __init__(self, device: Any) -> None:
         if device.type not in ("cpu", "cuda"):
             raise Error(f"a tensor is on the device {device}, but must be on cpu or cuda")
+        from . import torch_autograd, torch_constants
+
         self.torch = sys.modules["torch"]
         self.device = device
         self.gpu = device.index if device.type == "cuda" else None
+        self.track_call = torch_autograd.track_call
+        self._uploads = torch_constants.Uploads(device)
 
-    def view(self, array: Array) -> "_native.View":
-        # A tenth of the time that DLPack takes, and it accepts every dtype.
-        try:
-            address, strides, width = array.data_ptr(), array.stride(), array.element_size()
-        except RuntimeError as error:
-            raise Error(f"a tensor is not a plain strided one: {error}") from error
-        if array.is_neg():
-            raise Error(
-                "a tensor is negated lazily, so its memory is not its values: call resolve_neg"
-            )
-        return _native.view_address(array, address, width, array.shape, strides, width)
+    @staticmethod
+    def of(array: Array) -> Device:
+        return _torch_device(array.device)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         # Given by position, the shape takes twice as long to parse.
@@ -128,28 +161,39 @@ class _Torch(Place):
     def scalar(self, value: float) -> Array:
         return self.torch.full((), value, dtype=self.torch.float32, device=self.device)
 
-    def repeat_row(self, row: Array, rows: int) -> Array:
-        return row.expand(rows, -1)
+    def constants(self, values: bytes) -> Array:
+        if self.gpu is None:
+            return super().constants(values)
+        return self._uploads.get(values, self.stream())
 
-    def hold(self, array: Array) -> Array:
-        return array.detach()
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return array.expand(shape)
+
+    def freeze(self, array: Array) -> Array:
+        from .torch_read_only import freeze
+
+        return freeze(array)
 
     def stream(self) -> int:
         # What Triton and Inductor call. `torch.cuda.current_stream` takes microseconds.
         return int(self.torch._C._cuda_getCurrentRawStream(self.gpu))
 
 
-class _CuPy(Place):
+class _CuPy(Device):
     library = "CuPy"
 
-    def __init__(self, device: int) -> None:
+    def __init__(self, ordinal: int) -> None:
         self.cupy = sys.modules["cupy"]
-        self.gpu = device
+        self.gpu = ordinal
 
-    def view(self, array: Array) -> "_native.View":
-        return _native.view_address(
-            array, array.data.ptr, array.itemsize, array.shape, array.strides, 1
-        )
+    @staticmethod
+    def view(array: Array) -> "_native.View":
+        address = array.data.ptr
+        return _native.view_address(array, address, array.itemsize, array.shape, array.strides)
+
+    @staticmethod
+    def of(array: Array) -> Device:
+        return _cupy_device(array.device.id)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         with self.cupy.cuda.Device(self.gpu):
@@ -163,12 +207,25 @@ class _CuPy(Place):
         with self.cupy.cuda.Device(self.gpu):
             destination[...] = source
 
+    def constants(self, values: bytes) -> Array:
+        # A fill for each, since CuPy refuses a copy from the host during a capture.
+        (numbers,) = super().constants(values)
+        row = self.empty((1, len(numbers)), np.float32)
+        for index, number in enumerate(numbers):
+            self.assign(row[:, index], number)
+        return row
+
+    def freeze(self, array: Array) -> Array:
+        from .cupy_read_only import ReadOnlyArray
+
+        return array.view(type=ReadOnlyArray)
+
     def stream(self) -> int:
         with self.cupy.cuda.Device(self.gpu):
             return int(self.cupy.cuda.get_current_stream().ptr)
 
 
-class _Jax(Place):
+class _Jax(Device):
     """JAX keeps its stream to itself, so a call waits for its inputs and for its kernels."""
 
     library = "JAX"
@@ -183,11 +240,20 @@ class _Jax(Place):
             self.gpu = device.local_hardware_id
             self.finish = functools.partial(_native.synchronize, device.local_hardware_id)
 
-    def view(self, array: Array) -> "_native.View":
+    @staticmethod
+    def view(array: Array) -> "_native.View":
         try:
             return _native.view_dlpack(array.block_until_ready().__dlpack__())
         except (RuntimeError, BufferError) as error:
             raise Error(f"JAX cannot export an array of {array.dtype}: {error}") from error
+
+    @staticmethod
+    def of(array: Array) -> Device:
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise Error("a JAX array is being traced, but qgemm needs its values")
+        if array.is_deleted() or len(array.devices()) != 1:
+            raise Error("a JAX array is deleted or sharded, but must be on one device")
+        return _jax_device(*array.devices())
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.jax.numpy.zeros(shape, dtype, device=self.device)
@@ -198,56 +264,52 @@ class _Jax(Place):
     def scalar(self, value: float) -> Array:
         return self.jax.device_put(np.float32(value), self.device)
 
-    def repeat_row(self, row: Array, rows: int) -> Array:
-        return self.jax.numpy.broadcast_to(row, (rows, row.shape[1]))
+    def constants(self, values: bytes) -> Array:
+        return self.jax.device_put(super().constants(values), self.device)
+
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return self.jax.numpy.broadcast_to(array, shape)
 
 
 NUMPY = _NumPy()
-_torch_place = functools.cache(_Torch)
-_cupy_place = functools.cache(_CuPy)
-_jax_place = functools.cache(_Jax)
+_torch_device = functools.cache(_Torch)
+_cupy_device = functools.cache(_CuPy)
+_jax_device = functools.cache(_Jax)
 
-
-def _locate_jax(array: Array) -> Place:
-    if isinstance(array, sys.modules["jax"].core.Tracer):
-        raise Error("a JAX array is being traced, but qgemm needs its values")
-    if array.is_deleted() or len(array.devices()) != 1:
-        raise Error("a JAX array is deleted or sharded, but must be on one device")
-    return _jax_place(*array.devices())
-
-
-_LIBRARIES: list[tuple[str, str, Callable[[Array], Place]]] = [
-    ("numpy", "ndarray", lambda _: NUMPY),
-    ("torch", "Tensor", lambda array: _torch_place(array.device)),
-    ("cupy", "ndarray", lambda array: _cupy_place(array.device.id)),
-    ("jax", "Array", _locate_jax),
+#: A module, an array type in it, and the library's devices.
+_LIBRARIES: list[tuple[str, str, type[Device]]] = [
+    ("numpy", "ndarray", _NumPy),
+    ("torch", "Tensor", _Torch),
+    ("cupy", "ndarray", _CuPy),
+    ("jax", "Array", _Jax),
+    ("jax.core", "Tracer", _Jax),
 ]
-_locators: dict[type, Callable[[Array], Place]] = {}
+_locators: dict[type, Callable[[Array], Device]] = {}
 
 
-def locate(what: str, array: Array) -> Place:
-    """Return the place of an array."""
-    locator = _locators.get(type(array))
-    if locator is not None:
-        return locator(array)
-    for module, name, locator in _LIBRARIES:
-        if isinstance(array, getattr(sys.modules.get(module), name, ())):
-            _locators[type(array)] = locator
-            return locator(array)
+def _find_library(what: str, kind: type) -> type[Device]:
+    for module, name, library in _LIBRARIES:
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return library
     raise Error(
-        f"{what} is of type {type(array).__name__}, "
-        "but must be an array of NumPy, PyTorch, JAX or CuPy"
+        f"{what} is of type {kind.__name__}, but must be an array of NumPy, PyTorch, JAX or CuPy"
     )
 
 
-def check_together(what: str, place: Place, other_what: str, other: Place) -> None:
+def locate(what: str, array: Array) -> Device:
+    """Return the device of an array. `what` is its name in messages."""
+    locator = _locators.get(type(array))
+    if locator is None:
+        locator = _locators[type(array)] = _find_library(what, type(array)).of
+    return locator(array)
+
+
+def check_together(what: str, device: Device, other_what: str, other: Device) -> None:
     """Check that one call can use both. On a GPU, two libraries would be on two streams."""
-    if place is not other and (place.gpu is not None or other.gpu is not None):
-        raise Error(f"{what} is in {place}, but {other_what} is in {other}")
+    if device is not other and (device.gpu is not None or other.gpu is not None):
+        raise Error(f"{what} is in {device}, but {other_what} is in {other}")
 
 
-def usable_view(array: Array) -> "_native.View":
-    """Return a view that a kernel can read: of the array itself, or else of a copy."""
-    place = locate("an operand", array)
-    view = place.view(array)
-    return view if _native.is_usable(view) else place.view(place.copy(array))
+def find_view(array: Array) -> "_native.View":
+    """Find the memory of an array of any library. It is right until the array next changes."""
+    return Device.viewers[type(array)](array)

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _native
 from .._arrays.devices import Array, check_together
 from .._formats.format import as_format
 from .._formats.storage import Storage
 from .._ir.builder import Function, Matrix, Operand
 from .._native import MAX_PROBLEMS, Error
 from .._qtensor.tensor import QTensor
+from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .fused_matmul import Options, read_operand
-from .operands import check_shapes, choose_result, find_place, find_storage
-
-_launchers: dict[tuple[object, ...], "_native.Launcher"] = {}
+from .operands import check_shapes, choose_result, find_device, find_storage
 
 Problem = tuple[QTensor | Array, QTensor | Array]
 
@@ -26,7 +24,7 @@ def multiply_each(lhs: Sequence[Any], rhs: object, options: Options) -> list[Arr
     problems, results = list(zip(lhs, rhs, strict=True)), []
     for number, (a, w) in enumerate(problems):
         for what, operand in (f"a[{number}]", a), (f"experts[{number}]", w):
-            check_together(what, find_place(what, operand), "a[0]", find_place("a[0]", lhs[0]))
+            check_together(what, find_device(what, operand), "a[0]", find_device("a[0]", lhs[0]))
         try:
             check_shapes(a, w)
         except Error as error:
@@ -37,7 +35,7 @@ def multiply_each(lhs: Sequence[Any], rhs: object, options: Options) -> list[Arr
 
 
 def _launch(problems: Sequence[Problem], options: Options) -> list[Array]:
-    parts: list[object] = [options]
+    parts: list[object] = ["batched_matmul", options]
     arguments: list[Any] = []
     for a, w in problems:
         (a_key, a_views), (w_key, w_views) = read_operand("a", a), read_operand("w", w)
@@ -45,11 +43,12 @@ def _launch(problems: Sequence[Problem], options: Options) -> list[Array]:
         arguments += (*a_views, *w_views)
     key = tuple(parts)
     try:
-        launch = _launchers[key]
+        launch = kernels[key]
     except (KeyError, TypeError):
-        place, source = find_place("a", problems[0][0]), _write_batch(problems, options)
-        launch = make_own_launcher(source, place, options.target, options.schedule)
-        _launchers[key] = launch
+        device, source = find_device("a", problems[0][0]), _write_batch(problems, options)
+        launch = kernels.add(
+            key, make_own_launcher(source, device, options.target, options.schedule)
+        )
     results = launch(tuple(arguments))
     return list(results) if len(problems) > 1 else [results]
 
@@ -105,7 +104,7 @@ def _write_batch(problems: Sequence[Problem], options: Options) -> str:
         lhs = region.quantize(
             lhs.data, Storage.quantized(format, lhs.data.shape[1] or 0), format.rule
         )
-    element = choose_result(options.out_dtype, None, find_place("a", problems[0][0]))
+    element = choose_result(options.out_dtype, None, find_device("a", problems[0][0]))
     product = region.matmul(lhs, rhs, element)
 
     inputs = [matrix for pair in pairs for side in pair for matrix in _list_matrices(side)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._arrays.devices import Array, Place, locate, usable_view
+from .._arrays.devices import Array, Device, locate
 from .._checks import check_choice, check_flag, check_matrix
 from .._formats.format import Format
 from .._formats.number_types import WIDE
@@ -16,10 +16,11 @@ from .._ir.epilogue import EpilogueFunction, Specialization
 from .._ir.grouped import GroupedFunction
 from .._native import Error
 from .._qtensor.tensor import QTensor
+from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .._tracing.trace import Groups, Step, Trace, current, decode_number
 from .._tracing.values import Requantized, Traced, as_number
-from .operands import choose_result, find_place, write_products
+from .operands import choose_result, find_device, write_products
 from .quantize import quantize
 from .quantized_result import Encoder, GlobalScale, finish_quantized
 
@@ -54,9 +55,6 @@ class Plan(NamedTuple):
     encoder: Encoder | None
 
 
-_plans: dict[tuple[object, ...], Plan] = {}
-
-
 def multiply(
     a: QTensor | Array,
     w: Any,
@@ -70,24 +68,25 @@ def multiply(
     weights = w if isinstance(w, tuple) else (w,)
     if isinstance(w, tuple) and (len(w) != 2 or epilogue is None):
         raise Error("w is a tuple, so it must be (gate, up), with an epilogue that joins them")
-    place = find_place("a", a)
+    device = find_device("a", a)
     a_key, arguments = read_operand("a", a, groups)
     operands = [a_key]
     if groups:
         operands += (groups.name, groups.is_column_major)
-        arguments = (usable_view(groups.bounds), *arguments)
+        arguments = (groups.bounds, *arguments)
     for weight in weights:
         w_key, views = read_operand("w", weight, groups)
         operands += (w_key, weight.shape)
         arguments += views
 
-    trace = Trace(a.shape[-2], place, groups)
+    trace = Trace(a.shape[-2], device, groups)
     value, ending = _trace(trace, weights, epilogue, out_format)
     if ending and (out is not None or options.out_dtype is not None):
         raise Error(
             f"{'out_dtype' if out is None else 'out'} is given, but the result is quantized"
         )
     key = (
+        "fused_matmul",
         *operands,
         None if out is None else (locate("out", out), out.dtype),
         options,
@@ -98,22 +97,21 @@ def multiply(
         ending and ending.options,
     )
     try:
-        plan = _plans.get(key)
-    except TypeError:
+        plan = kernels[key]
+    except (KeyError, TypeError):
         # Making the plan says which option is bad.
         plan = None
     assumed = _specialize(trace, plan and plan.assumed)
     if plan is None or plan.assumed != assumed:
-        plan = _plans[key] = _make_plan(
-            a, weights, trace, assumed, value, ending, out, options, groups
-        )
+        plan = _make_plan(a, weights, trace, assumed, value, ending, out, options, groups)
+        kernels.add(key, plan)
 
-    arguments += _read_captures(trace, assumed, place)
+    arguments += _read_captures(trace, assumed, device)
     if not ending:
         return plan.launch(arguments, out)
-    given = None if ending.global_scale is None else GlobalScale.read(ending.global_scale, place)
+    given = None if ending.global_scale is None else GlobalScale.read(ending.global_scale, device)
     if given:
-        arguments += (usable_view(given.matrix),)
+        arguments += (given.matrix,)
     assert plan.encoder
     return plan.encoder.wrap(trace.rows, plan.launch(arguments), given)
 
@@ -125,7 +123,7 @@ def plan_once(
 
     The plan takes the arrays of `a` and of each weight, and then those vectors as they are read.
     """
-    trace = Trace(a.shape[0], find_place("a", a))
+    trace = Trace(a.shape[0], find_device("a", a))
     value, ending = _trace(trace, weights, epilogue, None)
     assumed = _specialize(trace, None)
     return _make_plan(a, weights, trace, assumed, value, ending, None, options, None)
@@ -136,10 +134,10 @@ def read_operand(
 ) -> tuple[object, tuple[Any, ...]]:
     """Return what kernels depend on, other than the rows, and the launcher's arguments."""
     if isinstance(operand, QTensor):
-        return operand._key, operand._views or operand._make_views()
-    place = locate(what, operand)
+        return operand._key, operand._views or operand._make_arguments()
+    device = locate(what, operand)
     _, columns = check_matrix(what, operand.shape[-2:] if groups else operand.shape)
-    return (place, operand.dtype, columns), (usable_view(operand),)
+    return (device, operand.dtype, columns), (operand,)
 
 
 def _trace(
@@ -193,16 +191,16 @@ def _specialize(trace: Trace, before: Specialization | None) -> Specialization:
     )
 
 
-def _read_captures(trace: Trace, assumed: Specialization, place: Place) -> tuple[Any, ...]:
+def _read_captures(trace: Trace, assumed: Specialization, device: Device) -> tuple[Any, ...]:
     """Return the launcher's arguments for the arrays, and then for the numbers that vary."""
     arguments = []
     for array, has_one_row in zip(trace.arrays, assumed.has_one_row, strict=True):
         if not has_one_row and array.shape[-2] != trace.rows:
-            array = locate("an operand", array).repeat_row(array, trace.rows)
-        arguments.append(usable_view(array))
+            array = locate("an operand", array).broadcast(array, (trace.rows, array.shape[1]))
+        arguments.append(array)
     for constant, number in zip(assumed.constants, trace.numbers, strict=True):
         if constant is None:
-            arguments.append(place.scalar(decode_number(number)))
+            arguments.append(device.scalar(decode_number(number)))
     return tuple(arguments)
 
 
@@ -217,11 +215,11 @@ def _make_plan(
     options: Options,
     groups: Groups | None,
 ) -> Plan:
-    place = find_place("a", a)
+    device = find_device("a", a)
     function = GroupedFunction(groups, out is not None) if groups else EpilogueFunction("matmul")
     function.product_attributes = options.list_attributes()
     products = write_products(function, a, weights, options.quantize, WIDE["f32"], bool(groups))
-    element = choose_result(options.out_dtype, out, place)
+    element = choose_result(options.out_dtype, out, device)
     result = function.epilogue(trace.steps, value._position, assumed, products, element)
     source, encoder = (
         finish_quantized(function, result, ending.options)
@@ -229,5 +227,5 @@ def _make_plan(
         else (function.finish(result), None)
     )
     return Plan(
-        make_own_launcher(source, place, options.target, options.schedule), assumed, encoder
+        make_own_launcher(source, device, options.target, options.schedule), assumed, encoder
     )

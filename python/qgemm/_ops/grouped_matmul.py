@@ -13,7 +13,7 @@ from .._qtensor.tensor import QTensor
 from .._tracing.trace import Groups
 from .batched_matmul import multiply_each
 from .fused_matmul import Options, multiply
-from .operands import find_place
+from .operands import find_device
 
 
 def grouped_matmul(
@@ -75,17 +75,19 @@ def grouped_matmul(
     if out is None:
         return multiply(a, experts, epilogue, out_format, None, options, groups)
 
-    place = locate("out", out)
-    if _native.is_usable(place.view(out)) or out.ndim < 2:
+    device = locate("out", out)
+    if _native.is_usable(device.view(out)) or out.ndim < 2:
         return multiply(a, experts, epilogue, out_format, out, options, groups)
-    if _native.is_usable(place.view(columns := out.swapaxes(-1, -2))):
+    if _native.is_usable(device.view(columns := out.swapaxes(-1, -2))):
         groups = groups._replace(is_column_major=True)
         multiply(a, experts, epilogue, out_format, columns, options, groups)
     else:
         # The copy brings back the rows in no group.
-        copy = multiply(a, experts, epilogue, out_format, place.copy(out), options, groups)
+        copy = multiply(a, experts, epilogue, out_format, device.copy(out), options, groups)
+        if device.track_call:
+            device.track_call((copy,), (out,), True)
         try:
-            place.assign(out, copy)
+            device.assign(out, copy)
         except (ValueError, RuntimeError) as error:
             raise Error(f"out cannot be written: {error}") from error
     return out
@@ -95,7 +97,7 @@ def _read_groups(a: QTensor | Array, offsets: Array | None, counts: Array | None
     if (offsets is None) == (counts is None):
         raise Error("exactly one of offsets and counts must be given")
     name, bounds = ("offsets", offsets) if counts is None else ("counts", counts)
-    check_together(name, locate(name, bounds), "a", find_place("a", a))
+    check_together(name, locate(name, bounds), "a", find_device("a", a))
     assert bounds is not None
     if name_dtype(bounds.dtype) != "int32" or bounds.ndim != 1:
         raise Error(
@@ -106,7 +108,7 @@ def _read_groups(a: QTensor | Array, offsets: Array | None, counts: Array | None
 
 
 def _check_operands(a: QTensor | Array, experts: QTensor | Array, groups: Groups) -> None:
-    check_together("a", find_place("a", a), "experts", find_place("experts", experts))
+    check_together("a", find_device("a", a), "experts", find_device("experts", experts))
     a_shape, shape = tuple(a.shape), tuple(experts.shape)
     stack = (groups.size,) if groups.is_masked else ()
     if (

@@ -6,17 +6,16 @@ from typing import Any
 from numpy import ndarray
 
 from .. import _native
-from .._arrays.devices import Array, locate, usable_view
+from .._arrays.devices import Array, locate
 from .._formats.format import Format
 from .._ir.builder import Function
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
+from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .fused_matmul import Options, multiply
-from .operands import check_shapes, choose_result, find_place, write_products
-
-_launchers: dict[tuple[object, ...], "_native.Launcher"] = {}
+from .operands import check_shapes, choose_result, find_device, write_products
 
 
 def matmul(
@@ -56,7 +55,7 @@ def matmul(
         exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
         accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
     """
-    if type(w) is PermutedQTensor:
+    if isinstance(w, PermutedQTensor):
         a, w = w.sort(a), w.sorted
     # Not `Options`, which takes longer to make.
     given = (out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate)
@@ -69,22 +68,22 @@ def matmul(
     if type(a) is ndarray:
         a_key, arguments = a.dtype, (a,)
     elif isinstance(a, QTensor):
-        a_key, arguments = a._key, a._views or a._make_views()
+        a_key, arguments = a._key, a._views or a._make_arguments()
     else:
         a_key, arguments = (locate("a", a), a.dtype), (a,)
     if isinstance(w, QTensor):
         w_key, w_shape = w._key, w._shape
-        arguments += w._views or w._make_views()
+        arguments += w._views or w._make_arguments()
     else:
         w_key, w_shape = (locate("w", w), w.dtype), w.shape
-        arguments += (usable_view(w),)
+        arguments += (w,)
     out_key = None if out is None else (locate("out", out), out.dtype)
 
-    key = (a_key, w_key, w_shape, out_key, given)
+    key = ("matmul", a_key, w_key, w_shape, out_key, given)
     try:
-        launch = _launchers[key]
+        launch = kernels[key]
     except (KeyError, TypeError):
-        launch = _launchers[key] = _make_launcher(a, w, out, Options(*given))
+        launch = kernels.add(key, _make_launcher(a, w, out, Options(*given)))
     try:
         return launch(arguments, out)
     except Error:
@@ -96,8 +95,8 @@ def matmul(
 def _make_launcher(
     a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options
 ) -> "_native.Launcher":
-    place, function = find_place("a", a), Function("matmul")
+    device, function = find_device("a", a), Function("matmul")
     function.product_attributes = options.list_attributes()
-    result = choose_result(options.out_dtype, out, place)
+    result = choose_result(options.out_dtype, out, device)
     products = write_products(function, a, [w], options.quantize, result)
-    return make_own_launcher(function.finish(*products), place, options.target, options.schedule)
+    return make_own_launcher(function.finish(*products), device, options.target, options.schedule)

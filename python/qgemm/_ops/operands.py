@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._arrays.devices import Array, Place, check_together, locate
+from .._arrays.devices import Array, Device, check_together, locate
 from .._checks import check_matrix
 from .._formats.format import Format, as_format
 from .._formats.number_types import NumberType, find_wide
@@ -22,9 +22,9 @@ def check_shapes(a: QTensor | Array, w: QTensor | Array) -> None:
         ) from None
 
 
-def find_place(what: str, operand: QTensor | Array) -> Place:
-    """Return the place of an operand's arrays."""
-    return operand._place if isinstance(operand, QTensor) else locate(what, operand)
+def find_device(what: str, operand: QTensor | Array) -> Device:
+    """Return the device of an operand's arrays."""
+    return operand._device if isinstance(operand, QTensor) else locate(what, operand)
 
 
 def find_storage(what: str, operand: QTensor | Array) -> Storage:
@@ -34,14 +34,14 @@ def find_storage(what: str, operand: QTensor | Array) -> Storage:
     return Storage.plain(find_wide(f"the dtype of {what}", operand.dtype), operand.shape[-1])
 
 
-def choose_result(out_dtype: Any, out: Array | None, place: Place) -> NumberType:
+def choose_result(out_dtype: Any, out: Array | None, device: Device) -> NumberType:
     """Return the type of a result that is not quantized."""
     if out is None:
         return find_wide("out_dtype", "f32" if out_dtype is None else out_dtype)
-    if locate("out", out) is not place:
-        raise Error(f"out is in {locate('out', out)}, but a is in {place}")
-    if not place.is_mutable:
-        raise Error(f"out is read-only, as all arrays of {place.library} are")
+    if locate("out", out) is not device:
+        raise Error(f"out is in {locate('out', out)}, but a is in {device}")
+    if not device.is_mutable:
+        raise Error(f"out is read-only, as all arrays of {device.library} are")
     result = find_wide("the dtype of out", out.dtype)
     if out_dtype is not None and (wanted := find_wide("out_dtype", out_dtype)) != result:
         raise Error(f"out holds {result.ir}, but out_dtype is {wanted.ir}")
@@ -59,7 +59,7 @@ def write_products(
     """Add arguments for `a` and then each weight, and return `a` times each."""
     for w in () if are_checked else weights:
         check_shapes(a, w)
-        check_together("a", find_place("a", a), "w", find_place("w", w))
+        check_together("a", find_device("a", a), "w", find_device("w", w))
     lhs = function.operand("a", find_storage("a", a))
     names = ["w"] if len(weights) == 1 else ["gate", "up"]
     sides = [

@@ -1,7 +1,7 @@
 """`prepack`."""
 
 from .. import _native
-from .._arrays.devices import usable_view
+from .._arrays.devices import Array
 from .._arrays.stacks import stack
 from .._formats.number_types import WIDE
 from .._formats.storage import Storage
@@ -9,7 +9,8 @@ from .._ir.builder import Function, Operand
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor, assemble
-from .._runtime.programs import make_own_launcher, resolve_target
+from .._qtensor.transfer import show_scales
+from .._runtime.programs import find_own_launcher, resolve_target
 
 
 def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
@@ -28,43 +29,58 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
         return _prepack_stack(w, target)
     if isinstance(w, PermutedQTensor):
         return PermutedQTensor(prepack(w.sorted, target=target), w.order)
-    old, place, rows = w._storage, w._place, w.shape[0]
-    target = resolve_target(target, place)
+    old, device, rows = w._storage, w._device, w.shape[0]
+    target = resolve_target(target, device)
     form = _native.find_packed_storage(
-        target, place.gpu or 0, old.element.ir, old.encoding, *w.shape
+        target, device.gpu or 0, old.element.ir, old.encoding, *w.shape
     )
-    new = old._replace(packed_grid=_find_packed_grid(old, rows, target, place.gpu or 0))
+    new = old._replace(packed_grid=_find_packed_grid(old, rows, target, device.gpu or 0))
     if form:
         layout, encoding, constant_zero, shape = form
         new = new._replace(layout=layout, fixed_rows=(rows, shape[0]), stored_columns=shape[1])
         # New codes would change what the zero points mean.
-        if encoding != old.encoding and w.zero is None:
+        if encoding != old.encoding and w._given[2] is None:
             new = new._replace(encoding=encoding, constant_zero=constant_zero)
     if new == old:
         return w
     # The grids no longer tell how many rows there are.
     new = new._replace(fixed_rows=new.fixed_rows or (rows, rows))
 
-    data = w._given[0]
     arrays = list(w._arrays)
     if form:
-        launch = make_own_launcher(write_repack(old, new, rows), place, target)
-        arrays[0] = data = launch((usable_view(arrays[0]),), place.aligned_bytes(*shape))
+        launch = find_own_launcher(write_repack(old, new, rows), device, target)
+        arrays[0] = launch((arrays[0],), device.aligned_bytes(*shape))
     if new.packed_grid:
-        launch = make_own_launcher(_write_repack_grids(old, new, rows), place, target)
-        grids = launch(w._make_views())
-        arrays[1 : 3 if new.zero else 2] = grids if new.zero else [grids]
-    return assemble(w.format, new, rows, tuple(arrays), (data, *w._given[1:]))
+        launch = find_own_launcher(_write_repack_grids(old, new, rows), device, target)
+        packed = launch(w._make_arguments())
+        arrays[1 : 3 if new.zero else 2] = packed if new.zero else [packed]
+    return _assemble_packed(w, new, arrays)
+
+
+def _assemble_packed(w: QTensor, storage: Storage, arrays: list[Array]) -> QTensor:
+    """Return `w` in new arrays. It lets go of those that they replace."""
+    _, scale, zero, global_scale = w._given
+    at = 2 if storage.zero else 1
+    if w._device.track_call and any(getattr(each, "requires_grad", False) for each in w._arrays):
+        # Packed bytes cannot carry a history, so a copy of the scales takes that of all the arrays.
+        assert storage.scale
+        arrays[at] = w._device.copy(arrays[at]).view(w._device.dtype(storage.scale.dtype))
+        w._device.track_call(w._arrays, (arrays[at],), False)
+        scale = show_scales(storage, arrays[at])
+    if storage.packed_grid:
+        scale, zero = arrays[at], arrays[1] if storage.zero else zero
+    given = (arrays[0], scale, zero, global_scale)
+    return assemble(w.format, storage, w.shape[-2], tuple(arrays), given)
 
 
 def _find_packed_grid(
-    storage: Storage, rows: int, target: str, device: int
+    storage: Storage, rows: int, target: str, gpu: int
 ) -> tuple[str, tuple[int, int]] | None:
     """A target wants each row's scale for a block side by side, as it does a matrix of floats."""
     if storage.block[0] != 1 or storage.block[1] is None:
         return None
     grid_rows, grid_columns = (size or 0 for size in storage.grid(rows))
-    form = _native.find_packed_storage(target, device, "f32", "signed", grid_rows, grid_columns)
+    form = _native.find_packed_storage(target, gpu, "f32", "signed", grid_rows, grid_columns)
     if form is None:
         return None
     layout, _, _, (panels, panel_bytes) = form
@@ -85,13 +101,13 @@ def _prepack_stack(w: QTensor, target: str) -> QTensor:
     packed = [prepack(each, target=target) for each in plain]
     if packed[0] is plain[0]:
         return w
-    arrays = tuple(
+    arrays = [
         old
         if packed[0]._arrays[i] is plain[0]._arrays[i]
         else stack([p._arrays[i] for p in packed])
         for i, old in enumerate(w._arrays)
-    )
-    return assemble(w.format, packed[0]._storage, w.shape[1], arrays, (arrays[0], *w._given[1:]))
+    ]
+    return _assemble_packed(w, packed[0]._storage, arrays)
 
 
 def write_repack(old: Storage, new: Storage, rows: int) -> str:

@@ -3,8 +3,7 @@
 import functools
 from typing import Any, cast
 
-from .. import _native
-from .._arrays.devices import Array, locate, usable_view
+from .._arrays.devices import Array, locate
 from .._arrays.stacks import count_matrices, stack, take
 from .._checks import check_choice, check_matrix
 from .._formats.format import Format, as_format
@@ -14,12 +13,10 @@ from .._ir.builder import Function
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
+from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .._tracing.values import Requantized, Traced
 from .quantized_result import Encoder, GlobalScale, finish_quantized
-
-_quantizers: dict[tuple[object, ...], tuple["_native.Launcher", Encoder]] = {}
-_dequantizers: dict[tuple[object, ...], "_native.Launcher"] = {}
 
 
 def quantize(
@@ -48,24 +45,25 @@ def quantize(
     options = (format, rule, rounding, global_scale is not None, scale_layout)
     if type(x) is Traced:
         return cast(QTensor, Requantized(x, options, global_scale))
-    place = locate("x", x)
+    device = locate("x", x)
     shape = x.shape
     if len(shape) == 3:
         return _quantize_stack(x, format, rule, rounding, global_scale, scale_layout, target)
-    key = (place, x.dtype, shape[1:], options, target)
+    key = ("quantize", device, x.dtype, shape[1:], options, target)
+    encoder: Encoder
     try:
-        launch, encoder = _quantizers[key]
+        launch, encoder = kernels[key]
     except (KeyError, TypeError):
         function, element = Function("quantize"), find_wide("the dtype of x", x.dtype)
         values = function.argument("x", (None, check_matrix("x", shape)[1]), element.ir)
         source, encoder = finish_quantized(function, values, options)
-        launch = make_own_launcher(source, place, target)
-        _quantizers[key] = launch, encoder
+        launch = make_own_launcher(source, device, target)
+        kernels.add(key, (launch, encoder))
 
     if global_scale is None:
         return encoder.wrap(shape[0], launch((x,)), None)
-    given = GlobalScale.read(global_scale, place)
-    return encoder.wrap(shape[0], launch((x, usable_view(given.matrix))), given)
+    given = GlobalScale.read(global_scale, device)
+    return encoder.wrap(shape[0], launch((x, given.matrix)), given)
 
 
 def _quantize_stack(
@@ -117,12 +115,12 @@ def dequantize(tensor: QTensor, dtype: Any = "f32", *, target: str = "auto") -> 
         return stack([dequantize(tensor[i], dtype, target=target) for i in range(tensor.shape[0])])
     if isinstance(tensor, PermutedQTensor):
         return tensor.unsort(dequantize(tensor.sorted, dtype, target=target))
-    key = (tensor._key, dtype, target)
+    key = ("dequantize", tensor._key, dtype, target)
     try:
-        launch = _dequantizers[key]
+        launch = kernels[key]
     except (KeyError, TypeError):
         function = Function("dequantize")
         operand = function.operand("tensor", tensor._storage)
         source = function.finish(function.dequantize(operand, find_wide("dtype", dtype)))
-        launch = _dequantizers[key] = make_own_launcher(source, tensor._place, target)
-    return launch(tensor._views or tensor._make_views())
+        launch = kernels.add(key, make_own_launcher(source, tensor._device, target))
+    return launch(tensor._views or tensor._make_arguments())

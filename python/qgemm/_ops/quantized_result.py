@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.devices import Array, Place
+from .._arrays.devices import Array, Device
 from .._arrays.stacks import view_as_stack
 from .._checks import check_choice
 from .._formats.format import Format, as_format
@@ -16,6 +16,7 @@ from .._formats.storage import SCALE_LAYOUTS, Storage
 from .._ir.builder import Function, Matrix
 from .._native import Error
 from .._qtensor.tensor import QTensor, assemble
+from .._qtensor.transfer import show_scales
 from .._qtensor.validation import as_array, read_global_scale
 
 _ROUNDINGS = ("nearest_even", "nearest_toward_zero")
@@ -33,11 +34,11 @@ class GlobalScale(NamedTuple):
     matrix: Array
 
     @staticmethod
-    def read(value: Array | float, place: Place) -> "GlobalScale":
+    def read(value: Array | float, device: Device) -> "GlobalScale":
         """Check a number or an array."""
         if isinstance(value, numbers.Real) and value < _FLOAT32_TINY:
             raise Error(f"global_scale is {value}, but must be a positive, normal f32")
-        array = as_array("global_scale", value, place)
+        array = as_array("global_scale", value, device)
         return GlobalScale(array, read_global_scale(array))
 
 
@@ -55,10 +56,7 @@ class Encoder(NamedTuple):
             global_scale, results = given.array, (*results, matrix)
         elif self.storage.has_global_scale:
             global_scale = results[2].reshape(stack)
-        scale, layout = results[1], self.storage.scale_layout
-        if layout != "row_major":
-            scale = scale.swapaxes(-1, -2) if layout == "m_major" else scale.reshape(*stack, -1)
-        shown = (results[0], scale, None, global_scale)
+        shown = (results[0], show_scales(self.storage, results[1]), None, global_scale)
         return assemble(self.format, self.storage, rows, results, shown)
 
 

@@ -1,21 +1,21 @@
 """Between the plain layout and others: a checkpoint's own, or one that `prepack` chose."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from .._arrays.devices import Array, usable_view
+from .._arrays.devices import Array
 from .._arrays.stacks import stack
 from .._formats.format import Format
 from .._formats.number_types import ELEMENTS
 from .._formats.storage import Storage, count_bytes
 from .._ir.builder import Function
 from .._native import Error
+from .._qtensor.parts import Given
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor, assemble
-from .._qtensor.transfer import find_constant_zero, rebuild
-from .._runtime.programs import make_own_launcher
+from .._qtensor.transfer import find_constant_zero, rebuild, show_scales
+from .._runtime.programs import find_own_launcher
 from .prepack import write_repack
 
 
@@ -59,25 +59,45 @@ def to_plain(tensor: QTensor, scale_layout: str = "row_major") -> QTensor:
         has_global_scale=old.has_global_scale,
         origin=old.origin,
     )
-    if tensor.zero is not None and tensor.format.element == "int4":
+    if tensor._given[2] is not None and tensor.format.element == "int4":
         new = new._replace(encoding="unsigned")
     if new == old:
         return tensor
     if len(tensor.shape) == 3:
         return stack_tensors([tensor[index] for index in range(tensor.shape[0])], scale_layout)
 
-    def run(source: str, *views: object) -> Any:
-        return make_own_launcher(source, tensor._place, "auto")(views)
-
     arrays = list(tensor._arrays)
     if (new.layout, new.encoding) != (old.layout, old.encoding):
-        arrays[0] = run(write_repack(old, new, rows), usable_view(arrays[0]))
+        launch = find_own_launcher(write_repack(old, new, rows), tensor._device, "auto")
+        arrays[0] = launch((arrays[0],))
     if old.packed_grid or new.scale_layout != old.scale_layout:
-        grids = run(_write_plain_grids(old, rows, scale_layout), *tensor._make_views())
-        arrays[1 : 3 if old.zero else 2] = grids if old.zero else [grids]
-        if old.zero and tensor.format.element == "int4":
-            arrays[1] = arrays[1].view(arrays[0].dtype)
+        arrays[1 : 3 if old.zero else 2] = _convert_scales(tensor, scale_layout)
     return rebuild(tensor.format, new, rows, arrays, zero)
+
+
+def unpack_scales(tensor: QTensor) -> Given:
+    """Return the parts of a prepacked tensor, with read-only plain scales and zero points."""
+    if isinstance(tensor, PermutedQTensor):
+        tensor = tensor.sorted
+    data, _, zero, global_scale = tensor._given
+    storage, freeze = tensor._storage._replace(packed_grid=None), tensor._device.freeze
+    *zeros, scale = _convert_scales(tensor, storage.scale_layout)
+    scale = freeze(show_scales(storage, scale))
+    return data, scale, freeze(*zeros) if zeros else zero, global_scale
+
+
+def _convert_scales(tensor: QTensor, scale_layout: str) -> list[Array]:
+    """Return any tensor of zero points, and then the scales, as a plain `QTensor` stores them."""
+    if len(tensor.shape) == 3:
+        matrices = [_convert_scales(tensor[i], scale_layout) for i in range(tensor.shape[0])]
+        return [stack(each) for each in zip(*matrices, strict=True)]
+    device, storage = tensor._device, tensor._storage
+    source = _write_plain_grids(storage, tensor.shape[0], scale_layout)
+    results = find_own_launcher(source, device, "auto")(tensor._make_arguments())
+    if not storage.zero:
+        return [results]
+    zero, scale = results
+    return [zero.view(device.dtype("uint8")) if tensor.format.element == "int4" else zero, scale]
 
 
 def _write_plain_grids(old: Storage, rows: int, scale_layout: str) -> str:
@@ -95,7 +115,7 @@ def _write_plain_grids(old: Storage, rows: int, scale_layout: str) -> str:
 def stack_tensors(tensors: Sequence[QTensor], scale_layout: str = "row_major") -> QTensor:
     """Copy matrices of one shape and format into a stack, in the plain layout."""
     for index, tensor in enumerate(tensors):
-        if type(tensor) is not QTensor:
+        if isinstance(tensor, PermutedQTensor) or not isinstance(tensor, QTensor):
             kind = "permuted" if isinstance(tensor, QTensor) else "not quantized"
             raise Error(f"entry {index} is {kind}, so it cannot be stacked with the others")
     plain = [to_plain(tensor, scale_layout) for tensor in tensors]

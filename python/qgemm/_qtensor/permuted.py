@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from .. import _native
 from .._arrays.devices import Array, check_together, locate
 from .._checks import check_matrix
 from .._native import Error
@@ -15,20 +14,18 @@ class PermutedQTensor(QTensor):
     Kernels only see `sorted`. A product puts the activations' columns in the same order first.
     """
 
-    __slots__ = ("order", "sorted")
-
     def __init__(self, sorted: QTensor, order: Array) -> None:
         self._set(sorted.format, sorted._storage, sorted.shape[0], sorted._arrays, sorted._given)
         self.sorted, self.order = sorted, order
 
-    def _make_views(self) -> tuple["_native.View", ...]:
+    def _make_arguments(self) -> tuple[Any, ...]:
         raise Error("weights with permuted columns can only be the one `w` of matmul")
 
     def sort(self, a: QTensor | Array) -> Array:
         """Return the activations that `sorted` is to be multiplied by."""
         if isinstance(a, QTensor):
             raise Error("w has permuted columns, so a must not be quantized yet: pass quantize=")
-        check_together("a", locate("a", a), "w", self._place)
+        check_together("a", locate("a", a), "w", self._device)
         if check_matrix("a", a.shape)[1] != self.shape[1]:
             raise Error(f"a has shape {tuple(a.shape)}, but w has {self.shape[1]} columns")
         return a[:, self.order]

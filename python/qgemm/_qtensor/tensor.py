@@ -7,7 +7,7 @@ import numbers
 from typing import Any, NoReturn
 
 from .. import _native
-from .._arrays.devices import Array, locate, usable_view
+from .._arrays.devices import Array, find_view, locate
 from .._arrays.stacks import count_matrices, take, view_as_stack
 from .._checks import check_integer, check_pair
 from .._formats.format import NAMED_BLOCKS, Format, as_format
@@ -16,6 +16,7 @@ from .._formats.storage import (
     identify,
 )
 from .._native import MAX_SIZE, Error
+from .parts import Given, check_unchanged, describe, list_movable, store_parts
 from .validation import (
     as_array,
     find_scale_type,
@@ -45,8 +46,6 @@ class QTensor:
             inside a block.
     """
 
-    __slots__ = ("_arrays", "_format", "_given", "_key", "_place", "_shape", "_storage", "_views")
-
     def __init__(
         self,
         data: Array,
@@ -59,38 +58,37 @@ class QTensor:
         layout: str | None = None,
         origin: tuple[int, int] = (0, 0),
     ) -> None:
-        format, place = as_format(format), locate("data", data)
+        format, device = as_format(format), locate("data", data)
         if data.ndim == 3:
             self._wrap_stack(format, (data, scale, zero, global_scale), shape, layout, origin)
             return
         storage, rows = read_data(data, format, shape, zero is not None)
         storage = storage._replace(origin=check_pair("origin", origin))
-        scale = as_array("scale", scale, place)
+        scale = as_array("scale", scale, device)
         if format.element == "ternary" and storage.block == NAMED_BLOCKS["tensor"]:
             block = "tensor" if math.prod(scale.shape) == 1 else "row"
             storage = storage._replace(block=NAMED_BLOCKS[block])
 
         arrays = [data]
         if zero is not None:
-            storage, zeros = read_zero(zero, format, storage, rows, place)
+            storage, zeros = read_zero(zero, format, storage, rows, device)
             arrays += zeros
         stored_scale, layout = read_scale(scale, storage.grid(rows), layout)
         arrays.append(stored_scale)
         if global_scale is not None:
-            global_scale = as_array("global_scale", global_scale, place)
+            global_scale = as_array("global_scale", global_scale, device)
             arrays.append(read_global_scale(global_scale))
         storage = storage._replace(
             scale=find_scale_type(scale, format),
             scale_layout=layout,
             has_global_scale=global_scale is not None,
         )
-        held = tuple(locate("an array", array).hold(array) for array in arrays)
-        self._set(format, storage, rows, held, (data, scale, zero, global_scale))
+        self._set(format, storage, rows, tuple(arrays), (data, scale, zero, global_scale))
 
     def _wrap_stack(
         self,
         format: Format,
-        given: tuple[Array, Any, Any, Any],
+        given: Given,
         shape: Any,
         layout: str | None,
         origin: tuple[int, int],
@@ -107,13 +105,13 @@ class QTensor:
             scale = scale.swapaxes(1, 2)
         parts = [data, *[zero] * bool(first._storage.zero), scale, global_scale]
         arrays = [view_as_stack(*pair, count) for pair in zip(parts, first._arrays, strict=False)]
-        held = tuple(locate("an array", array).hold(array) for array in arrays)
         # Numbers have become arrays.
         data, scale, zero, global_scale = (
             own if isinstance(part, numbers.Number) else part
             for part, own in zip(given, first._given, strict=True)
         )
-        self._set(format, first._storage, first.shape[0], held, (data, scale, zero, global_scale))
+        given = (data, scale, zero, global_scale)
+        self._set(format, first._storage, first.shape[0], tuple(arrays), given)
 
     def __getitem__(self, index: int) -> QTensor:
         """Return one matrix of a stack, with no copy."""
@@ -131,27 +129,48 @@ class QTensor:
         storage: Storage,
         rows: int,
         arrays: tuple[Array, ...],
-        given: tuple[Array, Array, Any, Any],
+        given: Given,
     ) -> None:
         self._format = format
         self._storage = storage
         self._shape: tuple[int, ...] = (*arrays[0].shape[:-2], rows, storage.columns)
-        #: The matrices that `storage` describes.
-        self._arrays = arrays
+        self._stored = arrays
         #: Data, scales, zero and global scale, in the shapes that users see.
         self._given = given
-        self._place = locate("data", arrays[0])
+        self._device = locate("data", arrays[0])
         #: Equal for tensors that the same kernels read.
-        self._key = identify(self._place, storage, len(self._shape))
+        self._key = identify(self._device, storage, len(self._shape))
+        #: The launcher's arguments, if they can never change.
         self._views: tuple[_native.View, ...] | None = None
+        self._movable = list_movable(given)
+        self._seen = describe(self._movable)
 
-    def _make_views(self) -> tuple[_native.View, ...]:
-        """Return `_arrays` as a launcher takes them. Copies are made anew for each call."""
-        views = tuple([locate("an array", array).view(array) for array in self._arrays])
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        """The matrices that the storage describes, as views of what the given arrays hold now."""
+        if self._movable and (now := describe(self._movable)) != self._seen:
+            check_unchanged(self._movable, self._seen, self._device)
+            # A given array that kernels read as it is has kept its shape.
+            shapes = [tuple(array.shape) for array in self._stored]
+            self._stored, self._seen = store_parts(self._storage, self._given, shapes), now
+        return self._stored
+
+    def _make_arguments(self) -> tuple[Any, ...]:
+        """Return what a launcher takes. It finds the memory of a PyTorch tensor in each call."""
+        if self._movable:
+            return self._arrays
+        views = tuple(map(find_view, self._stored))
         if not all(map(_native.is_usable, views)):
-            return tuple(map(usable_view, self._arrays))
+            return self._stored
         self._views = views
         return views
+
+    def _show_parts(self) -> Given:
+        if not self._storage.packed_grid:
+            return self._given
+        from .._ops.relayout import unpack_scales
+
+        return unpack_scales(self)
 
     @property
     def data(self) -> Array:
@@ -160,13 +179,13 @@ class QTensor:
 
     @property
     def scale(self) -> Array:
-        """The blocks' scales."""
-        return self._given[1]
+        """The blocks' scales. Those that `prepack` has reordered come as a read-only copy."""
+        return self._show_parts()[1]
 
     @property
     def zero(self) -> Array | int | None:
-        """The zero points, if there are any."""
-        return self._given[2]
+        """The zero points, if there are any. They are read-only where the scales are."""
+        return (self._show_parts() if self._storage.zero else self._given)[2]
 
     @property
     def global_scale(self) -> Array | None:
@@ -195,14 +214,19 @@ class QTensor:
 
     def __repr__(self) -> str:
         prepacked = ", prepacked" if self._storage.fixed_rows else ""
-        return f"<QTensor {self._shape}, {self._format}{prepacked}, in {self._place}>"
+        return f"<QTensor {self._shape}, {self._format}{prepacked}, in {self._device}>"
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         # NumPy would otherwise wrap it in an array of one object.
         raise Error("a QTensor is not an array: use qgemm.matmul, qgemm.dequantize or its data")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return assemble, (self._format, self._storage, self._shape[-2], self._arrays, self._given)
+        # Views of one array would come back as separate copies, so only the given arrays go.
+        given = tuple(
+            part.detach() if getattr(part, "requires_grad", False) else part for part in self._given
+        )
+        shapes = [tuple(array.shape) for array in self._arrays]
+        return _restore, (self._format, self._storage, self._shape[-2], given, shapes)
 
 
 def assemble(
@@ -210,7 +234,7 @@ def assemble(
     storage: Storage,
     rows: int,
     arrays: tuple[Array, ...],
-    given: tuple[Array, Array, Any, Any],
+    given: Given,
 ) -> QTensor:
     """Make a QTensor of parts that need no checks."""
     tensor = QTensor.__new__(QTensor)
@@ -218,7 +242,13 @@ def assemble(
     return tensor
 
 
-def _take_parts(given: tuple[Any, ...], count: int, index: int) -> tuple[Array, Any, Any, Any]:
+def _restore(
+    format: Format, storage: Storage, rows: int, given: Given, shapes: list[tuple[int, ...]]
+) -> QTensor:
+    return assemble(format, storage, rows, store_parts(storage, given, shapes), given)
+
+
+def _take_parts(given: tuple[Any, ...], count: int, index: int) -> Given:
     data, scale, zero, global_scale = given
     return (
         data[index],

@@ -62,7 +62,17 @@ def to_torch(array: Array, device: Any) -> Array:
 
 def find_constant_zero(tensor: QTensor) -> int | None:
     """Return the `zero` that users see, if it is a number. The storage's may be another."""
-    return int(tensor.zero) if isinstance(tensor.zero, numbers.Integral) else None
+    zero = tensor._given[2]
+    return int(zero) if isinstance(zero, numbers.Integral) else None
+
+
+def show_scales(storage: Storage, stored: Array) -> Array:
+    """Return the array of scales that kernels read, in the shape that users see."""
+    if storage.scale_layout == "row_major" or storage.packed_grid:
+        return stored
+    if storage.scale_layout == "m_major":
+        return stored.swapaxes(-1, -2)
+    return stored.reshape(*stored.shape[:-2], -1)
 
 
 def rebuild(
@@ -71,12 +81,8 @@ def rebuild(
     """Make a `QTensor` of the matrices that `storage` describes."""
     data, *rest = arrays
     zeros = rest.pop(0) if storage.zero else zero
-    scale = rest.pop(0)
-    stack = data.shape[:-2]
-    if storage.scale_layout != "row_major" and not storage.packed_grid:
-        is_m_major = storage.scale_layout == "m_major"
-        scale = scale.swapaxes(-1, -2) if is_m_major else scale.reshape(*stack, -1)
-    global_scale = rest[0].reshape(stack) if rest else None
+    scale = show_scales(storage, rest.pop(0))
+    global_scale = rest[0].reshape(data.shape[:-2]) if rest else None
     return assemble(format, storage, rows, tuple(arrays), (data, scale, zeros, global_scale))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
-from .._arrays.devices import Array, Place, check_together, locate
+from .._arrays.devices import Array, Device, check_together, find_view, locate
+from .._arrays.stacks import reshape_view
 from .._checks import check_choice, check_integer, check_matrix, check_pair
 from .._formats.format import Format
 from .._formats.number_types import ELEMENTS, SCALES, WIDE, NumberType, name_dtype
@@ -19,20 +19,20 @@ from .._formats.storage import (
     count_columns,
     store_scales,
 )
-from .._native import Error
+from .._native import Error, is_usable
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def as_array(what: str, value: Array | float, place: Place) -> Array:
-    """Return an array that can be used with those of `place`, making one of a number."""
+def as_array(what: str, value: Array | float, device: Device) -> Array:
+    """Return an array that can be used with those of `device`, making one of a number."""
     if isinstance(value, np.generic) and not isinstance(value, np.floating):
         value = np.asarray(value)
     if isinstance(value, numbers.Real):
         if not abs(value if isinstance(value, int) else float(value)) <= _FLOAT32_MAX:
             raise Error(f"{what} is {value}, but must be finite in f32")
-        return place.scalar(float(value))
-    check_together(what, locate(what, value), "the data", place)
+        return device.scalar(float(value))
+    check_together(what, locate(what, value), "the data", device)
     return value
 
 
@@ -50,6 +50,11 @@ def read_data(data: Array, format: Format, shape: object, has_zero: bool) -> tup
     """Return what the codes are, and the number of rows."""
     element, dtype = ELEMENTS[format.element], name_dtype(data.dtype)
     own = "uint4" if has_zero and format.element == "int4" else element.dtype
+    if has_zero and (own, dtype) == ("int8", "uint8"):
+        raise Error(
+            "data holds uint8, but int8 data with zero points must be int8, which is signed; "
+            "subtract 128 from unsigned codes and from their zero points"
+        )
     is_pairs = dtype == f"{own}_x2" and format.packing == "dense"
     if dtype not in (own, "uint8") and not is_pairs:
         choices = " or ".join(dict.fromkeys([own, "uint8"]))
@@ -94,17 +99,16 @@ def read_scale(scale: Array, grid: Shape, layout: str | None) -> tuple[Array, st
         found, wanted = math.prod(scale.shape), (rows or 0) * (columns or 0)
         if found != wanted:
             raise Error(f"scale has {found} entries, but a grid of {grid} in 128x4 needs {wanted}")
-        return scale.reshape(rows, columns), layout
+        return reshape_view("scale", scale, (rows or 0, columns or 0)), layout
     scale = _as_grid("scale", scale, grid)
     if layout is None:
-        view = locate("scale", scale).view
-        is_m_major = not _native.is_usable(view(scale)) and _native.is_usable(view(scale.T))
+        is_m_major = not is_usable(find_view(scale)) and is_usable(find_view(scale.T))
         layout = "m_major" if is_m_major else "row_major"
     return (scale.T if layout == "m_major" else scale), layout
 
 
 def read_zero(
-    zero: Any, format: Format, storage: Storage, rows: int, place: Place
+    zero: Any, format: Format, storage: Storage, rows: int, device: Device
 ) -> tuple[Storage, list[Array]]:
     """Return `storage` with the zero points, and their matrix unless they are a number."""
     if format.element not in ("int4", "int8"):
@@ -114,7 +118,7 @@ def read_zero(
     if isinstance(zero, numbers.Number):
         return storage._replace(constant_zero=check_integer("zero", zero, -255, 255)), []
 
-    check_together("zero", locate("zero", zero), "the data", place)
+    check_together("zero", locate("zero", zero), "the data", device)
     dtype = "uint8" if is_int4 else "int8"
     if name_dtype(zero.dtype) != dtype:
         raise Error(f"zero holds {name_dtype(zero.dtype)}, but must be {dtype} for {format}")

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from .. import _native
-from .._arrays.devices import NUMPY, Array, Place, check_together, locate, usable_view
+from .._arrays.devices import NUMPY, Array, Device, check_together, locate
 from .._checks import check_choice, check_text
 from .._formats.number_types import name_dtype
 from .._native import Error
-from .programs import Slot, check_schedule, compile_program, make_launcher
+from .programs import Request, Slot, check_schedule, compiler, make_launcher
 
 
 class Kernel:
@@ -17,8 +17,8 @@ class Kernel:
     def __init__(self, source: bytes, entry: str, target: str, schedule: str) -> None:
         # With `auto` the arrays choose the target later. The reference reports bad IR now.
         first_target = "reference" if target == "auto" else target
-        program = compile_program(source, entry, first_target, schedule, 0)
-        self._slots = program.arguments
+        self._program = compiler.compile(Request(source, entry, first_target, schedule, 0))
+        self._slots = self._program.arguments
         self._source, self._entry, self._target, self._schedule = source, entry, target, schedule
         self._launchers: dict[tuple[object, ...], _native.Launcher] = {}
 
@@ -27,12 +27,14 @@ class Kernel:
         arrays = positional
         if named or len(arrays) != len(self._slots):
             arrays = self._bind(positional, named)
-        places = [locate(slot.name, array) for slot, array in zip(self._slots, arrays, strict=True)]
-        key = (*places, *[array.dtype for array in arrays])
+        devices = [
+            locate(slot.name, array) for slot, array in zip(self._slots, arrays, strict=True)
+        ]
+        key = (*devices, *[array.dtype for array in arrays])
         launch = self._launchers.get(key)
         if launch is None:
-            launch = self._launchers[key] = self._make_launcher(arrays, places)
-        return launch(tuple(map(usable_view, arrays)))
+            launch = self._launchers[key] = self._make_launcher(arrays, devices)
+        return launch(arrays)
 
     def _bind(self, positional: tuple[Array, ...], named: dict[str, Array]) -> tuple[Array, ...]:
         names = [slot.name for slot in self._slots]
@@ -47,12 +49,14 @@ class Kernel:
             raise Error(f"no array is given for {', '.join(missing)}")
         return (*positional, *[named[name] for name in rest])
 
-    def _make_launcher(self, arrays: tuple[Array, ...], places: list[Place]) -> "_native.Launcher":
-        for slot, array, place in zip(self._slots, arrays, places, strict=True):
-            check_together(slot.name, place, self._slots[0].name, places[0])
+    def _make_launcher(
+        self, arrays: tuple[Array, ...], devices: list[Device]
+    ) -> "_native.Launcher":
+        for slot, array, device in zip(self._slots, arrays, devices, strict=True):
+            check_together(slot.name, device, self._slots[0].name, devices[0])
             check_choice(f"the dtype of {slot.name}", name_dtype(array.dtype), _list_dtypes(slot))
-        place = places[0] if places else NUMPY
-        return make_launcher(self._source, place, self._target, self._schedule, self._entry)
+        device = devices[0] if devices else NUMPY
+        return make_launcher(self._source, device, self._target, self._schedule, self._entry)
 
 
 def _list_dtypes(slot: Slot) -> list[str]:

@@ -1,15 +1,18 @@
-"""Compiles IR once, and makes it callable on the arrays of a place."""
+"""Compiles IR once, and makes it callable on the arrays of a device."""
 
-import functools
+import os
 import re
+import threading
 import warnings
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from .. import _native
-from .._arrays.devices import Place
+from .._arrays.devices import Device
 from .._checks import check_text
 from .._formats.number_types import DTYPE_OF_IR
 from .._native import Error
+from .cache import kernels
 
 _LOCATION = re.compile(r"^<source>[:\d]*: ", re.MULTILINE)
 
@@ -29,18 +32,54 @@ class Slot(NamedTuple):
         return "uint8" if self.is_packed and self.element == "i8" else DTYPE_OF_IR[self.element]
 
 
-class Program(NamedTuple):
-    """A compiled function."""
+class Request(NamedTuple):
+    """What a program is compiled from."""
 
-    function: "_native.Function"
-    arguments: tuple[Slot, ...]
-    results: tuple[Slot, ...]
-    warnings: tuple[str, ...]
-    runs_on_gpu: bool
+    source: str | bytes
+    entry: str
+    #: Not ``auto``.
+    target: str
+    schedule: str
+    gpu: int
 
 
-#: What each function was compiled from.
-requests: dict["_native.Function", tuple[str | bytes, str, str, str, int]] = {}
+class Program:
+    """A compiled function. Its code is freed with the last launcher or kernel that holds it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.function, arguments, results, self.warnings, self.runs_on_gpu = _native.compile(
+            *request
+        )
+        self.arguments = tuple(map(Slot._make, arguments))
+        self.results = tuple(map(Slot._make, results))
+
+
+class _Compiler:
+    """Compiles each request once, however many threads ask."""
+
+    def __init__(self) -> None:
+        self.programs: WeakValueDictionary[Request, Program] = WeakValueDictionary()
+        self._make_locks()
+        # A child has none of the threads that may hold them.
+        os.register_at_fork(after_in_child=self._make_locks)
+
+    def _make_locks(self) -> None:
+        self._table_lock = threading.Lock()
+        self._locks: WeakValueDictionary[Request, threading.Lock] = WeakValueDictionary()
+
+    def compile(self, request: Request) -> Program:
+        """Return the program that somebody still holds, or else a new one."""
+        with self._table_lock:
+            lock = self._locks.setdefault(request, threading.Lock())
+        with lock:
+            program = self.programs.get(request)
+            if program is None:
+                program = self.programs[request] = Program(request)
+            return program
+
+
+compiler = _Compiler()
 
 
 def forget_location(message: str) -> str:
@@ -48,29 +87,11 @@ def forget_location(message: str) -> str:
     return _LOCATION.sub("", message)
 
 
-# Nothing is ever evicted, since a CUDA graph may refer to any program's kernels.
-@functools.cache
-def compile_program(
-    source: str | bytes, entry: str, target: str, schedule: str, device: int
-) -> Program:
-    """Compile for a target, which is not ``auto``."""
-    request = (source, entry, target, schedule, device)
-    function, arguments, results, notes, runs_on_gpu = _native.compile(*request)
-    requests[function] = request
-    return Program(
-        function,
-        tuple(map(Slot._make, arguments)),
-        tuple(map(Slot._make, results)),
-        notes,
-        runs_on_gpu,
-    )
-
-
-def resolve_target(target: str, place: Place) -> str:
+def resolve_target(target: str, device: Device) -> str:
     """Replace ``auto`` by the target for wherever the arrays are."""
     if check_text("target", target) != "auto":
         return target
-    return "cpu" if place.gpu is None else "cuda"
+    return "cpu" if device.gpu is None else "cuda"
 
 
 def check_schedule(schedule: str | None) -> str:
@@ -79,25 +100,36 @@ def check_schedule(schedule: str | None) -> str:
 
 
 def make_launcher(
-    source: str | bytes, place: Place, target: str, schedule: str | None = None, entry: str = ""
+    source: str | bytes, device: Device, target: str, schedule: str | None = None, entry: str = ""
 ) -> "_native.Launcher":
-    """Compile `source` to be called on arrays in `place`."""
-    target = resolve_target(target, place)
-    program = compile_program(source, entry, target, check_schedule(schedule), place.gpu or 0)
-    if program.runs_on_gpu != (place.gpu is not None):
+    """Compile `source` to be called on arrays on `device`."""
+    target = resolve_target(target, device)
+    request = Request(source, entry, target, check_schedule(schedule), device.gpu or 0)
+    program = compiler.compile(request)
+    if program.runs_on_gpu != (device.gpu is not None):
         side = "a GPU" if program.runs_on_gpu else "the host"
-        raise Error(f"target {target!r} runs on {side}, but the arrays are in {place}")
+        raise Error(f"target {target!r} runs on {side}, but the arrays are in {device}")
     for text in program.warnings:
         warnings.warn(f"qgemm: {forget_location(text)}", stacklevel=2)
-    dtypes = tuple(place.dtype(result.dtype) for result in program.results)
-    return _native.make_launcher(program.function, place, dtypes, place.dtype("uint8"))
+    dtypes = tuple(device.dtype(result.dtype) for result in program.results)
+    return _native.make_launcher(program, device, dtypes, device.dtype("uint8"))
 
 
 def make_own_launcher(
-    source: str, place: Place, target: str, schedule: str | None = None
+    source: str, device: Device, target: str, schedule: str | None = None
 ) -> "_native.Launcher":
     """Do the same for IR that this package wrote, whose line numbers mean nothing to users."""
     try:
-        return make_launcher(source, place, target, schedule)
+        return make_launcher(source, device, target, schedule)
     except Error as error:
         raise Error(forget_location(str(error))) from None
+
+
+def find_own_launcher(source: str, device: Device, target: str) -> "_native.Launcher":
+    """Do the same through the cache, for a caller that has no quicker key than the IR."""
+    key = ("source", source, device, target)
+    try:
+        launch: _native.Launcher = kernels[key]
+    except KeyError:
+        launch = kernels.add(key, make_own_launcher(source, device, target))
+    return launch

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import _native
 from .._checks import check_flag
 from .._native import Error
-from .programs import forget_location, requests
+from .programs import forget_location
 
 
 def tune(work: Callable[[], object], *, progress: bool = True) -> Path:
@@ -36,12 +36,12 @@ def tune(work: Callable[[], object], *, progress: bool = True) -> Path:
         warnings.filterwarnings("ignore", "qgemm: ignoring the tuning file")
         calls = _native.record_calls(work)
     path, tuned = "", set()
-    for function, shapes in dict.fromkeys(calls):
-        if stored_in := _native.tune(*requests[function], shapes, show):
+    for program, shapes in dict.fromkeys(calls):
+        if stored_in := _native.tune(*program.request, shapes, show):
             path = stored_in
-            tuned.add(function)
+            tuned.add(program)
     if not tuned:
         raise Error("work makes no product that can be tuned")
-    for function in tuned:
-        _native.replace(function, _native.compile(*requests[function])[0])
+    for program in tuned:
+        _native.replace(program.function, _native.compile(*program.request)[0])
     return Path(path)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.devices import Array, Place, check_together, locate
+from .._arrays.devices import Array, Device, check_together, locate
 from .._formats.number_types import WIDE, name_dtype
 from .._native import MAX_FUNCTION_OPS, Error
 
@@ -64,7 +64,7 @@ class Groups(NamedTuple):
 class Trace:
     """The steps so far, and the numbers and arrays that they read."""
 
-    def __init__(self, rows: int, place: Place, groups: Groups | None = None) -> None:
+    def __init__(self, rows: int, device: Device, groups: Groups | None = None) -> None:
         self.rows = rows
         self.steps: list[Step] = []
         #: Big-endian f32, which unlike floats tells the zeros apart and equals itself as a NaN.
@@ -72,7 +72,7 @@ class Trace:
         self.arrays: list[Array] = []
         #: The rows of each array, or None for one that has a single row in every call.
         self.array_rows: list[int | None] = []
-        self._place, self._groups = place, groups
+        self._device, self._groups = device, groups
         self._array_steps: dict[int, int] = {}
 
     def add(self, step: Step) -> int:
@@ -101,7 +101,7 @@ class Trace:
         return self.add(Step("number", 1, (), len(self.numbers) - 1))
 
     def _read_array(self, what: str, array: Array) -> int:
-        check_together(what, locate(what, array), "a", self._place)
+        check_together(what, locate(what, array), "a", self._device)
         dtype, shape = name_dtype(array.dtype), tuple(array.shape)
         if dtype not in _IR_OF_DTYPE:
             raise Error(f"{what} holds {dtype}, but must hold f32, bf16 or f16")

@@ -33,7 +33,7 @@ class Trial:
     def run(self, note):
         """`note` hears of each call before it is made, in case that ends the process."""
         self._note, machine, case = note, self._machine, self._case
-        compiled = len(programs.requests)
+        earlier = set(programs.compiler.programs)
         calls = self._draw_calls(0)
         placed = self._place(calls, ["aligned"])
         odds = 0.3 if case.has_invariant_rows else 0.8
@@ -53,7 +53,7 @@ class Trial:
                 self._check_fewer_rows(calls[0])
         if machine.is_gpu and case.is_grouped:
             self._give_bad_bounds(*placed[0], calls[0].out)
-        for source, _, target, schedule, _ in list(programs.requests.values())[compiled:]:
+        for source, _, target, schedule, _ in set(programs.compiler.programs) - earlier:
             assemble(source, target, schedule)
 
     def _draw_calls(self, number):
