@@ -194,8 +194,8 @@ def quantize(x, recipe, rounding="nearest_even", global_scale=None):
     recipe, x = PRESETS.get(recipe, recipe), x.astype(F32)
     amax = _find_amax(x, recipe.block)
     if recipe.rule == "nvfp4" and global_scale is None:
-        whole = amax.max(initial=0)
-        global_scale = max(whole / F32(2688), F32(2**-100)) if np.isfinite(whole) else np.nan
+        whole = amax.max(initial=0, where=np.isfinite(amax))
+        global_scale = max(whole / F32(2688), F32(2**-100))
     global_scale = None if global_scale is None else F32(global_scale)
 
     limits = ml_dtypes.finfo(SCALES[recipe.scale])
@@ -207,7 +207,7 @@ def quantize(x, recipe, rounding="nearest_even", global_scale=None):
     result = Quantized(recipe, np.empty(x.shape, np.uint8), scale, global_scale)
 
     total = result.total_scale
-    if recipe.rule == "bitnet":
+    if recipe.rule == "bitnet" and recipe.scale in ("f32", "bf16"):
         scaled = x * expand(F32(127) / np.maximum(amax, F32(1e-5)), recipe.block, x.shape)
     elif recipe.rule in ("fp8", "deepgemm", "nvfp4"):
         scaled = x * (1 / total)

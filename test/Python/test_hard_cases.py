@@ -267,3 +267,36 @@ def test_a_row_starts_past_element_2_to_the_31(machine):
     w = qg.QTensor(data, machine.put(np.ones(1, F32)), "fp8_128x128")
     qg.matmul(a, w, out=out, target=machine.target)
     assert out.tolist() == [[128, 256], [256, 512]]
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_global_scale_ignores_blocks_that_are_not_finite(main_machine, bad):
+    x, w = oracle.gaussian(3, 64), np.ones((2, 64), F32)
+    x[0, 5], x[0, 40] = 0, 1000
+    spoiled = x.copy()
+    spoiled[0, 5] = bad
+    found, wanted = (main_machine.matmul(each, w, quantize="nvfp4") for each in (spoiled, x))
+    assert np.isnan(found[0]).all()
+    np.testing.assert_array_equal(found[1:], wanted[1:])
+    values, wanted = (
+        main_machine.dequantize(main_machine.quantize(each, "nvfp4")) for each in (spoiled, x)
+    )
+    wanted[0, :16] = np.nan
+    np.testing.assert_array_equal(values, wanted)
+
+
+@pytest.mark.parametrize(("scale", "value"), [("e4m3", 0.02), ("f16", 1e-5), ("f16", 8e6)])
+def test_codes_suit_a_scale_that_its_type_has_moved(main_machine, scale, value):
+    format = qg.Format.preset("int8_row", scale=scale)
+    tensor = main_machine.quantize(np.full((2, 16), value, F32), format)
+    step = main_machine.get(tensor.scale).astype(F32)
+    # Half a step, unless the scale has rounded down and the codes saturate.
+    bound = np.maximum(step / 2, value - 127 * step)
+    assert (np.abs(main_machine.dequantize(tensor) - value) <= bound).all()
+
+
+def test_unsigned_bytes_are_not_taken_for_int8_codes():
+    for zero in (128, np.int8([[0]])):
+        with pytest.raises(qg.Error, match="subtract 128"):
+            qg.QTensor(np.uint8([[200]]), 1.0, "int8_row", zero=zero)
+    assert qg.dequantize(qg.QTensor(np.int8([[200 - 128]]), 1.0, "int8_row", zero=0)) == 72

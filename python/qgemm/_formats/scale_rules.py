@@ -13,7 +13,7 @@ class Rule(NamedTuple):
     if_zero: float | None = None
     #: Whether codes are ``x * (1 / scale)`` rather than ``x / scale``.
     multiplies: bool = False
-    #: Whether codes are ``x * (largest / amax)``, which bypasses the stored scale.
+    #: Whether codes are ``x * (largest / amax)``, bypassing a stored scale of f32 or bf16.
     uses_amax: bool = False
     #: Whether one f32 for the whole tensor brings the blocks' scales into their type's range.
     has_global_scale: bool = False

@@ -12,7 +12,6 @@ from .._formats.scale_rules import MIN_GLOBAL_SCALE, RULES
 from .._formats.storage import ROW_MAJOR, SCALE_LAYOUTS, Shape, Storage, count_bytes, store_scales
 
 _F32 = WIDE["f32"].ir
-_WHOLE: Block = (None, None)
 
 
 class Matrix(NamedTuple):
@@ -64,6 +63,10 @@ def spell_type(shape: Shape, element: str) -> str:
 
 def _spell_block(block: Block) -> str:
     return "x".join("*" if size is None else str(size) for size in block)
+
+
+def _spell_sizes(sizes: Sequence[str]) -> str:
+    return f"[{', '.join(sizes)}]" if sizes else ""
 
 
 def _spell_layout(layout: str) -> str:
@@ -185,29 +188,26 @@ class Function:
         assert storage.scale
         grid = storage.grid(values.shape[0], has_dynamic_columns=values.shape[1] is None)
 
-        def find(op_rule: str, block: Block, largest: float, options: str, element: str) -> Matrix:
-            text = f"{op_rule} {values.name} per {_spell_block(block)} largest {largest:.17e}"
-            shape = (1, 1) if block == _WHOLE else grid
-            return self._op(f"qgemm.find_scale {text}{options} : {values.type} ->", shape, element)
+        def find(op_rule: str, largest: float, options: str, element: str) -> Matrix:
+            text = f"{op_rule} {values.name} per {_spell_block(storage.block)}"
+            text += f" largest {largest:.17e}{options} : {values.type} ->"
+            return self._op(f"qgemm.find_scale {text}", grid, element)
 
         limits = {"min_amax": rule.min_amax, "min_scale": rule.min_scale, "if_zero": rule.if_zero}
         options = "".join(f" {name} {value:.17e}" for name, value in limits.items() if value)
         if rule.op_rule == "even":
             options += f" mantissa_bits {storage.element.mantissa_bits}"
         if rule.has_global_scale:
-            global_scale = global_scale or find(
-                "ratio",
-                _WHOLE,
-                largest * storage.scale.largest,
-                f" min_scale {MIN_GLOBAL_SCALE:.17e}",
-                _F32,
+            global_scale = global_scale or self._find_global_scale(
+                find("ratio", 1.0, "", _F32), largest * storage.scale.largest
             )
             options += f" global({global_scale})"
-        scale = find(rule.op_rule, storage.block, largest, options, storage.scale.ir)
+        scale = find(rule.op_rule, largest, options, storage.scale.ir)
 
         divisor, how = scale, ""
-        if rule.uses_amax:
-            divisor = find(rule.op_rule, storage.block, 1.0, options, _F32)
+        # A narrower type may store a scale that is far from the one which these codes assume.
+        if rule.uses_amax and storage.scale in (SCALES["f32"], SCALES["bf16"]):
+            divisor = find(rule.op_rule, 1.0, options, _F32)
             how = f" reciprocal {largest:.17e}"
         elif rule.multiplies or storage.scale == SCALES["e8m0"]:
             # The reciprocal of an E8M0 scale is exact, and multiplying is cheaper.
@@ -216,13 +216,26 @@ class Function:
         codes = self.encode(values, to, f"{how} rounding {rounding}")
         return to._replace(data=codes, scale=scale)
 
+    def _find_global_scale(self, amax: Matrix, largest: float) -> Matrix:
+        """`amax` is NaN for a block with a NaN or an infinity, which must not spoil the others."""
+        zero = self._emit(f"arith.constant 0.0 : {_F32}")
+        axes = [axis for axis, size in enumerate(amax.shape) if size is None]
+        sizes = [
+            self._emit(f"tensor.dim {amax.name}, {self._index(i)} : {amax.type}") for i in axes
+        ]
+        text = f"tensor.splat {zero}{_spell_sizes(sizes)} :"
+        zeros = self._op(text, amax.shape, _F32)
+        finite = self._op(f"arith.maxnumf {amax.name}, {zeros.name} :", amax.shape, _F32)
+        text = f"ratio {finite.name} per *x* largest {largest:.17e}"
+        text += f" min_scale {MIN_GLOBAL_SCALE:.17e} : {finite.type} ->"
+        return self._op(f"qgemm.find_scale {text}", (1, 1), _F32)
+
     def matmul(self, lhs: Operand, rhs: Operand, result: NumberType) -> Matrix:
         """Return `lhs` times `rhs` transposed."""
         shape = (lhs.data.shape[0], rhs.data.shape[0])
         counts = [self._count_rows(side.data) for side in (lhs, rhs) if side.data.shape[0] is None]
-        sizes = f"[{', '.join(counts)}]" if counts else ""
         zero = self._emit(f"arith.constant 0.0 : {result.ir}")
-        zeros = self._op(f"tensor.splat {zero}{sizes} :", shape, result.ir)
+        zeros = self._op(f"tensor.splat {zero}{_spell_sizes(counts)} :", shape, result.ir)
         text = f"qgemm.matmul lhs({lhs}) rhs({rhs}) into {zeros.name}"
         if self.product_attributes:
             text += f" {{{', '.join(self.product_attributes)}}}"
