@@ -66,6 +66,26 @@ def test_writes_to_wrapped_arrays_are_seen(name):
     assert not qg.matmul(X, w).any()
 
 
+@pytest.mark.parametrize("stack", [(), (2,)])
+@pytest.mark.parametrize("layout", ["row_major", "m_major"])
+def test_prepacked_scales_and_zero_points_are_read_only(stack, layout):
+    plain = qg.quantize(np.broadcast_to(X, (*stack, M, K)), "int4_g128", scale_layout=layout)
+    zero = np.arange(plain.scale.size, dtype=np.uint8).reshape(plain.scale.shape) % 16
+    w = qg.prepack(qg.QTensor(plain.data, plain.scale, "int4_g128", zero=zero))
+    for found, wanted in [(w.scale, plain.scale), (w.zero, zero)]:
+        np.testing.assert_array_equal(found, wanted, strict=True)
+        with pytest.raises(ValueError, match="read-only"):
+            found[...] = 0
+
+
+def test_scales_that_could_only_be_copied_are_refused():
+    w = qg.quantize(X, "nvfp4", global_scale=1.0, scale_layout="128x4")
+    with pytest.raises(qg.Error, match="scale must be contiguous"):
+        qg.QTensor(
+            w.data, np.asfortranarray(w.scale.reshape(3, 32, 4, 4, 1)), "nvfp4", layout="128x4"
+        )
+
+
 def test_out_beside_an_input_in_one_buffer():
     buffer = np.zeros((M, K + N), F32)
     buffer[:, :K] = X
@@ -179,6 +199,12 @@ def test_cupy():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
         check_library(cupy.asarray, cupy.asnumpy, True)
+    plain = qg.quantize(cupy.ones((64, 256), F32), "int4_g128")
+    scale = qg.prepack(plain).scale
+    assert (scale == plain.scale).all()
+    for write in (scale.__imul__, scale[1:].fill, lambda value: scale.__setitem__(0, value)):
+        with pytest.raises(qg.Error, match="read-only"):
+            write(2)
 
 
 def test_a_cuda_graph_replays_on_new_data(gpu_torch):

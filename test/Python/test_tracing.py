@@ -36,12 +36,56 @@ def test_numbers_are_read_in_every_call(main_machine, compiled, monkeypatch):
         np.testing.assert_array_equal(
             main_machine.matmul(a.tensor, w.tensor, epilogue=epilogue), wanted
         )
-    assert len(compiled) == 2
     for value in [5.0, 6.0, 7.0]:
         monkeypatch.setitem(globals(), "offset", value)
         found = main_machine.matmul(a.tensor, w.tensor, epilogue=epilogue)
         np.testing.assert_array_equal(found, PRODUCT * 2 + F32(value))
-    assert len(compiled) == 3
+    assert len(compiled) == 1
+
+
+def test_many_numbers_that_change(main_machine, compiled):
+    (a, w), terms = exact_fp8(main_machine, M, N), None
+
+    def epilogue(acc):
+        for term in terms:
+            acc = acc + term
+        return acc * 0.5
+
+    for terms in np.arange(120.0).reshape(3, 40).tolist():
+        found = main_machine.matmul(a.tensor, w.tensor, epilogue=epilogue)
+        np.testing.assert_array_equal(found, (PRODUCT + sum(terms)) * 0.5)
+    assert len(compiled) == 1
+    assert "arith.constant 0x3f000000" in compiled[0].source
+
+
+def test_numbers_that_change_in_groups(main_machine, compiled):
+    x, ends = main_machine.put(np.ones((3, 16), F32)), main_machine.put(np.int32([3]))
+    for k, c in [(2.0, 3.0), (5.0, 7.0)]:
+        options = {"epilogue": lambda d, k=k, c=c: d * k + c, "target": main_machine.target}
+        found = qg.grouped_matmul(x, x[None], offsets=ends, **options)
+        assert (main_machine.get(found) == 16 * k + c).all()
+    assert len(compiled) == 1
+
+
+def test_a_variable_that_starts_as_a_literal():
+    for factor in [2, 3, 4]:
+        np.testing.assert_array_equal(matmul(lambda d, k=factor: d * k + 2), PRODUCT * factor + 2)
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_graph_keeps_its_numbers(gpu_torch, is_warm):
+    x, graph = gpu_torch.ones(2, 16, device="cuda"), gpu_torch.cuda.CUDAGraph()
+
+    def run(k, c):
+        return qg.matmul(x, x, epilogue=lambda acc: acc * k + c)
+
+    run(3.0 if is_warm else 4.0, 0.5 + is_warm)
+    with gpu_torch.cuda.graph(graph):
+        found = run(3.0, 0.5 + is_warm)
+    later = [run(float(k), 0.0) for k in range(300)]
+    graph.replay()
+    assert (found == 48.5 + is_warm).all()
+    assert [each[0, 0].item() for each in later] == [16 * k for k in range(300)]
 
 
 def test_the_zeros_are_different_numbers():

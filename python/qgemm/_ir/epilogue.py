@@ -1,5 +1,6 @@
 """Writes a trace as upstream's ops, after the products. The compiler fuses them."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _LOOPS = 'iterator_types = ["parallel", "parallel"]'
 class Specialization(NamedTuple):
     """What a kernel assumes of the numbers and arrays of a trace."""
 
-    #: Each number's bits, or None if it is an argument.
+    #: Each number's bytes, or None if it is an entry of the argument that holds those that vary.
     constants: tuple[bytes | None, ...]
     #: Whether each array has at most one row, whatever M is.
     has_one_row: tuple[bool, ...]
@@ -55,7 +56,7 @@ class EpilogueFunction(Function):
         products: Sequence[Matrix],
         result: NumberType,
     ) -> Matrix:
-        """Add arguments for the arrays and then the varying numbers, and return step `last`."""
+        """Add an argument for each array and one for the numbers, and return step `last`."""
         self._steps, self._constants = steps, assumed.constants
         self._inputs: dict[int, _Input] = {}
         for position, step in enumerate(steps):
@@ -65,9 +66,7 @@ class EpilogueFunction(Function):
                 index, element, rank = step.detail[:3]
                 shape = (1 if assumed.has_one_row[index] else self._rows, step.columns)[2 - rank :]
                 self._inputs[position] = self._add_input(f"epilogue.array{index}", shape, element)
-        for position, step in enumerate(steps):
-            if step.op == "number" and assumed.constants[step.detail] is None:
-                self._inputs[position] = self._add_input(f"epilogue.number{step.detail}", (), "f32")
+        self._add_numbers()
 
         sources: dict[int, Matrix] = {}
         for position in self._find_needed(last, stop_at=()):
@@ -77,6 +76,20 @@ class EpilogueFunction(Function):
                     sources[source] = self._compute(source, _element_of(steps[source]))
                 self._inputs[position] = _Input(*self._slice(sources[source], steps[position]))
         return self._compute(last, result.ir)
+
+    def _add_numbers(self) -> None:
+        """They share one row, since a kernel reads a limited number of tensors."""
+        positions = [
+            position
+            for position, step in enumerate(self._steps)
+            if step.op == "number" and self._constants[step.detail] is None
+        ]
+        if not positions:
+            return
+        row = self.argument("epilogue.numbers", (1, len(positions)), "f32")
+        for index, position in enumerate(positions):
+            text = f"tensor.extract_slice {row.name}[0, {index}] [1, 1] [1, 1] : {row.type} to"
+            self._inputs[position] = _Input(*self._op(text, (1, 1), "f32"))
 
     def _add_input(self, name: str, shape: tuple[int | None, ...], element: str) -> _Input:
         return _Input(*self.argument(name, shape, element))
@@ -132,10 +145,10 @@ class EpilogueFunction(Function):
             body.append(f"{name} = arith.extf %in{position} : {element} to f32")
             return name
         operands = ", ".join(names[each] for each in step.inputs)
-        if step.op == "number":
-            bits = self._constants[step.detail]
-            assert bits
-            text = f"arith.constant 0x{bits.hex()} : f32"
+        if step.op in ("number", "constant"):
+            value = step.detail if step.op == "constant" else self._constants[step.detail]
+            assert value
+            text = f"arith.constant 0x{int.from_bytes(value, sys.byteorder):08x} : f32"
         elif step.op == "round":
             body.append(f"{name}.narrow = arith.truncf {operands} : f32 to {step.detail}")
             text = f"arith.extf {name}.narrow : {step.detail} to f32"

@@ -15,11 +15,12 @@ from .._formats.number_types import WIDE
 from .._ir.epilogue import EpilogueFunction, Specialization
 from .._ir.grouped import GroupedFunction
 from .._native import Error
+from .._qtensor.parts import list_movable
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
-from .._tracing.trace import Groups, Step, Trace, current, decode_number
-from .._tracing.values import Requantized, Traced, as_number
+from .._tracing.trace import Groups, Step, Trace, current
+from .._tracing.values import Requantized, Traced, read_number
 from .operands import choose_result, find_device, write_products
 from .quantize import quantize
 from .quantized_result import Encoder, GlobalScale, finish_quantized
@@ -69,18 +70,28 @@ def multiply(
     if isinstance(w, tuple) and (len(w) != 2 or epilogue is None):
         raise Error("w is a tuple, so it must be (gate, up), with an epilogue that joins them")
     device = find_device("a", a)
-    a_key, arguments = read_operand("a", a, groups)
+    a_key, inputs = read_operand("a", a, groups)
     operands = [a_key]
     if groups:
         operands += (groups.name, groups.is_column_major)
-        arguments = (groups.bounds, *arguments)
+    weight_arrays: tuple[Any, ...] = ()
     for weight in weights:
-        w_key, views = read_operand("w", weight, groups)
+        w_key, arrays = read_operand("w", weight, groups)
         operands += (w_key, weight.shape)
-        arguments += views
+        weight_arrays += arrays
 
-    trace = Trace(a.shape[-2], device, groups)
-    value, ending = _trace(trace, weights, epilogue, out_format)
+    code = getattr(epilogue, "__code__", None)
+    trace = Trace(a.shape[-2], device, groups, set(map(id, code.co_consts)) if code else ())
+    if groups:
+        inputs = (groups.bounds, *inputs)
+    with trace.captures:
+        if epilogue is not None:
+            # The product comes first, whatever the epilogue then does to its operands.
+            arrays = _list_arrays(a)
+            inputs = tuple(map(trace.captures.hold, (groups.bounds, *arrays) if groups else arrays))
+            for weight in weights:
+                trace.captures.watch(list_movable(_list_arrays(weight)))
+        last, ending = _trace(trace, weights, epilogue, out_format)
     if ending and (out is not None or options.out_dtype is not None):
         raise Error(
             f"{'out_dtype' if out is None else 'out'} is given, but the result is quantized"
@@ -91,9 +102,9 @@ def multiply(
         None if out is None else (locate("out", out), out.dtype),
         options,
         # Two epilogues that differ only in their literals each keep them as constants.
-        getattr(epilogue, "__code__", None),
+        code,
         tuple(trace.steps),
-        value._position,
+        last,
         ending and ending.options,
     )
     try:
@@ -103,10 +114,12 @@ def multiply(
         plan = None
     assumed = _specialize(trace, plan and plan.assumed)
     if plan is None or plan.assumed != assumed:
-        plan = _make_plan(a, weights, trace, assumed, value, ending, out, options, groups)
+        plan = _make_plan(a, weights, trace, assumed, last, ending, out, options, groups)
         kernels.add(key, plan)
 
-    arguments += _read_captures(trace, assumed, device)
+    arguments = (*inputs, *weight_arrays, *_read_captures(trace, assumed, device))
+    if out is not None:
+        trace.captures.check_apart(out)
     if not ending:
         return plan.launch(arguments, out)
     given = None if ending.global_scale is None else GlobalScale.read(ending.global_scale, device)
@@ -123,10 +136,11 @@ def plan_once(
 
     The plan takes the arrays of `a` and of each weight, and then those vectors as they are read.
     """
-    trace = Trace(a.shape[0], find_device("a", a))
-    value, ending = _trace(trace, weights, epilogue, None)
-    assumed = _specialize(trace, None)
-    return _make_plan(a, weights, trace, assumed, value, ending, None, options, None)
+    trace = Trace(a.shape[0], find_device("a", a), None, ())
+    with trace.captures:
+        last, ending = _trace(trace, weights, epilogue, None)
+    assumed = _specialize(trace, None)._replace(constants=tuple(trace.numbers))
+    return _make_plan(a, weights, trace, assumed, last, ending, None, options, None)
 
 
 def read_operand(
@@ -140,13 +154,18 @@ def read_operand(
     return (device, operand.dtype, columns), (operand,)
 
 
+def _list_arrays(operand: QTensor | Array) -> tuple[Array, ...]:
+    """`read_operand` has brought a QTensor's up to date."""
+    return operand._stored if isinstance(operand, QTensor) else (operand,)
+
+
 def _trace(
     trace: Trace,
     weights: Sequence[QTensor | Array],
     epilogue: Callable[..., Any] | None,
     out_format: Format | str | None,
-) -> tuple[Traced, Requantized | None]:
-    """Run the epilogue. Return its last value, and how that is quantized, if it is."""
+) -> tuple[int, Requantized | None]:
+    """Run the epilogue. Return its result's step, and how that is quantized, if it is."""
     if epilogue is not None and not callable(epilogue):
         raise Error(f"epilogue is of type {type(epilogue).__name__}, but must be a function")
     steps = [Step("product", w.shape[-2], (), index) for index, w in enumerate(weights)]
@@ -157,15 +176,16 @@ def _trace(
         if isinstance(result, Requantized):
             if out_format is not None:
                 raise Error("out_format is given, but the epilogue quantizes its result already")
-            return as_number("quantize", result.value), result
+            return result.position, result
         if not isinstance(result, Traced):
             raise Error(
                 f"the epilogue returns {type(result).__name__}, "
                 "but must return one value that it computes from its arguments"
             )
-        value = as_number("the epilogue's result", result)
-        ending: Any = None if out_format is None else quantize(value, out_format)
-        return value, ending
+        if out_format is None:
+            return read_number("the epilogue's result", result), None
+        ending: Any = quantize(result, out_format)
+        return ending.position, ending
     except TypeError as error:
         # How Python and other libraries refuse a value that they do not know.
         raise Error(f"the epilogue cannot be traced: {error}") from error
@@ -176,13 +196,15 @@ def _trace(
 def _specialize(trace: Trace, before: Specialization | None) -> Specialization:
     """Assume all that has held in every call so far. Each assumption can fail only once.
 
-    A constant is cheaper than an argument, which on a GPU also takes a launch to fill.
+    Only literals start as constants. A variable can pass for one, by holding the very same object.
     """
     rows = trace.array_rows
     if before is None:
         # One row of a product that has only one may well be a residual, and grow with M.
         has_one_row = [count is None or count == 1 != trace.rows for count in rows]
-        return Specialization(tuple(trace.numbers), tuple(has_one_row))
+        pairs = zip(trace.numbers, trace.are_literal, strict=True)
+        constants = [number if is_literal else None for number, is_literal in pairs]
+        return Specialization(tuple(constants), tuple(has_one_row))
     numbers = zip(before.constants, trace.numbers, strict=True)
     arrays = zip(before.has_one_row, rows, strict=True)
     return Specialization(
@@ -198,9 +220,9 @@ def _read_captures(trace: Trace, assumed: Specialization, device: Device) -> tup
         if not has_one_row and array.shape[-2] != trace.rows:
             array = locate("an operand", array).broadcast(array, (trace.rows, array.shape[1]))
         arguments.append(array)
-    for constant, number in zip(assumed.constants, trace.numbers, strict=True):
-        if constant is None:
-            arguments.append(device.scalar(decode_number(number)))
+    pairs = zip(assumed.constants, trace.numbers, strict=True)
+    if varying := b"".join([number for constant, number in pairs if constant is None]):
+        arguments.append(device.constants(varying))
     return tuple(arguments)
 
 
@@ -209,7 +231,7 @@ def _make_plan(
     weights: Sequence[QTensor | Array],
     trace: Trace,
     assumed: Specialization,
-    value: Traced,
+    last: int,
     ending: Requantized | None,
     out: Array | None,
     options: Options,
@@ -220,7 +242,7 @@ def _make_plan(
     function.product_attributes = options.list_attributes()
     products = write_products(function, a, weights, options.quantize, WIDE["f32"], bool(groups))
     element = choose_result(options.out_dtype, out, device)
-    result = function.epilogue(trace.steps, value._position, assumed, products, element)
+    result = function.epilogue(trace.steps, last, assumed, products, element)
     source, encoder = (
         finish_quantized(function, result, ending.options)
         if ending

@@ -25,10 +25,10 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
     """
     if not isinstance(w, QTensor):
         raise Error(f"prepack takes a QTensor, not {type(w).__name__}")
-    if len(w.shape) == 3:
-        return _prepack_stack(w, target)
     if isinstance(w, PermutedQTensor):
         return PermutedQTensor(prepack(w.sorted, target=target), w.order)
+    if len(w.shape) == 3:
+        return _prepack_stack(w, target)
     old, device, rows = w._storage, w._device, w.shape[0]
     target = resolve_target(target, device)
     form = _native.find_packed_storage(

@@ -3,6 +3,8 @@
 import functools
 from typing import Any, cast
 
+import numpy as np
+
 from .._arrays.devices import Array, locate
 from .._arrays.stacks import count_matrices, stack, take
 from .._checks import check_choice, check_matrix
@@ -15,7 +17,7 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
-from .._tracing.values import Requantized, Traced
+from .._tracing.values import Requantized, Traced, get_trace, read_number
 from .quantized_result import Encoder, GlobalScale, finish_quantized
 
 
@@ -44,7 +46,10 @@ def quantize(
     """
     options = (format, rule, rounding, global_scale is not None, scale_layout)
     if type(x) is Traced:
-        return cast(QTensor, Requantized(x, options, global_scale))
+        if global_scale is not None and not np.isscalar(global_scale):
+            locate("global_scale", global_scale)
+            global_scale = get_trace("quantize").captures.hold(global_scale)
+        return cast(QTensor, Requantized(read_number("quantize", x), options, global_scale))
     device = locate("x", x)
     shape = x.shape
     if len(shape) == 3:

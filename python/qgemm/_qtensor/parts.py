@@ -16,27 +16,35 @@ from .._native import Error
 #: The data, scales, zero points and global scale, in the shapes that users see.
 Given = tuple[Array, Array, Any, Any]
 
-#: A tensor's dtype, shape, address and strides. The address is only ever compared.
-Description = tuple[Any, Any, int, tuple[int, ...]]
+#: A tensor's dtype, shape, address and strides, and whether it requires a gradient.
+Description = tuple[Any, Any, int, tuple[int, ...], bool]
 
 
-def list_movable(given: Given) -> list[Array]:
+def list_movable(parts: Sequence[Any]) -> list[Array]:
     """Return the parts that are PyTorch tensors."""
     kind = getattr(sys.modules.get("torch"), "Tensor", ())
-    return [part for part in given if isinstance(part, kind)]
+    return [part for part in parts if isinstance(part, kind)]
 
 
 def describe(tensors: Sequence[Array]) -> list[Description]:
     """Return what changes if one of the tensors is given other memory."""
     try:
-        return [(each.dtype, each.shape, each.data_ptr(), each.stride()) for each in tensors]
+        return [
+            (each.dtype, each.shape, each.data_ptr(), each.stride(), each.requires_grad)
+            for each in tensors
+        ]
     except RuntimeError as error:
         raise Error(f"a tensor is not a plain strided one: {error}") from error
 
 
+def may_have_tangents() -> bool:
+    """Return whether PyTorch's forward-mode differentiation is on."""
+    return bool(sys.modules["torch.autograd.forward_ad"]._current_level >= 0)
+
+
 def check_unchanged(tensors: Sequence[Array], before: list[Description], device: Device) -> None:
     """Check that tensors which have moved can still stand for the same matrix."""
-    for tensor, (dtype, shape, _, _) in zip(tensors, before, strict=True):
+    for tensor, (dtype, shape, *_) in zip(tensors, before, strict=True):
         what = f"a QTensor's tensor of {dtype} and shape {tuple(shape)}"
         if (tensor.dtype, tensor.shape) != (dtype, shape):
             raise Error(f"{what} now holds {tensor.dtype} and has shape {tuple(tensor.shape)}")

@@ -12,11 +12,15 @@ class PermutedQTensor(QTensor):
     """A matrix whose column ``order[j]`` is column ``j`` of `sorted`.
 
     Kernels only see `sorted`. A product puts the activations' columns in the same order first.
+    A stack has an order for each matrix.
     """
 
     def __init__(self, sorted: QTensor, order: Array) -> None:
-        self._set(sorted.format, sorted._storage, sorted.shape[0], sorted._arrays, sorted._given)
+        self._set(sorted.format, sorted._storage, sorted.shape[-2], sorted._arrays, sorted._given)
         self.sorted, self.order = sorted, order
+
+    def __getitem__(self, index: int) -> QTensor:
+        return PermutedQTensor(self.sorted[index], self.order[index])
 
     def _make_arguments(self) -> tuple[Any, ...]:
         raise Error("weights with permuted columns can only be the one `w` of matmul")

@@ -16,7 +16,7 @@ from .._formats.storage import (
     identify,
 )
 from .._native import MAX_SIZE, Error
-from .parts import Given, check_unchanged, describe, list_movable, store_parts
+from .parts import Given, check_unchanged, describe, list_movable, may_have_tangents, store_parts
 from .validation import (
     as_array,
     find_scale_type,
@@ -142,27 +142,42 @@ class QTensor:
         self._key = identify(self._device, storage, len(self._shape))
         #: The launcher's arguments, if they can never change.
         self._views: tuple[_native.View, ...] | None = None
+        #: The same for PyTorch tensors, which hold only while those are as they were last seen.
+        self._checked_views: tuple[_native.View, ...] | None = None
         self._movable = list_movable(given)
         self._seen = describe(self._movable)
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
         """The matrices that the storage describes, as views of what the given arrays hold now."""
-        if self._movable and (now := describe(self._movable)) != self._seen:
-            check_unchanged(self._movable, self._seen, self._device)
-            # A given array that kernels read as it is has kept its shape.
-            shapes = [tuple(array.shape) for array in self._stored]
-            self._stored, self._seen = store_parts(self._storage, self._given, shapes), now
+        if self._movable and describe(self._movable) != self._seen:
+            self._follow_tensors()
         return self._stored
 
+    def _follow_tensors(self) -> None:
+        check_unchanged(self._movable, self._seen, self._device)
+        # A given array that kernels read as it is has kept its shape.
+        shapes = [tuple(array.shape) for array in self._stored]
+        self._stored, self._checked_views = store_parts(self._storage, self._given, shapes), None
+        self._seen = describe(self._movable)
+
     def _make_arguments(self) -> tuple[Any, ...]:
-        """Return what a launcher takes. It finds the memory of a PyTorch tensor in each call."""
+        """Return what a launcher takes, for a call that is about to be made."""
         if self._movable:
-            return self._arrays
+            if describe(self._movable) != self._seen:
+                self._follow_tensors()
+            if self._checked_views and not may_have_tangents():
+                return self._checked_views
+            # Autograd must see the tensors themselves.
+            if may_have_tangents() or any(each.requires_grad for each in self._movable):
+                return self._stored
         views = tuple(map(find_view, self._stored))
         if not all(map(_native.is_usable, views)):
             return self._stored
-        self._views = views
+        if self._movable:
+            self._checked_views = views
+        else:
+            self._views = views
         return views
 
     def _show_parts(self) -> Given:

@@ -1,14 +1,27 @@
 """The functions that an epilogue may call, on traced values, arrays and numbers.
 
-Each is as few ops as it can be, since they run while the multipliers wait.
+They compute in f32, and give f32. Each is as few ops as it can be, since tensor cores are idle
+while it runs.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from .._checks import check_choice
 from .._native import Error
-from .values import FOREIGN_FUNCTIONS, Traced, apply, as_condition, as_number, combine
+from .values import (
+    FOREIGN_FUNCTIONS,
+    Traced,
+    apply,
+    as_number,
+    cast,
+    combine,
+    constant,
+    promote_operands,
+    read_condition,
+    read_number,
+)
 
 #: A traced value, an array or a number.
 Value = Any
@@ -67,18 +80,18 @@ def clamp(x: Value, min: Value | None = None, max: Value | None = None) -> Trace
 
 def where(condition: Traced, x: Value, y: Value) -> Traced:
     """In an epilogue, return `x` where a comparison holds, and `y` elsewhere."""
-    chosen = as_number("where", x), as_number("where", y)
-    return combine("where", "arith.select", (as_condition("where", condition), *chosen))
+    chosen = read_number("where", x), read_number("where", y)
+    return combine("where", "arith.select", (read_condition("where", condition), *chosen))
 
 
 def relu(x: Value) -> Traced:
     """In an epilogue, return ``maximum(x, 0)``."""
-    return apply("relu", "arith.maximumf", x, 0)
+    return apply("relu", "arith.maximumf", x, constant("relu", 0))
 
 
 def sigmoid(x: Value) -> Traced:
     """In an epilogue, return ``1 / (1 + exp(-x))``."""
-    return _over_one_plus_exp(1, -as_number("sigmoid", x))
+    return _over_one_plus_exp(constant("sigmoid", 1), -as_number("sigmoid", x))
 
 
 def silu(x: Value) -> Traced:
@@ -92,14 +105,41 @@ def gelu(x: Value, approximate: str = "none") -> Traced:
     value = as_number("gelu", x)
     if check_choice("approximate", approximate, ("none", "tanh")) == "tanh":
         # (1 + tanh(y)) / 2 is sigmoid(2y), which is cheaper and does not cancel.
-        return _over_one_plus_exp(value, value * (value * value * -_GELU_CUBIC - _GELU_LINEAR))
-    half = value * 0.5
-    return half + half * erf(value * math.sqrt(0.5))
+        cubic, linear = constant("gelu", -_GELU_CUBIC), constant("gelu", _GELU_LINEAR)
+        return _over_one_plus_exp(value, value * (value * value * cubic - linear))
+    half = value * constant("gelu", 0.5)
+    return half + half * erf(value * constant("gelu", math.sqrt(0.5)))
 
 
 def _over_one_plus_exp(numerator: Value, exponent: Traced) -> Traced:
     # An exact division would cost several times as much, and be no more accurate than `exp`.
-    return apply("/", "arith.divf", numerator, 1 + exp(exponent), flags="fastmath<afn>")
+    divisor = constant("+", 1) + exp(exponent)
+    return apply("/", "arith.divf", numerator, divisor, flags="fastmath<afn>")
+
+
+def _promoting(function: Callable[..., Traced]) -> Callable[..., Traced]:
+    """Return a function of values alone, whose result has the dtype that NumPy's would."""
+
+    def call(*values: Value) -> Traced:
+        dtype, operands = promote_operands(function.__name__, values)
+        return cast(function(*operands), dtype)
+
+    return call
+
+
+def _foreign_where(condition: Traced, x: Value, y: Value) -> Traced:
+    dtype, (x, y) = promote_operands("where", (x, y))
+    return cast(where(condition, x, y), dtype)
+
+
+def _foreign_clamp(x: Value, min: Value | None = None, max: Value | None = None) -> Traced:
+    limits = {name: limit for name, limit in (("min", min), ("max", max)) if limit is not None}
+    dtype, (x, *given) = promote_operands("clamp", (x, *limits.values()))
+    return cast(clamp(x, **dict(zip(limits, given, strict=True))), dtype)
+
+
+def _foreign_gelu(x: Traced, approximate: str = "none") -> Traced:
+    return cast(gelu(x, approximate), x._dtype)
 
 
 _EQUIVALENTS: dict[str, Any] = {
@@ -115,14 +155,15 @@ _EQUIVALENTS: dict[str, Any] = {
     "greater_equal ge": Traced.__ge__,
     "equal eq": Traced.__eq__,
     "not_equal ne": Traced.__ne__,
-    "power pow": lambda x, exponent: as_number("**", x) ** exponent,
+    "power pow": lambda x, exponent: (x if type(x) is Traced else as_number("**", x)) ** exponent,
     "square": lambda x: x**2,
-    "clip clamp": clamp,
+    "clip clamp": _foreign_clamp,
+    "where": _foreign_where,
+    "gelu": _foreign_gelu,
     **{
-        function.__name__: function
-        for function in (exp, log, erf, tanh, sqrt, rsqrt, relu, sigmoid, silu)
+        function.__name__: _promoting(function)
+        for function in (exp, log, erf, tanh, sqrt, rsqrt, relu, sigmoid, silu, maximum, minimum)
     },
-    **{function.__name__: function for function in (gelu, maximum, minimum, where)},
 }
 FOREIGN_FUNCTIONS.update(
     {name: function for names, function in _EQUIVALENTS.items() for name in names.split()}

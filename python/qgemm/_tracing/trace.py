@@ -3,6 +3,7 @@
 import contextvars
 import numbers
 import struct
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from .._arrays.devices import Array, Device, check_together, locate
 from .._formats.number_types import WIDE, name_dtype
 from .._native import MAX_FUNCTION_OPS, Error
+from .captures import Captures
 
 _IR_OF_DTYPE = {kind.dtype: kind.ir for kind in WIDE.values()}
-_FLOAT32 = struct.Struct(">f")
+_FLOAT32 = struct.Struct("=f")
 
 
 class Step(NamedTuple):
@@ -21,14 +23,14 @@ class Step(NamedTuple):
     Steps hold neither M nor the values of numbers and arrays, so equal steps can share a kernel.
     """
 
-    #: ``product``, ``number``, ``array``, ``slice``, ``round``, or an elementwise op in IR.
+    #: ``product``, ``number``, ``constant``, ``array``, ``slice``, ``round``, or an elementwise op.
     op: str
     #: 1 is broadcast.
     columns: int
     #: The positions of earlier steps.
     inputs: tuple[int, ...] = ()
-    #: For a product or a number, its index. For an array, a `Read`. For a
-    #: slice, its start and stride. For rounding, the type. For an op, text such as its predicate.
+    #: For a product or a number, its index. For a constant, its bytes. For an array, a `Read`. For
+    #: a slice, its start and stride. For rounding, the type. For an op, text such as its predicate.
     detail: Any = ""
     is_condition: bool = False
 
@@ -64,15 +66,21 @@ class Groups(NamedTuple):
 class Trace:
     """The steps so far, and the numbers and arrays that they read."""
 
-    def __init__(self, rows: int, device: Device, groups: Groups | None = None) -> None:
+    def __init__(
+        self, rows: int, device: Device, groups: Groups | None, literals: Container[int]
+    ) -> None:
+        """`literals` holds the `id` of each number that is written out in the function's code."""
         self.rows = rows
         self.steps: list[Step] = []
-        #: Big-endian f32, which unlike floats tells the zeros apart and equals itself as a NaN.
+        #: As the bytes of an f32, which tell the zeros apart and equal themselves as a NaN.
         self.numbers: list[bytes] = []
+        self.are_literal: list[bool] = []
+        self.captures = Captures()
         self.arrays: list[Array] = []
         #: The rows of each array, or None for one that has a single row in every call.
         self.array_rows: list[int | None] = []
-        self._device, self._groups = device, groups
+        self._device, self._groups, self._literals = device, groups, literals
+        self._slices: dict[Step, int] = {}
         self._array_steps: dict[int, int] = {}
 
     def add(self, step: Step) -> int:
@@ -83,30 +91,49 @@ class Trace:
         self.steps.append(step)
         return position
 
+    def add_constant(self, value: float) -> int:
+        """Return the position of a number that is the same in every call."""
+        return self.add(Step("constant", 1, (), _FLOAT32.pack(value)))
+
+    def add_slice(self, position: int, columns: range) -> int:
+        """Return the position of some columns of a step."""
+        source = self.steps[position]
+        if len(columns) == source.columns:
+            return position
+        detail = (columns.start if columns else 0, columns.step if len(columns) > 1 else 1)
+        step = Step("slice", len(columns), (position,), detail, source.is_condition)
+        if step not in self._slices:
+            self._slices[step] = self.add(step)
+        return self._slices[step]
+
     def read(self, operation: str, value: object) -> int:
         """Return the position of a step that reads a number or an array."""
         if isinstance(value, float | int | numbers.Real):
             return self._read_number(operation, value)
         if isinstance(value, np.generic) and name_dtype(value.dtype) == "bfloat16":
             return self._read_number(operation, value)
-        if id(value) not in self._array_steps:
-            self._array_steps[id(value)] = self._read_array(f"an operand of {operation}", value)
-        return self._array_steps[id(value)]
+        what = f"an operand of {operation}"
+        check_together(what, locate(what, value), "a", self._device)
+        dtype = name_dtype(getattr(value, "dtype", None))
+        if dtype not in _IR_OF_DTYPE:
+            raise Error(f"{what} holds {dtype}, but must hold f32, bf16 or f16")
+        array = self.captures.hold(value)
+        if id(array) not in self._array_steps:
+            self._array_steps[id(array)] = self._read_array(what, array, _IR_OF_DTYPE[dtype])
+        return self._array_steps[id(array)]
 
     def _read_number(self, operation: str, value: Any) -> int:
         try:
             self.numbers.append(_FLOAT32.pack(float(value)))
         except OverflowError:
             raise Error(f"an operand of {operation} is too large for f32") from None
+        self.are_literal.append(id(value) in self._literals)
         return self.add(Step("number", 1, (), len(self.numbers) - 1))
 
-    def _read_array(self, what: str, array: Array) -> int:
-        check_together(what, locate(what, array), "a", self._device)
-        dtype, shape = name_dtype(array.dtype), tuple(array.shape)
-        if dtype not in _IR_OF_DTYPE:
-            raise Error(f"{what} holds {dtype}, but must hold f32, bf16 or f16")
+    def _read_array(self, what: str, array: Array, element: str) -> int:
+        shape = tuple(array.shape)
         is_masked = self._groups is not None and self._groups.is_masked
-        read = Read(len(self.arrays), _IR_OF_DTYPE[dtype], min(len(shape), 2))
+        read = Read(len(self.arrays), element, min(len(shape), 2))
         rows = shape[0] if len(shape) == 2 and not is_masked else None
         if self._groups and shape[:-1] == (self._groups.size, 1):
             read = read._replace(is_stack=True)
@@ -128,8 +155,3 @@ class Trace:
 
 #: The trace of the epilogue that this thread is running.
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
-
-
-def decode_number(bits: bytes) -> float:
-    """Return the value of an entry of `Trace.numbers`."""
-    return float(_FLOAT32.unpack(bits)[0])
