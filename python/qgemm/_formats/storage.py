@@ -40,7 +40,7 @@ def count_columns(row_bytes: int, bits: int, packing: str) -> int:
 
 
 def store_scales(grid: Shape, layout: str) -> Shape:
-    """Return the shape of the matrix that holds a grid of scales."""
+    """Return the shape of the matrix that stores a scale for each block of `grid`."""
     rows, columns = grid
     if layout == "128x4":
         return rows and ceil_divide(rows, 128), columns and ceil_divide(columns, 4) * 512
@@ -70,7 +70,7 @@ class Storage(NamedTuple):
     has_global_scale: bool = False
     origin: tuple[int, int] = (0, 0)
     #: The layout and the stored shape of both zero points and scales, if they are prepacked.
-    packed_grid: tuple[str, tuple[int, int]] | None = None
+    packed_scales: tuple[str, tuple[int, int]] | None = None
 
     @staticmethod
     def plain(element: NumberType, columns: int) -> "Storage":

@@ -31,7 +31,7 @@ class Matrix(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """Data and its grids. It prints as an operand clause."""
+    """Data with its scales and zero points. It prints as an operand of the dialect's ops."""
 
     storage: Storage
     data: Matrix
@@ -40,10 +40,10 @@ class Operand(NamedTuple):
     global_scale: Matrix | None = None
 
     def __str__(self) -> str:
-        return f"{self.data}{self.clause()}"
+        return f"{self.data}{self.spell_quantization()}"
 
-    def clause(self) -> str:
-        """Return what follows the data."""
+    def spell_quantization(self) -> str:
+        """Return the quantization parameters, which follow the data."""
         storage, block = self.storage, _spell_block(self.storage.block)
         parts = {
             f" as {storage.encoding}": storage.encoding != "signed",
@@ -78,10 +78,10 @@ def _stored_element(storage: Storage) -> str:
     return "i8" if is_bytes else storage.element.ir
 
 
-def _store_grid(storage: Storage, element: NumberType) -> tuple[str, Shape, str]:
-    """Return the layout of a prepacked grid, and the shape and the element of its array."""
-    assert storage.packed_grid
-    layout, (rows, entries) = storage.packed_grid
+def _store_per_block(storage: Storage, element: NumberType) -> tuple[str, Shape, str]:
+    """Return the layout of prepacked scales or zero points, and their array's shape and element."""
+    assert storage.packed_scales
+    layout, (rows, entries) = storage.packed_scales
     if element.bits > 8:
         return layout, (rows, entries), element.ir
     return layout, (rows, count_bytes(entries, element.bits, "dense")), "i8"
@@ -133,9 +133,11 @@ class Function:
         )
         grid = storage.grid(rows)
         zero = scale = global_scale = None
-        if storage.packed_grid and storage.scale:
-            zero = storage.zero and self._packed_grid(f"{name}.zero", storage, grid, storage.zero)
-            scale = self._packed_grid(f"{name}.scale", storage, grid, storage.scale)
+        if storage.packed_scales and storage.scale:
+            zero = storage.zero and self._packed_per_block(
+                f"{name}.zero", storage, grid, storage.zero
+            )
+            scale = self._packed_per_block(f"{name}.scale", storage, grid, storage.scale)
         if storage.zero and not zero:
             width = grid[1] and count_bytes(grid[1], storage.zero.bits, "dense")
             zero = self.argument(f"{name}.zero", (grid[0], width), "i8")
@@ -156,23 +158,23 @@ class Function:
         return self._pack(data, storage.layout, shape, _stored_element(storage))
 
     def pack_scale(self, scale: Matrix, layout: str) -> Matrix:
-        """Return the array that holds a grid of scales."""
+        """Return the array that stores a scale tensor in a layout."""
         shape = store_scales(scale.shape, layout)
         return self._pack(scale, SCALE_LAYOUTS[layout], shape, scale.element)
 
-    def pack_grid(self, grid: Matrix, storage: Storage, element: NumberType) -> Matrix:
+    def pack_per_block(self, values: Matrix, storage: Storage, element: NumberType) -> Matrix:
         """Return the array that holds prepacked zero points or scales."""
-        return self._pack(grid, *_store_grid(storage, element))
+        return self._pack(values, *_store_per_block(storage, element))
 
     def dequantize(self, operand: Operand, result: NumberType) -> Matrix:
         """Return the values that an operand stands for."""
         return self._op(f"qgemm.dequantize({operand}) ->", operand.data.shape, result.ir)
 
     def encode(self, values: Matrix, to: Operand, options: str = "") -> Matrix:
-        """Return the codes for `values` under the clause of `to`, whose data is ignored."""
+        """Return the codes for `values` under the scales of `to`, whose data is ignored."""
         element = to.storage.element.ir
-        clause = spell_type(values.shape, element) + to.clause()
-        name = self._emit(f"qgemm.quantize {values} to({clause}){options}")
+        target = spell_type(values.shape, element) + to.spell_quantization()
+        name = self._emit(f"qgemm.quantize {values} to({target}){options}")
         return Matrix(name, values.shape, element)
 
     def quantize(
@@ -262,8 +264,10 @@ class Function:
             rows = self._emit(f"arith.divui {rows}, {self._index(block)} : index")
         return rows
 
-    def _packed_grid(self, name: str, storage: Storage, grid: Shape, element: NumberType) -> Matrix:
-        layout, shape, stored_element = _store_grid(storage, element)
+    def _packed_per_block(
+        self, name: str, storage: Storage, grid: Shape, element: NumberType
+    ) -> Matrix:
+        layout, shape, stored_element = _store_per_block(storage, element)
         stored = self.argument(name, shape, stored_element)
         return self._unpack(stored, layout, grid, element, stored)
 

@@ -79,9 +79,9 @@ def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Ope
         shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
         return region.argument(f"{what}.{name}", shape, matrices[0].element)
 
-    data, *grids = map(declare, Operand._fields[1:])
+    data, *parameters = map(declare, Operand._fields[1:])
     assert data
-    return Operand(operands[0].storage, data, *grids)
+    return Operand(operands[0].storage, data, *parameters)
 
 
 def _write_batch(problems: Sequence[Problem], options: Options) -> str:

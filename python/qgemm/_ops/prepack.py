@@ -34,7 +34,7 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
     form = _native.find_packed_storage(
         target, device.gpu or 0, old.element.ir, old.encoding, *w.shape
     )
-    new = old._replace(packed_grid=_find_packed_grid(old, rows, target, device.gpu or 0))
+    new = old._replace(packed_scales=_find_packed_scales(old, rows, target, device.gpu or 0))
     if form:
         layout, encoding, constant_zero, shape = form
         new = new._replace(layout=layout, fixed_rows=(rows, shape[0]), stored_columns=shape[1])
@@ -43,15 +43,15 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
             new = new._replace(encoding=encoding, constant_zero=constant_zero)
     if new == old:
         return w
-    # The grids no longer tell how many rows there are.
+    # The scales' shape no longer tells how many rows there are.
     new = new._replace(fixed_rows=new.fixed_rows or (rows, rows))
 
     arrays = list(w._arrays)
     if form:
         launch = find_own_launcher(write_repack(old, new, rows), device, target)
         arrays[0] = launch((arrays[0],), device.aligned_bytes(*shape))
-    if new.packed_grid:
-        launch = find_own_launcher(_write_repack_grids(old, new, rows), device, target)
+    if new.packed_scales:
+        launch = find_own_launcher(_write_repack_scales(old, new, rows), device, target)
         packed = launch(w._make_arguments())
         arrays[1 : 3 if new.zero else 2] = packed if new.zero else [packed]
     return _assemble_packed(w, new, arrays)
@@ -67,16 +67,16 @@ def _assemble_packed(w: QTensor, storage: Storage, arrays: list[Array]) -> QTens
         arrays[at] = w._device.copy(arrays[at]).view(w._device.dtype(storage.scale.dtype))
         w._device.track_call(w._arrays, (arrays[at],), False)
         scale = show_scales(storage, arrays[at])
-    if storage.packed_grid:
+    if storage.packed_scales:
         scale, zero = arrays[at], arrays[1] if storage.zero else zero
     given = (arrays[0], scale, zero, global_scale)
     return assemble(w.format, storage, w.shape[-2], tuple(arrays), given)
 
 
-def _find_packed_grid(
+def _find_packed_scales(
     storage: Storage, rows: int, target: str, gpu: int
 ) -> tuple[str, tuple[int, int]] | None:
-    """A target wants each row's scale for a block side by side, as it does a matrix of floats."""
+    """Scales are packed as a matrix of f32 weights would be, with neighbouring rows together."""
     if storage.block[0] != 1 or storage.block[1] is None:
         return None
     grid_rows, grid_columns = (size or 0 for size in storage.grid(rows))
@@ -87,12 +87,12 @@ def _find_packed_grid(
     return layout, (panels, panel_bytes // 4)
 
 
-def _write_repack_grids(old: Storage, new: Storage, rows: int) -> str:
-    function = Function("prepack_grids")
+def _write_repack_scales(old: Storage, new: Storage, rows: int) -> str:
+    function = Function("prepack_scales")
     operand = function.operand("w", old, rows)
-    grids = [(operand.zero, new.zero), (operand.scale, new.scale)]
+    parameters = [(operand.zero, new.zero), (operand.scale, new.scale)]
     return function.finish(
-        *(function.pack_grid(grid, new, element) for grid, element in grids if grid and element)
+        *(function.pack_per_block(each, new, kind) for each, kind in parameters if each and kind)
     )
 
 

@@ -1,4 +1,4 @@
-"""Between the plain layout and others: a checkpoint's own, or one that `prepack` chose."""
+"""Converts between the plain, row-major layout and others: a checkpoint's, or `prepack`'s."""
 
 from collections.abc import Sequence
 
@@ -29,10 +29,10 @@ def wrap_layout(
 ) -> QTensor:
     """Return a `QTensor` that reads unsigned codes in place, from bytes in any layout."""
     is_ternary = format.element == "ternary"
-    # The constructor checks the grids against a stand-in for plain data.
+    # The constructor checks the scales and zero points against a placeholder for plain data.
     row_bytes = count_bytes(shape[1], ELEMENTS[format.element].bits, "dense")
-    stand_in = np.broadcast_to(np.uint8(0), (shape[0], row_bytes))
-    plain = QTensor(stand_in, scale, format, shape=shape, zero=None if is_ternary else zero)
+    placeholder = np.broadcast_to(np.uint8(0), (shape[0], row_bytes))
+    plain = QTensor(placeholder, scale, format, shape=shape, zero=None if is_ternary else zero)
     storage = plain._storage._replace(
         layout=layout,
         fixed_rows=(shape[0], data.shape[0]),
@@ -70,7 +70,7 @@ def to_plain(tensor: QTensor, scale_layout: str = "row_major") -> QTensor:
     if (new.layout, new.encoding) != (old.layout, old.encoding):
         launch = find_own_launcher(write_repack(old, new, rows), tensor._device, "auto")
         arrays[0] = launch((arrays[0],))
-    if old.packed_grid or new.scale_layout != old.scale_layout:
+    if old.packed_scales or new.scale_layout != old.scale_layout:
         arrays[1 : 3 if old.zero else 2] = _convert_scales(tensor, scale_layout)
     return rebuild(tensor.format, new, rows, arrays, zero)
 
@@ -80,7 +80,7 @@ def unpack_scales(tensor: QTensor) -> Given:
     if isinstance(tensor, PermutedQTensor):
         tensor = tensor.sorted
     data, _, zero, global_scale = tensor._given
-    storage, freeze = tensor._storage._replace(packed_grid=None), tensor._device.freeze
+    storage, freeze = tensor._storage._replace(packed_scales=None), tensor._device.freeze
     *zeros, scale = _convert_scales(tensor, storage.scale_layout)
     scale = freeze(show_scales(storage, scale))
     return data, scale, freeze(*zeros) if zeros else zero, global_scale
@@ -92,7 +92,7 @@ def _convert_scales(tensor: QTensor, scale_layout: str) -> list[Array]:
         matrices = [_convert_scales(tensor[i], scale_layout) for i in range(tensor.shape[0])]
         return [stack(each) for each in zip(*matrices, strict=True)]
     device, storage = tensor._device, tensor._storage
-    source = _write_plain_grids(storage, tensor.shape[0], scale_layout)
+    source = _write_unpack_scales(storage, tensor.shape[0], scale_layout)
     results = find_own_launcher(source, device, "auto")(tensor._make_arguments())
     if not storage.zero:
         return [results]
@@ -100,16 +100,16 @@ def _convert_scales(tensor: QTensor, scale_layout: str) -> list[Array]:
     return [zero.view(device.dtype("uint8")) if tensor.format.element == "int4" else zero, scale]
 
 
-def _write_plain_grids(old: Storage, rows: int, scale_layout: str) -> str:
-    function = Function("plain_grids")
+def _write_unpack_scales(old: Storage, rows: int, scale_layout: str) -> str:
+    function = Function("unpack_scales")
     operand = function.operand("w", old, rows)
     assert operand.scale
-    grids = [function.pack_scale(operand.scale, scale_layout)]
+    parameters = [function.pack_scale(operand.scale, scale_layout)]
     if operand.zero and old.zero:
         columns = operand.zero.shape[1] or 0
         stored = Storage(old.zero, columns, count_bytes(columns, old.zero.bits, "dense"))
-        grids.insert(0, function.pack_data(operand.zero, stored))
-    return function.finish(*grids)
+        parameters.insert(0, function.pack_data(operand.zero, stored))
+    return function.finish(*parameters)
 
 
 def stack_tensors(tensors: Sequence[QTensor], scale_layout: str = "row_major") -> QTensor:

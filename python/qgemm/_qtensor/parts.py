@@ -60,7 +60,7 @@ def store_parts(
 ) -> tuple[Array, ...]:
     """Return the matrices that `storage` describes, as views of `given` in these shapes."""
     data, scale, zero, global_scale = given
-    is_transposed = storage.scale_layout == "m_major" and not storage.packed_grid
+    is_transposed = storage.scale_layout == "m_major" and not storage.packed_scales
     parts = [(data, False), *[(zero, False)] * bool(storage.zero), (scale, is_transposed)]
     parts += [(global_scale, False)] * storage.has_global_scale
     return tuple(_view(*part, shape) for part, shape in zip(parts, shapes, strict=True))

@@ -181,7 +181,7 @@ class QTensor:
         return views
 
     def _show_parts(self) -> Given:
-        if not self._storage.packed_grid:
+        if not self._storage.packed_scales:
             return self._given
         from .._ops.relayout import unpack_scales
 

@@ -68,7 +68,7 @@ def find_constant_zero(tensor: QTensor) -> int | None:
 
 def show_scales(storage: Storage, stored: Array) -> Array:
     """Return the array of scales that kernels read, in the shape that users see."""
-    if storage.scale_layout == "row_major" or storage.packed_grid:
+    if storage.scale_layout == "row_major" or storage.packed_scales:
         return stored
     if storage.scale_layout == "m_major":
         return stored.swapaxes(-1, -2)

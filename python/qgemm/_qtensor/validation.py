@@ -82,8 +82,8 @@ def find_scale_type(scale: Array, format: Format) -> NumberType:
     return choices[check_choice(f"the dtype of the scales of {format}", dtype, choices)]
 
 
-def _as_grid(what: str, array: Array, grid: Shape) -> Array:
-    """Return an array as a matrix of the grid's shape. It may lack axes of size 1."""
+def _as_per_block(what: str, array: Array, grid: Shape) -> Array:
+    """Return an array as a matrix with an entry for each block. It may lack axes of size 1."""
     shape = tuple(array.shape)
     if shape == grid:
         return array
@@ -100,7 +100,7 @@ def read_scale(scale: Array, grid: Shape, layout: str | None) -> tuple[Array, st
         if found != wanted:
             raise Error(f"scale has {found} entries, but a grid of {grid} in 128x4 needs {wanted}")
         return reshape_view("scale", scale, (rows or 0, columns or 0)), layout
-    scale = _as_grid("scale", scale, grid)
+    scale = _as_per_block("scale", scale, grid)
     if layout is None:
         is_m_major = not is_usable(find_view(scale)) and is_usable(find_view(scale.T))
         layout = "m_major" if is_m_major else "row_major"
@@ -126,4 +126,4 @@ def read_zero(
     packed = (grid[0], count_bytes(grid[1] or 0, 4, "dense"))
     if is_int4 and tuple(zero.shape) == packed != grid:
         return storage._replace(zero=ELEMENTS["int4"]), [zero]
-    return storage._replace(zero=ELEMENTS["int8"]), [_as_grid("zero", zero, grid)]
+    return storage._replace(zero=ELEMENTS["int8"]), [_as_per_block("zero", zero, grid)]

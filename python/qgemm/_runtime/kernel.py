@@ -8,7 +8,7 @@ from .._arrays.devices import NUMPY, Array, Device, check_together, locate
 from .._checks import check_choice, check_text
 from .._formats.number_types import name_dtype
 from .._native import Error
-from .programs import Request, Slot, check_schedule, compiler, make_launcher
+from .programs import Parameter, Request, check_schedule, compiler, make_launcher
 
 
 class Kernel:
@@ -18,17 +18,18 @@ class Kernel:
         # With `auto` the arrays choose the target later. The reference reports bad IR now.
         first_target = "reference" if target == "auto" else target
         self._program = compiler.compile(Request(source, entry, first_target, schedule, 0))
-        self._slots = self._program.arguments
+        self._parameters = self._program.arguments
         self._source, self._entry, self._target, self._schedule = source, entry, target, schedule
         self._launchers: dict[tuple[object, ...], _native.Launcher] = {}
 
     def __call__(self, /, *positional: Array, **named: Array) -> Any:
         """Run the function."""
         arrays = positional
-        if named or len(arrays) != len(self._slots):
+        if named or len(arrays) != len(self._parameters):
             arrays = self._bind(positional, named)
         devices = [
-            locate(slot.name, array) for slot, array in zip(self._slots, arrays, strict=True)
+            locate(parameter.name, array)
+            for parameter, array in zip(self._parameters, arrays, strict=True)
         ]
         key = (*devices, *[array.dtype for array in arrays])
         launch = self._launchers.get(key)
@@ -37,7 +38,7 @@ class Kernel:
         return launch(arrays)
 
     def _bind(self, positional: tuple[Array, ...], named: dict[str, Array]) -> tuple[Array, ...]:
-        names = [slot.name for slot in self._slots]
+        names = [parameter.name for parameter in self._parameters]
         if len(positional) > len(names):
             raise Error(f"{len(positional)} arguments are given, but there are {len(names)}")
         for name in named:
@@ -52,19 +53,25 @@ class Kernel:
     def _make_launcher(
         self, arrays: tuple[Array, ...], devices: list[Device]
     ) -> "_native.Launcher":
-        for slot, array, device in zip(self._slots, arrays, devices, strict=True):
-            check_together(slot.name, device, self._slots[0].name, devices[0])
-            check_choice(f"the dtype of {slot.name}", name_dtype(array.dtype), _list_dtypes(slot))
+        for parameter, array, device in zip(self._parameters, arrays, devices, strict=True):
+            check_together(parameter.name, device, self._parameters[0].name, devices[0])
+            check_choice(
+                f"the dtype of {parameter.name}", name_dtype(array.dtype), _list_dtypes(parameter)
+            )
         device = devices[0] if devices else NUMPY
         return make_launcher(self._source, device, self._target, self._schedule, self._entry)
 
 
-def _list_dtypes(slot: Slot) -> list[str]:
-    if slot.element == "i8":
+def _list_dtypes(parameter: Parameter) -> list[str]:
+    if parameter.element == "i8":
         return ["int8", "uint8", "float4_e2m1fn_x2"]
-    if slot.element.startswith("f8"):
-        return [slot.dtype, "uint8"]
-    return [slot.dtype, f"u{slot.dtype}"] if slot.element.startswith("i") else [slot.dtype]
+    if parameter.element.startswith("f8"):
+        return [parameter.dtype, "uint8"]
+    return (
+        [parameter.dtype, f"u{parameter.dtype}"]
+        if parameter.element.startswith("i")
+        else [parameter.dtype]
+    )
 
 
 def compile(

@@ -17,7 +17,7 @@ from .cache import kernels
 _LOCATION = re.compile(r"^<source>[:\d]*: ", re.MULTILINE)
 
 
-class Slot(NamedTuple):
+class Parameter(NamedTuple):
     """An argument or a result."""
 
     name: str
@@ -51,8 +51,8 @@ class Program:
         self.function, arguments, results, self.warnings, self.runs_on_gpu = _native.compile(
             *request
         )
-        self.arguments = tuple(map(Slot._make, arguments))
-        self.results = tuple(map(Slot._make, results))
+        self.arguments = tuple(map(Parameter._make, arguments))
+        self.results = tuple(map(Parameter._make, results))
 
 
 class _Compiler:

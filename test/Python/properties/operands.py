@@ -137,6 +137,8 @@ class Kind(NamedTuple):
         parts = dict(operand.parts)
         if self.format in WIDE:
             return placer.put(parts["data"])
+        if self.format.element == "int8" and parts.get("zero", self.zero) is not None:
+            parts["data"] = parts["data"].view(np.int8)
         is_m_major = self.layout == "m_major"
         scale = parts.pop("scale")
         scale = placer.put(scale.swapaxes(-1, -2) if is_m_major else scale)
