@@ -201,6 +201,9 @@ def test_a_graph_outlives_its_kernel(gpu_torch):
 def test_a_queued_launch_outlives_its_kernel(gpu_torch, is_capturing):
     cuda, x = gpu_torch.cuda, gpu_torch.ones(4, 10, device="cuda")
     graph, busy = cuda.CUDAGraph(), cuda.Stream()
+    square = write_doubling(10).replace("addf", "mulf")
+    # From now on it is in the disk cache, and loads at once.
+    qg.compile(square)(x)
     kernel = qg.compile(write_doubling(10))
     with cuda.stream(busy):
         kernel(x)
@@ -212,7 +215,7 @@ def test_a_queued_launch_outlives_its_kernel(gpu_torch, is_capturing):
         if is_capturing:
             graph.capture_begin()
         # This loads a module, and so unloads the first while its launch is still queued.
-        later = qg.compile(write_doubling(10).replace("addf", "mulf"))(x)
+        later = qg.compile(square)(x)
         if is_capturing:
             graph.capture_end()
             graph.replay()

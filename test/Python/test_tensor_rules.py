@@ -130,6 +130,7 @@ def test_prepacked_scales_are_read_only(torch, weight):
             with torch.inference_mode(is_inference), pytest.raises(qg.Error, match="read-only"):
                 write(w.scale)
     assert w.scale.equal(plain.scale)
+    assert w.scale.shape.numel() == 2 * N
     assert type(w.scale * 2) is type(copy.deepcopy(w.scale)) is torch.Tensor
     if not weight.is_cuda:
         assert not w.scale.numpy().flags.writeable
@@ -207,3 +208,10 @@ def test_results_have_no_history_unless_an_input_needs_it(torch, x, weight):
             assert not qg.matmul(x, weight, out=weight.new_empty(M, N)).requires_grad
     with torch.autograd.forward_ad.dual_level():
         assert not qg.matmul(x.detach(), weight).requires_grad
+
+
+def test_a_recorded_graph_cannot_leave_a_kernel_out(x, weight):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    with pytest.raises(qg.Error, match="make_fx"):
+        make_fx(lambda x: qg.matmul(x, weight))(x)

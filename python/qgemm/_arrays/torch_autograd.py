@@ -8,6 +8,9 @@ from torch.autograd.graph import increment_version
 
 from .._native import Error
 
+#: While it is on, PyTorch records a graph of its own ops, which would lack our kernels.
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+
 
 class _NoGradient(torch.autograd.Function):
     """Makes results depend on a kernel's inputs, so that a backward pass through it raises."""
@@ -26,6 +29,8 @@ class _NoGradient(torch.autograd.Function):
 
 def track_call(arguments: tuple[Any, ...], results: tuple[torch.Tensor, ...], is_out: bool) -> None:
     """Record that `results` are about to be computed from `arguments`, which may be anything."""
+    if torch._C._get_dispatch_mode(_PROXY_MODE) is not None:
+        raise Error("make_fx cannot record qgemm's functions: use the layers of qgemm.torch")
     if forward_ad._current_level >= 0:
         for each in (*arguments, *results):
             if isinstance(each, torch.Tensor) and forward_ad.unpack_dual(each).tangent is not None:

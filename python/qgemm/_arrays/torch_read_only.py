@@ -32,7 +32,7 @@ class ReadOnlyTensor(torch.Tensor):
                     return value.as_subclass(cls)
                 return value
 
-            return tree_map(freeze_view, result)
+            return result if isinstance(result, torch.Size) else tree_map(freeze_view, result)
 
     def __deepcopy__(self, memo: Any) -> Any:
         return copy.deepcopy(self.clone(), memo)
