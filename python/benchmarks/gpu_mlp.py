@@ -51,7 +51,8 @@ def measure(shape: Shape, format: str) -> list[float]:
         mlp, x = Qwen3MLP(config).bfloat16(), torch.randn(shape.m, shape.k).bfloat16()
         theirs = prepare(mlp, x, list(mlp.parameters()), BF16_ERROR)
         qgemm.torch.convert(mlp, format, progress=False)
-        ours = prepare(mlp, x, [qg.dequantize(each.weight) for each in mlp.children()], FP8_ERROR)
+        layers = (mlp.gate_proj, mlp.up_proj, mlp.down_proj)
+        ours = prepare(mlp, x, [qg.dequantize(each.weight) for each in layers], FP8_ERROR)
     with torch.no_grad():
         return time_trials([theirs, ours], ROUNDS)
 

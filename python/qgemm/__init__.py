@@ -3,8 +3,8 @@
 Throughout, ``D[M,N] = A[M,K] x W[N,K]^T``.
 """
 
-from ._checkpoint._load import load
-from ._checkpoint._save import save
+from ._checkpoint.load import load
+from ._checkpoint.save import save
 from ._formats.format import Format
 from ._native import VERSION as __version__  # noqa: N811
 from ._native import Error

@@ -56,8 +56,8 @@ def modelopt_nvfp4(shape=(24, 64)):
     return tensors, E2M1[codes] * (spread(scale, shape, (1, 16)) * np.float32(0.0123))
 
 
-def _integers(shape, bits, group, is_permuted):
-    random = np.random.default_rng(2)
+def _integers(shape, bits, group, is_permuted, seed=2):
+    random = np.random.default_rng(seed)
     groups = (np.arange(shape[1]) // group).astype(np.int32)
     grid = (shape[0], groups[-1] + 1)
     groups = random.permutation(groups) if is_permuted else groups
@@ -67,11 +67,13 @@ def _integers(shape, bits, group, is_permuted):
     return codes, zero, scale, groups, values
 
 
-def gptq(shape=(24, 160), bits=4, group=64, is_permuted=False, version=1):
-    codes, zero, scale, groups, values = _integers(shape, bits, group, is_permuted)
+def gptq(shape=(24, 160), bits=4, group=64, is_permuted=False, version=1, seed=2):
+    codes, zero, scale, groups, values = _integers(shape, bits, group, is_permuted, seed)
+    # Version 1 subtracts a one for each zero point from the whole word.
+    ones = pack_words(np.full(32 // bits, version == 1), bits)
     tensors = {
         "l.qweight": pack_words(codes, bits).T,
-        "l.qzeros": pack_words((zero.T - (version == 1)) % 2**bits, bits),
+        "l.qzeros": pack_words(zero.T, bits) - ones,
         "l.scales": scale.T,
         "l.g_idx": groups,
     }

@@ -77,6 +77,26 @@ def make_weights(random):
     }
 
 
+def run_model(model):
+    import torch
+
+    return model(torch.arange(6)[None]).logits.detach()
+
+
+def freeze_model(folder):
+    """Save a small model with experts, and its logits."""
+    import qgemm.torch as qt
+    from models import make_model
+
+    sizes = {"hidden_size": 32, "moe_intermediate_size": 32, "head_dim": 16, "vocab_size": 16}
+    model = make_model(
+        "qwen3_moe", num_experts=2, num_experts_per_tok=2, tie_word_embeddings=True, **sizes
+    )
+    qt.convert(model, "mxfp4", activations=None, progress=False)
+    qt.save_pretrained(model, folder / "model")
+    qg.save({"logits": run_model(model)}, folder / "logits.safetensors")
+
+
 def freeze(folder):
     import qgemm.torch as qt
 
@@ -100,6 +120,7 @@ def freeze(folder):
     qg.save(weights | {"x": x}, folder / "weights.safetensors")
     qg.save({name: qg.dequantize(w) for name, w in weights.items()}, folder / "values.safetensors")
     qg.save(make_layers(x).state_dict(), folder / "state_dict.safetensors")
+    freeze_model(folder)
     names = {module.__name__: list_parameters(module) for module in (qg, qt)}
     (folder / "python.json").write_text(json.dumps(names, indent=1) + "\n")
 

@@ -1,6 +1,10 @@
 """Small, random `transformers` models. Importing this skips a test file that cannot have them."""
 
+import copy
+
 import pytest
+
+import qgemm as qg
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -18,6 +22,15 @@ def make_model(kind="llama", **settings):
     for name, bias in model.named_parameters():
         if name.endswith("bias"):
             bias.data.normal_(std=0.1)
+    return model
+
+
+def round_weights(model, format):
+    """Return a copy whose layers have the values that they would have in a format."""
+    model = copy.deepcopy(model)
+    for name, weight in model.named_parameters():
+        if name.endswith("_proj.weight"):
+            weight.data = qg.dequantize(qg.quantize(weight.data, format))
     return model
 
 

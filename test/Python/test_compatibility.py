@@ -70,6 +70,16 @@ def test_a_state_dict_loads(release):
         assert qg.dequantize(get(layers)).equal(qg.dequantize(get(wanted)))
 
 
+def test_a_saved_model_opens(release, torch):
+    qt = pytest.importorskip("qgemm.torch")
+    model = qt.from_pretrained(release / "model", activations=None, progress=False)
+    assert isinstance(model.model.layers[0].mlp.experts, qt.Experts)
+    wanted = qg.load(release / "logits.safetensors", device="cpu")["logits"]
+    torch.testing.assert_close(
+        frozen.run_model(model), wanted, rtol=0, atol=2**-15 * wanted.abs().max()
+    )
+
+
 @pytest.mark.parametrize("name", ["qgemm", "qgemm.torch"])
 def test_names_and_parameters_stay(release, name):
     if name == "qgemm.torch":

@@ -72,13 +72,28 @@ def test_an_index(tmp_path):
             (struct.pack("<QQQcIIQ", 0, 1, 1, b"k", 9, kind, 64 * MIB), "the limit of 64 MiB")
             for kind in (0, 8)
         ),
+        (struct.pack("<QQQcIIQ", 0, 1, 1, b"k", 9, 8, 2**21 + 1), "the limit of 2097152 items"),
     ],
-    ids=["tensors", "keys", "bytes", "strings"],
+    ids=["tensors", "keys", "bytes", "strings", "items"],
 )
 def test_a_gguf_header(tmp_path, head, message):
     pytest.importorskip("gguf")
     path = write_sparse(tmp_path / "model.gguf", b"GGUF\3\0\0\0" + head, 1000 * MIB)
     assert_not_loaded(path, message)
+
+
+@pytest.mark.parametrize("kind", ["safetensors", "gguf"])
+def test_a_file_larger_than_memory(tmp_path, kind):
+    rows, columns = 2**18, 2**18
+    if kind == "gguf":
+        head = struct.pack("<4sIQQQcIQQIQ", b"GGUF", 3, 1, 0, 1, b"w", 2, columns, rows, 0, 0)
+        head = head.ljust(96, b"\0")
+    else:
+        tensor = {"dtype": "F32", "shape": [rows, columns], "data_offsets": [0, 4 * rows * columns]}
+        head = struct.pack("<Q", 120) + json.dumps({"w": tensor}).ljust(120).encode()
+    path = write_sparse(tmp_path / f"model.{kind}", head, len(head) + 4 * rows * columns)
+    weight = qg.load(path)["w"]
+    assert (weight.shape, weight[-1, -1]) == ((rows, columns), 0)
 
 
 def test_a_gguf_file_with_a_vocabulary_and_data_past_the_header_limit(tmp_path):

@@ -107,10 +107,11 @@ def test_gptq(tmp_path, options):
         assert is_mapped(weight.data, tmp_path / "model.safetensors")
 
 
-def test_gptq_with_its_own_config_file_or_none(tmp_path):
-    tensors, values, _ = checkpoints.gptq()
-    with pytest.warns(UserWarning, match="no quantization_config.*first version"):
-        assert_means(qg.load(write(tmp_path, tensors))["l.weight"], values)
+def test_gptq_needs_a_config_which_may_be_its_own_file(tmp_path):
+    tensors, values, config = checkpoints.gptq()
+    with pytest.raises(qg.Error, match=r"looks like GPTQ.* qgemm\.load\(\.\.\., config="):
+        qg.load(write(tmp_path, tensors))
+    assert_means(qg.load(tmp_path, config={"quant_method": "gptq"})["l.weight"], values)
     tensors, values, config = checkpoints.gptq(group=160, version=2)
     (tmp_path / "quantize_config.json").write_text(json.dumps(config | {"group_size": -1}))
     assert_means(qg.load(write(tmp_path, tensors))["l.weight"], values)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ GPTQ, _, GPTQ_CONFIG = checkpoints.gptq()
 AWQ, _, AWQ_CONFIG = checkpoints.awq()
 BITNET = {"l.weight": np.zeros((2, 8), np.uint8), "l.weight_scale": np.ones(1, np.float32)}
 BITNET_CONFIG = {"quant_method": "bitnet"}
+MARLIN = {"l.B": np.zeros((4, 8), np.int32), "l.s": np.ones((1, 4), np.float16)}
 BYTES = {"dtype": "U8", "shape": [8], "data_offsets": [0, 8]}
 PACKED = {
     "l.weight_packed": np.zeros((4, 24), np.int32),
@@ -40,26 +42,51 @@ def grouped(**weights):
         (FP8 | {"l.weight_scale_inv": np.ones((7, 7), "f4")}, None, r"inv has a grid of \(7, 7\)"),
         (FP8 | {"l.weight_scale_inv": np.ones((2, 3))}, None, "l.weight_scale_inv holds float64"),
         (FP8, {"weight_block_size": [64, 64]}, "l.weight: .* under the config's blocks"),
-        (FP8, {"weight_block_size": [0, 128]}, "l.weight: the config: weight_block_size is 0"),
-        (FP8, {"quant_method": "bitsandbytes"}, "l.weight: .*quant_method is 'bitsandbytes'"),
+        (FP8, {"weight_block_size": [0, 128]}, "config: weight_block_size is 0"),
+        (FP8, {"quant_method": "bitsandbytes"}, "the config: quant_method is 'bitsandbytes'"),
         (FP8, "fp8", "quantization_config is 'fp8', but must be an object"),
         (without(NVFP4, "l.weight_scale_2"), None, "l.weight: its global scale is missing"),
         (NVFP4 | {"l.weight": NVFP4["l.weight"][:, 8:]}, None, "l.weight_scale: scale has shape"),
         (without(GPTQ, "l.qzeros"), GPTQ_CONFIG, "l.qweight: the tensor l.qzeros is missing"),
         (GPTQ | {"l.g_idx": np.zeros(160, np.int32)}, GPTQ_CONFIG, "l.g_idx must give 64 columns"),
         (without(GPTQ, "l.g_idx"), GPTQ_CONFIG | {"desc_act": True}, "l.g_idx is missing"),
-        (GPTQ, GPTQ_CONFIG | {"bits": "4"}, "the config's bits is '4', but must be an integer"),
+        (GPTQ, GPTQ_CONFIG | {"bits": "4"}, "config: bits is '4', but must be one of 4, 8"),
         (GPTQ, GPTQ_CONFIG | {"bits": 8}, "l.qzeros has 3 words .* the config's 8 bits"),
-        (checkpoints.gptq((32, 64), bits=2)[0], None, "l.qweight: its codes have 2 bits"),
-        (GPTQ, GPTQ_CONFIG | {"checkpoint_format": "marlin"}, "l.qweight: .* is 'marlin'"),
-        (AWQ, AWQ_CONFIG | {"version": "gemv"}, "l.qweight: the config's version is 'gemv'"),
+        (checkpoints.gptq((32, 64), bits=2)[0], {"quant_method": "gptq"}, "its codes have 2 bits"),
+        (GPTQ, GPTQ_CONFIG | {"checkpoint_format": "marlin"}, "checkpoint_format is 'marlin'"),
+        (AWQ, AWQ_CONFIG | {"version": "gemv"}, "config: version is 'gemv'"),
         (AWQ | {"l.qweight": AWQ["l.qweight"][:, 1:]}, AWQ_CONFIG, "but l.scales has shape"),
         (BITNET | {"l.weight_scale": np.zeros(1, "f4")}, BITNET_CONFIG, r"l.weight_scale is \[0"),
         (BITNET | {"l.weight": np.full((2, 8), 12, "u1")}, BITNET_CONFIG, "l.weight: .* code 3"),
-        (BITNET, BITNET_CONFIG | {"linear_class": "x"}, "l.weight: .*linear_class is 'x'"),
+        (BITNET, BITNET_CONFIG | {"linear_class": "x"}, "config: linear_class is 'x'"),
         (PACKED, None, "l.weight_scale fits blocks of any of .* no config says which"),
         (PACKED | {"l.weight_shape": np.array([5, 192])}, grouped(), "shape .* it has 4 rows"),
         (PACKED, grouped(symmetric=False), "l.weight_zero_point is missing"),
+        (BITNET, None, "l.weight: it looks like BitNet.* name the format"),
+        (
+            GPTQ,
+            GPTQ_CONFIG | {"rotation": "hadamard"},
+            "rotation is 'hadamard', but qgemm does not",
+        ),
+        (
+            GPTQ,
+            GPTQ_CONFIG | {"shuffle": True},
+            "shuffle is True, but qgemm does not know that key",
+        ),
+        (GPTQ, GPTQ_CONFIG | {"dynamic": {"l": {"bits": 3}}}, "dynamic.l.bits is 3"),
+        (GPTQ, GPTQ_CONFIG | {"dynamic": {"(": {}}}, "pattern '.' is invalid"),
+        (GPTQ, GPTQ_CONFIG | {"format": "gptq", "checkpoint_format": "gptq_v2"}, "disagree"),
+        (GPTQ | {"l.lora_A": np.ones(2)}, GPTQ_CONFIG, "l.lora_A is part of a quantized layer"),
+        (GPTQ, {"quant_method": "fp8"}, "l.(qweight|qzeros|g_idx): the quantized weight"),
+        (MARLIN, GPTQ_CONFIG | {"checkpoint_format": "marlin"}, "checkpoint_format is 'marlin'"),
+        (MARLIN, {"bits": 4, "is_marlin_format": True}, "is_marlin_format is True"),
+        (AWQ, AWQ_CONFIG | {"backend": "llm-awq"}, "backend is 'llm-awq'"),
+        (AWQ | {"act.scales": np.ones(8, "f4")}, AWQ_CONFIG, "act.scales scales the input of a"),
+        (FP8 | {"m.pre_quant_scale": np.ones(2)}, None, "m.pre_quant_scale: the quantized weight"),
+        (FP8, {"quant_algo": "W4A8_AWQ"}, "quant_algo is 'W4A8_AWQ'"),
+        (FP8, {"tile": 3}, "the config with the keys tile: quant_method is None"),
+        (PACKED, grouped(observer="mse", twist=2), "config_groups.a.weights.twist is 2"),
+        (PACKED, grouped() | {"sparsity_config": {"format": "sparse-24-bitmask"}}, "sparsity_"),
     ],
 )
 def test_inconsistent_or_unsupported_layers(tmp_path, tensors, config, message):
@@ -81,13 +108,13 @@ def test_a_truncated_safetensors_file(tmp_path):
     [
         ({"x": {"dtype": "F32", "shape": [3], "data_offsets": [0, 8]}}, "x: it has 8 bytes"),
         ({"x": {"dtype": "F9", "shape": [8], "data_offsets": [0, 8]}}, "x: its dtype F9"),
-        ({"x": {"dtype": "U8", "shape": [-8], "data_offsets": [0, 8]}}, "x: its entry must"),
+        ({"x": {"dtype": "U8", "shape": [-8], "data_offsets": [0, 8]}}, "x: it has 8 bytes"),
         ({"x": {"dtype": "U8", "shape": [4], "data_offsets": [4, 8]}}, "offset for tensor `x`"),
         ({"x": BYTES, "X": BYTES | {"dtype": "I8"}}, "has the key 'x' twice"),
         ({"x": BYTES, "y": BYTES}, "offset for tensor"),
         ({"x": BYTES | {"shape": [4], "data_offsets": [0, 4]}}, "not fully covered"),
         ({"x": BYTES, "__metadata__": {"step": 1}}, "expected a string"),
-        ([], "not a JSON object"),
+        ([], "invalid JSON in header"),
     ],
 )
 def test_a_damaged_header(tmp_path, header, message):
@@ -95,6 +122,19 @@ def test_a_damaged_header(tmp_path, header, message):
     (tmp_path / "x").write_bytes(len(text).to_bytes(8, "little") + text + bytes(8))
     with pytest.raises(qg.Error, match=message):
         qg.load(tmp_path / "x")
+
+
+def test_configs_that_disagree(tmp_path):
+    (tmp_path / "quantize_config.json").write_text(json.dumps(GPTQ_CONFIG | {"group_size": 80}))
+    with pytest.raises(qg.Error, match=r"group_size is \(1, 64\), but another config has"):
+        qg.load(write(tmp_path, GPTQ, GPTQ_CONFIG))
+
+
+def test_a_gguf_tensor_with_no_axes(tmp_path):
+    header = struct.pack("<4sIQQQcIIQ", b"GGUF", 3, 1, 0, 1, b"w", 0, 0, 0)
+    (tmp_path / "model.gguf").write_bytes(header.ljust(128, b"\0"))
+    with pytest.raises(qg.Error, match="w: it has 0 axes, but must have 1 to 4"):
+        qg.load(tmp_path)
 
 
 def test_a_bad_gguf_file(write_gguf):
@@ -107,7 +147,7 @@ def test_a_bad_gguf_file(write_gguf):
     path = write_gguf({"l.weight": (gguf.quantize(values, kinds.Q8_0), kinds.Q8_0)})
     content = path.read_bytes()
     path.write_bytes(content[:-40])
-    with pytest.raises(qg.Error, match=r"l\.weight: it needs .* truncated"):
+    with pytest.raises(qg.Error, match=r"truncated before the end of l\.weight"):
         qg.load(path)
     for size in range(4, 128):
         path.write_bytes(content[:size])
@@ -115,10 +155,9 @@ def test_a_bad_gguf_file(write_gguf):
             qg.load(path)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["safetensors", "own", "gguf"])
 def test_any_damaged_byte_of_a_header_loads_or_is_an_error(tmp_path, kind, request):
-    path = write(tmp_path, GPTQ) / "model.safetensors"
+    path = write(tmp_path, GPTQ, GPTQ_CONFIG) / "model.safetensors"
     if kind == "own":
         qg.save(qg.load(path), path)
     if kind == "gguf":

@@ -94,18 +94,50 @@ def test_the_file_is_safetensors_with_a_version(tmp_path):
             qg.load(path)
 
 
-def test_saving_over_the_mapped_file_through_a_link(tmp_path):
-    path, link = tmp_path / "saved", tmp_path / "link"
-    qg.save({"x": X}, path)
+def test_saving_over_the_mapped_file_keeps_its_mode(tmp_path):
+    qg.save({"x": X}, path := tmp_path / "saved")
     (tmp_path / "other").touch()
     assert path.stat().st_mode == (tmp_path / "other").stat().st_mode
     path.chmod(0o640)
-    link.symlink_to(path)
-    old = qg.load(link)
-    qg.save({"x": old["x"][::-1]}, link)
+    old = qg.load(path)
+    qg.save({"x": old["x"][::-1]}, path)
     assert np.array_equal(old["x"], X)
     assert np.array_equal(qg.load(path)["x"], X[::-1])
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_link_is_replaced_and_its_target_untouched(tmp_path):
+    qg.save({"x": X}, target := tmp_path / "blob")
+    (link := tmp_path / "link").symlink_to(target)
+    qg.save({"x": -X}, link)
+    assert not link.is_symlink()
+    assert np.array_equal(qg.load(link)["x"], -qg.load(target)["x"])
+
+
+def test_what_could_not_be_loaded_is_not_written(tmp_path):
+    w = qg.quantize(X[:1, :2], "int8_row", target="reference")
+    with pytest.raises(qg.Error, match="more than the limit of 131072 entries"):
+        qg.save(dict.fromkeys(map(str, range(66000)), w), tmp_path / "saved")
+    with pytest.raises(qg.Error, match="the limit is 64 MiB"):
+        qg.save({"x" * (64 << 20): X}, tmp_path / "saved")
+    assert not os.listdir(tmp_path)
+
+
+def test_int8_codes_that_were_saved_as_bytes_keep_their_values(tmp_path):
+    qg.save(
+        {"w": qg.QTensor(np.int8([[-56]]), 1.0, "int8_row", zero=2)}, path := tmp_path / "saved"
+    )
+    path.write_bytes(path.read_bytes().replace(b'"I8"', b'"U8"'))
+    assert qg.dequantize(qg.load(path)["w"], target="reference") == -58
+
+
+def test_a_copy_outlives_the_file(tmp_path):
+    w = qg.quantize(X, "int4_g128", target="reference")
+    qg.save({"x": X, "w": w}, path := tmp_path / "saved")
+    loaded = qg.load(path, copy=True)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert np.array_equal(loaded["x"], X)
+    assert_same(loaded["w"], w)
 
 
 @pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"], ids=["full", "killed"])
@@ -120,9 +152,12 @@ qgemm.save({{"x": numpy.ones(1 << 20)}}, "saved")"""
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     if action == "SIG_DFL":
         assert result.returncode == -signal.SIGXFSZ
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+        assert len(os.listdir(tmp_path)) == 2, "each save deletes the drafts of dead processes"
+        qg.save({"x": X}, tmp_path / "saved")
     else:
         assert b"qgemm.Error: saved cannot be written" in result.stderr
-        assert os.listdir(tmp_path) == ["saved"]
+    assert os.listdir(tmp_path) == ["saved"]
     assert np.array_equal(qg.load(tmp_path / "saved")["x"], X)
 
 

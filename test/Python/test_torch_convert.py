@@ -9,18 +9,18 @@ import pytest
 
 import checkpoints
 import qgemm as qg
-from models import HEADS, SIZES, TOKENS, assert_same_logits, make_model, torch, transformers
+from models import (
+    HEADS,
+    SIZES,
+    TOKENS,
+    assert_same_logits,
+    make_model,
+    round_weights,
+    torch,
+    transformers,
+)
 
 qt = pytest.importorskip("qgemm.torch")
-
-
-def round_weights(model, format):
-    """Return a copy whose layers have the values that they would have in a format."""
-    model = copy.deepcopy(model)
-    for name, weight in model.named_parameters():
-        if name.endswith("_proj.weight"):
-            weight.data = qg.dequantize(qg.quantize(weight.data, format))
-    return model
 
 
 def list_names(model, kind):
@@ -125,26 +125,72 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
         ({"model.norm.weight": None}, "needs model.norm.weight, which is not in the checkpoint"),
         ({"model.norm.weight": torch.ones(3)}, r"model.norm.weight has shape \(3,\)"),
         ({f"{layer}.weight": qg.quantize(torch.ones(8, 128), "nvfp4")}, "up_proj.weight has shape"),
-        ({f"{layer}.pre_quant_scale": torch.ones(128)}, "pre_quant_scale is part of a quantized"),
+        ({f"{layer}.lora_A": torch.ones(128)}, "lora_A is part of a quantized layer"),
+        ({f"{layer}.bias": torch.ones(256)}, "has a bias that is not zero, but the model has none"),
+        ({"mtp.weight": good[f"{layer}.weight"]}, "mtp.weight is a quantized layer that the model"),
     ]:
         tensors = {name: each for name, each in (good | changes).items() if each is not None}
         with pytest.raises(qg.Error, match=message):
             qt.convert(model, checkpoint=tensors)
         assert not list_names(model, qt.Linear)
     extra = {f"{layer}.input_scale": torch.ones(1), "mtp.weight": torch.ones(1)}
-    with pytest.warns(UserWarning, match="no use for 1 of .* mtp.weight"):
-        qt.convert(model, checkpoint=good | extra, progress=False)
+    qt.convert(model, checkpoint=good | extra, progress=False)
+    assert model.get_submodule(layer).activations == "nvfp4"
 
     (tmp_path / "config.json").write_text(json.dumps({"architectures": ["Mine"]}))
     with pytest.raises(qg.Error, match=r"architectures are \['Mine'\]"):
         qt.from_pretrained(tmp_path)
-    rotation = {"config_groups": {"v": {"apply": [{"location": "input"}]}}}
-    with pytest.raises(qg.Error, match="transform of each layer's input"):
-        qt.from_pretrained(checkpoints.write(tmp_path, {}, {"transform_config": rotation}))
-    with pytest.raises(qg.Error, match=r"ties model\.embed_tokens\.weight to lm_head"):
-        qt.convert(make_model(tie_word_embeddings=True), checkpoint=good)
     with pytest.warns(UserWarning, match="no layer is quantized"):
         qt.convert(make_model(), checkpoint=make_model().state_dict(), progress=False)
+
+
+def test_what_stays_in_floating_point_is_reported(capsys):
+    model = make_model()
+    model.model.layers[0].table = torch.nn.Parameter(torch.ones(250, 1000))
+    with pytest.warns(UserWarning, match=r"cannot quantize: model.layers.\*.table \(1.0 MB\)"):
+        qt.convert(model, "int8_row")
+    assert "lm_head.weight (65.5 kB)" in capsys.readouterr().err
+
+
+def test_a_tied_head_can_be_quantized_and_tied_again(tmp_path):
+    model = qt.convert(make_model(tie_word_embeddings=True), "int8_row", skip=[], progress=False)
+    wanted = model(TOKENS).logits
+    model.tie_weights()
+    model.save_pretrained(tmp_path)
+    for each in (model, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)):
+        assert isinstance(each.lm_head, qt.Linear)
+        assert torch.equal(each(TOKENS).logits, wanted)
+
+
+@pytest.mark.parametrize("is_converted_first", [False, True])
+def test_a_state_is_assigned_to_a_model_on_meta(is_converted_first):
+    source = qt.convert(make_model(), "int4_g128", progress=False)
+    model = make_model(initializer_range=1.0)
+    layers = model.model.layers
+    if is_converted_first:
+        qt.convert(layers, "int4_g128", progress=False).to("meta")
+    else:
+        qt.convert(layers.to("meta"), "int4_g128", progress=False)
+    with pytest.raises(qg.Error, match="must be on one device"):
+        layers[0].mlp(torch.ones(1, 128))
+    model.load_state_dict(source.state_dict(), assign=True)
+    assert torch.equal(model(TOKENS).logits, source(TOKENS).logits)
+
+
+def test_a_checkpoint_fills_models_on_meta():
+    source = make_model()
+    state = {
+        name: qg.quantize(each, "mxfp4") if name.endswith("_proj.weight") else each
+        for name, each in source.state_dict().items()
+    }
+    options = {"activations": None, "progress": False}
+    model = qt.convert(make_model().to("meta"), checkpoint=state, **options)
+    assert_same_logits(model, wanted := round_weights(source, "mxfp4"))
+
+    prefix, x = "model.layers.0.mlp.", torch.randn(3, 128)
+    own = {name.removeprefix(prefix): each for name, each in state.items() if prefix in name}
+    mlp = qt.convert(source.model.layers[0].mlp.to("meta"), checkpoint=own, **options)
+    torch.testing.assert_close(mlp(x), wanted.model.layers[0].mlp(x))
 
 
 def test_bad_arguments():
@@ -153,9 +199,8 @@ def test_bad_arguments():
         ((model,), {}, "needs a format, a checkpoint or both"),
         ((model, "int9"), {}, "format is 'int9'"),
         ((model, "nvfp4"), {"skip": "lm_haed"}, "'lm_haed', which matches no module"),
-        ((model.lm_head, "nvfp4"), {}, "a lone layer"),
         ((torch.nn.ReLU(), "nvfp4"), {}, "no floating-point layer"),
-        ((make_model().to("meta"), "nvfp4"), {}, "q_proj: its weight is on meta"),
+        ((make_model().double(), "nvfp4"), {}, "q_proj.weight: its dtype is float64"),
     ]:
         with pytest.raises(qg.Error, match=message):
             qt.convert(*arguments, **options)

@@ -102,7 +102,7 @@ def test_a_checkpoint_with_a_layer_for_each_expert(tmp_path, kind):
     assert_same_logits(qt.from_pretrained(tmp_path / "saved", **options), wanted)
 
     tensors[names[5]] = qg.quantize(qg.dequantize(tensors[names[5]]), "int8_row")
-    with pytest.raises(qg.Error, match=r"experts\.\w+: entry 1 is .*int8_row"):
+    with pytest.raises(qg.Error, match=r"experts\.1\..* is int8_row .* unlike .*experts\.0"):
         qt.convert(wanted, checkpoint=tensors)
 
 
@@ -126,6 +126,36 @@ def test_gpt_oss(tmp_path):
     found = qt.from_pretrained(tmp_path, activations=None, progress=False)
     assert found.model.layers[0].mlp.experts.activation == "gpt_oss"
     assert_same_logits(found, model)
+
+
+def test_f16_results_may_overflow_before_they_are_weighted(device):
+    gate_up, down = torch.full((1, 256, 128), 0.25), torch.ones(1, 128, 128)
+    weights = [qg.quantize(each, "mxfp4") for each in (gate_up, down)]
+    layer, x = (
+        qt.Experts(*weights, activations=None).to(device),
+        torch.ones(1, 128).half().to(device),
+    )
+    y = layer(x, torch.zeros(1, 1, dtype=torch.long, device=device), x[:, :1] / 8)
+    assert (y.dtype, y.unique().tolist()) == (torch.float16, [16384])
+
+
+def test_experts_without_a_gate():
+    up, down = (qg.quantize(torch.randn(2, 32, 32), "mxfp4") for _ in range(2))
+    x, bias = torch.randn(3, 32), torch.randn(2, 32)
+    layer = qt.Experts(up, down, bias, activation="relu", activations=None, gated=False)
+    wanted = (x @ qg.dequantize(up[1]).T + bias[1]).relu() @ qg.dequantize(down[1]).T
+    found = layer(x, torch.ones(3, 1).long(), torch.ones(3, 1))
+    torch.testing.assert_close(found, wanted, rtol=0, atol=2**-15 * wanted.abs().max())
+
+
+def test_a_wrapper_of_the_floating_point_experts_goes_on_working():
+    model, calls = make_model("mixtral", num_local_experts=4, num_experts_per_tok=2), []
+    wanted, experts = round_experts(model, "mxfp4"), model.model.layers[0].mlp.experts
+    inner = experts.forward
+    experts.forward = lambda *arguments: calls.append(1) or inner(*arguments)
+    qt.convert(model, "mxfp4", skip=["self_attn", "lm_head"], activations=None, progress=False)
+    assert_same_logits(model, wanted)
+    assert (type(experts), calls) == (qt.Experts, [1])
 
 
 def test_bad_arguments():

@@ -1,5 +1,5 @@
 """Reads and writes checkpoints.
 
-`_files` finds the files, `_safetensors` and `_gguf` map them, and `_families` decides which of the
-other modules turns each layer's tensors into a `QTensor`.
+`files` finds the files, and `safetensors_file` and `gguf_file` map them. `config` checks the
+quantization config against the schema of one of `families`, which then reads each layer.
 """

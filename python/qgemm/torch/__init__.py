@@ -1,14 +1,16 @@
 """qgemm in PyTorch: quantized layers for inference, and the conversion of whole models.
 
-It needs the extra ``qgemm-mlir[torch]``. Importing it registers the ops ``torch.ops.qgemm.*``,
-which are internal.
+It needs the extra ``qgemm-mlir[torch]``. Importing it registers the quantization method ``qgemm``
+with `transformers`, and the ops ``torch.ops.qgemm.*``, which are internal.
 """
 
-from ._convert import convert
 from ._experts import Experts
 from ._layers import GatedMLP, Linear
+from ._models.config import QGemmConfig
+from ._models.convert import convert
+from ._models.pretrained import from_pretrained
+from ._models.saving import save_pretrained
 from ._parallel import ColumnParallelLinear, RowParallelLinear
-from ._pretrained import from_pretrained, save_pretrained
 from ._scaled_mm import scaled_mm
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "Experts",
     "GatedMLP",
     "Linear",
+    "QGemmConfig",
     "RowParallelLinear",
     "convert",
     "from_pretrained",

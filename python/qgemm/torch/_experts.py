@@ -1,22 +1,25 @@
 """The experts of a mixture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from .._arrays.devices import Array
-from .._checks import check_choice
+from .._checkpoint.layer import Activations, Layer
+from .._checks import check_choice, check_flag
 from .._native import Error
 from .._qtensor.tensor import QTensor
 from . import _ops
-from ._layers import check_rank, hold_bias
-from ._products import ACTIVATIONS
-from ._weight import Activations, Weight
+from ._layers import FUNCTIONS, can_share_input, check_rank, hold_bias
+from ._spec import parse
+from ._weight import QuantizedModule, Weight
+
+Activation = str | Callable[[Tensor], Tensor]
 
 
-class Experts(torch.nn.Module):
-    """Gated MLPs, of which each token uses a few. A call never waits for the device.
+class Experts(QuantizedModule):
+    """MLPs of which each token uses a few. A call never waits for the device.
 
     Args:
         gate_up: Of shape ``(experts, 2 * I, K)``, with gate first; or gate and up as a tuple.
@@ -26,7 +29,11 @@ class Experts(torch.nn.Module):
         activation: As for `GatedMLP`; or ``gpt_oss``, for which gate and up are interleaved;
             or a function from ``(rows, 2 * I)`` to ``(rows, I)``, which is not fused.
         activations: As for `Linear`.
+        gated: False if the experts have no gate, so that `gate_up` and its bias have I rows each.
     """
+
+    #: Takes the experts' results, before they are weighted, and the expert of each row.
+    post_norm: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -35,33 +42,49 @@ class Experts(torch.nn.Module):
         gate_up_bias: Array | None = None,
         down_bias: Array | None = None,
         *,
-        activation: str | Callable[[Tensor], Tensor] = "silu",
+        activation: Activation = "silu",
         activations: Activations = "auto",
+        gated: bool = True,
     ) -> None:
         super().__init__()
-        first = gate_up if isinstance(gate_up, tuple) else (gate_up,)
-        _check_shapes(first, down)
+        first, gated = (
+            gate_up if isinstance(gate_up, tuple) else (gate_up,),
+            check_flag("gated", gated),
+        )
+        _check_shapes(first, down, gated)
         if not callable(activation):
-            check_choice(
-                "activation", activation, [*ACTIVATIONS, *[_ops.GPT_OSS] * (len(first) == 1)]
-            )
-        self.activation = activation
-        self.num_experts, width, hidden = down.shape
-        names = ["gate_up_proj"] if len(first) == 1 else ["gate_proj", "up_proj"]
-        for name, weight in zip([*names, "down_proj"], [*first, down], strict=True):
-            self.add_module(name, Weight(weight, activations))
-        for name, bias, size in [("gate_up", gate_up_bias, 2 * hidden), ("down", down_bias, width)]:
-            held = hold_bias(bias, (self.num_experts, size), self.down_proj)
-            self.register_parameter(f"{name}_proj_bias", held)
+            is_joined = gated and len(first) == 1
+            check_choice("activation", activation, [*FUNCTIONS, *[_ops.GPT_OSS] * is_joined])
+        *weights, last = (Weight(Layer(each, activations)) for each in (*first, down))
+        self.set_up(weights, last, activation, gated)
+        count, width, hidden = down.shape
+        biases = [(self._first_bias, gate_up_bias, (1 + gated) * hidden)]
+        for name, bias, size in [*biases, ("down_proj_bias", down_bias, width)]:
+            self.register_parameter(name, hold_bias(bias, (count, size), last))
 
-    def forward(self, x: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+    def set_up(
+        self, first: Sequence[Weight], down: Weight, activation: Activation, gated: bool
+    ) -> None:
+        """Set all but the biases. `convert` calls it on a module that it turns into this class."""
+        self.activation, self.gated = activation, gated
+        self.num_experts = parse(down.spec).shape[0]
+        joined = "gate_up_proj" if gated else "up_proj"
+        self._first_names = ("gate_proj", "up_proj") if len(first) == 2 else (joined,)
+        self._first_bias = f"{joined}_bias"
+        for name, weight in zip([*self._first_names, "down_proj"], [*first, down], strict=True):
+            self.add_module(name, weight)
+        for name in (self._first_bias, "down_proj_bias"):
+            self._parameters.setdefault(name, None)
+
+    def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         """Return the weighted sum of each token's experts.
 
         Args:
-            x: Of shape ``(..., K)``.
+            hidden_states: Of shape ``(..., K)``.
             top_k_index: Of shape ``(..., k)``. An index that no expert has adds nothing.
             top_k_weights: Likewise.
         """
+        x = hidden_states
         if top_k_index.shape != top_k_weights.shape or top_k_index.shape[:-1] != x.shape[:-1]:
             shapes = [tuple(each.shape) for each in (x, top_k_index, top_k_weights)]
             raise Error(
@@ -75,40 +98,65 @@ class Experts(torch.nn.Module):
         offsets = torch.searchsorted(experts, numbers, right=True, out_int32=True)
 
         rows = x.reshape(-1, x.shape[-1])[order // top_k_index.shape[-1]]
-        y = _apply(self._gate(rows, offsets), offsets, self.down_proj, self.down_proj_bias)
+        # An expert's result may pass f16's range, and the weighted sum still fit.
+        y = self.run(rows, offsets, torch.float32 if x.dtype == torch.float16 else x.dtype)
+        if self.post_norm is not None:
+            y = self.post_norm(y, experts.clamp(max=self.num_experts - 1))
+            y = y.masked_fill((experts >= self.num_experts)[:, None], 0)
         y = torch.empty_like(y).index_copy_(0, order, y).unflatten(0, top_k_index.shape)
         return (y * top_k_weights[..., None]).sum(-2).to(x.dtype)
 
-    def _gate(self, rows: Tensor, offsets: Tensor) -> Tensor:
-        bias, activation = self.gate_up_proj_bias, self.activation
-        is_joined = "gate_up_proj" in self._modules
-        first, up = (self.gate_up_proj, None) if is_joined else (self.gate_proj, self.up_proj)
-        if isinstance(activation, str):
-            return _apply(rows, offsets, first, bias, up, activation)
-        if up is None:
-            return activation(_apply(rows, offsets, first, bias))
-        halves = zip((first, up), (None, None) if bias is None else bias.chunk(2, 1), strict=True)
-        return activation(torch.cat([_apply(rows, offsets, *half) for half in halves], 1))
+    def run(self, rows: Tensor, offsets: Tensor, dtype: torch.dtype) -> Tensor:
+        """Apply each expert to its group of rows."""
+        hidden = self._activate(rows, offsets)
+        return _apply(hidden, offsets, dtype, self.down_proj, self.down_proj_bias)
+
+    def _activate(self, rows: Tensor, offsets: Tensor) -> Tensor:
+        bias, activation, dtype = getattr(self, self._first_bias), self.activation, rows.dtype
+        first, *rest = [getattr(self, name) for name in self._first_names]
+        is_named = isinstance(activation, str)
+        if is_named and self.gated and (not rest or can_share_input(first.spec, rest[0].spec)):
+            return _apply(rows, offsets, dtype, first, bias, rest[0] if rest else None, activation)
+
+        weights = [first, *rest]
+        biases = [None] * len(weights) if bias is None else bias.chunk(len(weights), 1)
+        parts = [_apply(rows, offsets, dtype, *each) for each in zip(weights, biases, strict=True)]
+        if not isinstance(activation, str):
+            return activation(torch.cat(parts, 1) if rest else parts[0])
+        return FUNCTIONS[activation](parts[0]) * parts[1] if rest else FUNCTIONS[activation](*parts)
+
+
+class BatchedExperts(Experts):
+    """Experts whose caller gives each of them equally many rows, as Llama 4 does."""
+
+    def forward(self, hidden_states: Tensor) -> Tensor:  # type: ignore[override]
+        """Apply the experts to their consecutive shares of the rows."""
+        rows = hidden_states.reshape(-1, hidden_states.shape[-1])
+        ends = torch.arange(1, self.num_experts + 1, dtype=torch.int32, device=rows.device)
+        return self.run(rows, ends * (rows.shape[0] // self.num_experts), rows.dtype)
 
 
 def _apply(
     rows: Tensor,
     offsets: Tensor,
+    dtype: torch.dtype,
     weight: Weight,
     bias: Tensor | None,
     up: Weight | None = None,
-    gating: str | None = None,
+    gating: Activation | None = None,
 ) -> Tensor:
+    first = (weight.arrays(), weight.spec)
     second = ([], None) if up is None else (up.arrays(), up.spec)
-    return _ops.grouped_linear(rows, offsets, weight.arrays(), weight.spec, *second, bias, gating)
+    return _ops.grouped_linear(rows, offsets, *first, *second, bias, gating, dtype)
 
 
-def _check_shapes(first: tuple[QTensor, ...], down: QTensor) -> None:
+def _check_shapes(first: tuple[QTensor, ...], down: QTensor, gated: bool) -> None:
     check_rank("down", down, 3)
-    if len(first) not in (1, 2):
-        raise Error(f"gate_up is a tuple of {len(first)}, but must be (gate, up)")
+    if len(first) not in (1, 1 + gated):
+        wanted_form = "(gate, up)" if gated else "one QTensor"
+        raise Error(f"gate_up is a tuple of {len(first)}, but must be {wanted_form}")
     for weight in first:
         check_rank("gate_up", weight, 3)
-        wanted = (down.shape[0], 2 * down.shape[2] // len(first), first[0].shape[2])
+        wanted = (down.shape[0], (1 + gated) * down.shape[2] // len(first), first[0].shape[2])
         if weight.shape != wanted:
             raise Error(f"gate_up has shape {weight.shape}, but with down it must have {wanted}")

@@ -1,19 +1,35 @@
 """The linear layer, and the gated MLP."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import torch
+from torch.nn import functional
+from torch.nn.modules import module as module_state
 
 from .._arrays.devices import Array
+from .._checkpoint.layer import Activations, Layer
 from .._checks import check_choice
 from .._formats.format import Format
 from .._formats.number_types import find_wide
 from .._native import Error
-from .._ops.relayout import to_plain
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import to_torch
 from . import _ops
-from ._products import ACTIVATIONS
+from ._inputs import needs_whole_input
+from ._layer_weight import LayerWeight, assign, view_weight
+from ._library import follow_autocast
 from ._spec import parse
-from ._weight import Activations, Weight
+from ._weight import QuantizedModule, Weight, replace_activations
+
+#: The activations that kernels fuse, as PyTorch computes them.
+FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
+    "relu": functional.relu,
+}
 
 
 def hold_bias(
@@ -22,7 +38,7 @@ def hold_bias(
     """Return a bias as a parameter on the weight's device."""
     if bias is None:
         return None
-    bias = to_torch(bias, weight.arrays()[0].device).detach()
+    bias = to_torch(bias, weight.device).detach().clone()
     find_wide("the dtype of the bias", bias.dtype)
     if tuple(bias.shape) != shape:
         raise Error(f"the bias has shape {tuple(bias.shape)}, but must have shape {shape}")
@@ -37,7 +53,16 @@ def check_rank(what: str, weight: QTensor, rank: int) -> None:
         raise Error(f"{what} has shape {weight.shape}, but must have {rank} axes")
 
 
-class Linear(torch.nn.Module):
+def describe_argument(weight: QTensor, activations: Activations) -> Layer:
+    """Return what `Weight` takes. Another layer's weight brings the scales of its columns along."""
+    if not isinstance(weight, LayerWeight):
+        return Layer(weight, activations)
+    layer = parse(weight.packed.spec).restore(weight.packed.arrays())
+    layer.activations = weight.packed.activations
+    return replace_activations(layer, activations)
+
+
+class Linear(QuantizedModule):
     """``x @ weight.T + bias``, for `x` of f32, bf16 or f16 with any leading axes.
 
     The result has the dtype of `x`. The weights are prepacked, and again on a move to a new device.
@@ -49,50 +74,90 @@ class Linear(torch.nn.Module):
             The default depends on the weights' format and on the device.
     """
 
+    #: Whether `weight` is shown as ``(in_features, out_features)``, as GPT-2's ``Conv1D`` has it.
+    shows_transposed = False
+
     def __init__(
         self, weight: QTensor, bias: Array | None = None, *, activations: Activations = "auto"
     ) -> None:
         super().__init__()
         check_rank("weight", weight, 2)
-        self.out_features, self.in_features = weight.shape
-        self.packed = Weight(weight, activations)
+        self.set_up(Weight(describe_argument(weight, activations)))
         self.register_parameter("bias", hold_bias(bias, weight.shape[:1], self.packed))
+        if self.bias is not None:
+            self.packed.dtype = self.bias.dtype
+
+    def set_up(self, packed: Weight) -> None:
+        """Set all but the bias. `convert` calls it on a module that it turns into this class."""
+        self.out_features, self.in_features = parse(packed.spec).shape
+        self.packed = packed
 
     @property
-    def weight(self) -> QTensor:
-        """The weights, in the plain layout. That may take a copy."""
-        return to_plain(self.packed.restore())
+    def weight(self) -> Any:
+        """The weights, as a read-only floating-point tensor that is a plain `QTensor` too.
+
+        Assigning a tensor quantizes it to the layer's format.
+        """
+        weight = view_weight(self.packed)
+        return weight.T if self.shows_transposed else weight
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            assign(self.packed, value.T if self.shows_transposed else value)
+        else:
+            super().__setattr__(name, value)
 
     @property
     def activations(self) -> Format | None:
         """The format that inputs are quantized to on the present device."""
         return parse(self.packed.spec).activations
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Multiply."""
-        packed = self.packed
+        x, packed = follow_autocast(input), self.packed
         return _ops.linear(x, packed.arrays(), packed.spec, self.bias, x.dtype)
 
 
-def explain_unfusable(gate: Linear, up: Linear, down: Linear) -> str | None:
+def explain_mismatch(gate: Linear, up: Linear, down: Linear) -> str | None:
     """Return why three layers cannot make a `GatedMLP`, if they cannot."""
     if any(type(layer) is not Linear for layer in (gate, up, down)):
         return "gate, up and down must each be a qgemm.torch.Linear"
-    specs = [parse(layer.packed.spec) for layer in (gate, up, down)]
-    shapes = [spec.shape for spec in specs]
+    shapes = [parse(layer.packed.spec).shape for layer in (gate, up, down)]
     if shapes[0] != shapes[1] or shapes[0][0] != shapes[2][1]:
         return f"gate, up and down have shapes {shapes}, but must be (I, K), (I, K) and (N, I)"
-    if gate.activations != up.activations:
-        return "gate and up must have the same activations"
-    if any(spec.is_permuted for spec in specs):
-        return "weights with permuted columns cannot be fused"
     return None
+
+
+@torch.compiler.assume_constant_result
+def can_share_input(gate: str, up: str) -> bool:
+    """Whether the weights with these specs can be multiplied by one operand, in one kernel."""
+    first, second = parse(gate), parse(up)
+    return first.activations == second.activations and not (first.inputs or second.inputs)
+
+
+@torch.compiler.assume_constant_result
+def _takes_fused_input(down: str) -> bool:
+    return not parse(down).inputs and not needs_whole_input(parse(down))
+
+
+def _is_observed(module: torch.nn.Module) -> bool:
+    """Whether calling it would do more than its class's `forward`."""
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or "forward" in module.__dict__
+        or module_state._global_forward_hooks
+        or module_state._global_forward_pre_hooks
+    )
 
 
 class GatedMLP(torch.nn.Module):
     """``down(activation(gate(x)) * up(x))``, where all before `down` is one kernel.
 
-    That kernel also quantizes its result for `down`, straight from f32.
+    That kernel also quantizes its result for `down`, straight from f32. If a child has a hook
+    or has been wrapped, the children are called one by one instead.
 
     Args:
         gate: A `Linear`, which becomes the child ``gate_proj``.
@@ -101,20 +166,38 @@ class GatedMLP(torch.nn.Module):
         activation: ``silu``, ``gelu``, ``gelu_tanh`` or ``relu``.
     """
 
+    #: In a converted module, the class of the child ``act_fn``, which computes `activation`.
+    act_type: type = type(None)
+
     def __init__(self, gate: Linear, up: Linear, down: Linear, activation: str = "silu") -> None:
         super().__init__()
-        if reason := explain_unfusable(gate, up, down):
+        if reason := explain_mismatch(gate, up, down):
             raise Error(reason)
         self.gate_proj, self.up_proj, self.down_proj = gate, up, down
-        self.activation = check_choice("activation", activation, ACTIVATIONS)
+        self.activation = check_choice("activation", activation, FUNCTIONS)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Multiply."""
+        gate, up, down = layers = self.gate_proj, self.up_proj, self.down_proj
+        if not self._can_fuse(gate, up, down):
+            function = getattr(self, "act_fn", FUNCTIONS[self.activation])
+            return down(function(gate(x)) * up(x))
         arguments: list[object] = []
-        for layer in (self.gate_proj, self.up_proj, self.down_proj):
+        for layer in layers:
             packed = layer.packed
             arguments += (packed.arrays(), packed.spec, layer.bias)
-        return _ops.gated_mlp(x, *arguments, self.activation)
+        return _ops.gated_mlp(follow_autocast(x), *arguments, self.activation)
+
+    def _can_fuse(self, gate: Any, up: Any, down: Any) -> bool:
+        """Hooks and wrappers come and go, so this is asked in each call."""
+        act_fn = self._modules.get("act_fn")
+        if type(act_fn) is not self.act_type or (act_fn is not None and _is_observed(act_fn)):
+            return False
+        for layer in (gate, up, down):
+            if type(layer) is not Linear or _is_observed(layer):
+                return False
+        is_shared = can_share_input(gate.packed.spec, up.packed.spec)
+        return bool(is_shared and _takes_fused_input(down.packed.spec))
 
     def extra_repr(self) -> str:
         """Name the activation."""

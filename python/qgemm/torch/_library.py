@@ -1,13 +1,16 @@
-"""Defines `torch.library` ops that have no gradient, and say so if one is asked for."""
+"""Defines `torch.library` ops that have no derivative, and say so if one is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from .._native import Error
 
 Kernel = Callable[..., torch.Tensor]
+
+_REFUSAL = "qgemm's layers are for inference, and have no gradient"
 
 
 def _define(kernel: Kernel, fake: Kernel) -> Any:
@@ -20,7 +23,7 @@ def _define(kernel: Kernel, fake: Kernel) -> Any:
 
 
 def _refuse_gradient(gradient: torch.Tensor, shape: list[int], dtype: torch.dtype) -> torch.Tensor:
-    raise Error("qgemm's layers are for inference, and have no gradient")
+    raise Error(_REFUSAL)
 
 
 # An op, so that `torch.compile` can trace a backward pass that is never run.
@@ -30,30 +33,92 @@ _refusal = _define(
 
 
 class _NoGradient(torch.autograd.Function):
-    """Makes `y` depend on `x`, so that a gradient which misses that path is not taken as right."""
+    """Makes `y` depend on the inputs, so that no derivative misses them unnoticed."""
 
     @staticmethod
-    def forward(ctx: Any, y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        ctx.shape, ctx.dtype = x.shape, x.dtype
+    def forward(y: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
         return y.clone()
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, _refusal(gradient, ctx.shape, ctx.dtype)
+    def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        ctx.inputs = [(each.shape, each.dtype) for each in inputs[1:]]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return None, *(_refusal(gradient, *each) for each in ctx.inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
+        raise Error(_REFUSAL)
+
+
+def _list_tensors(arguments: Sequence[Any]) -> Iterator[torch.Tensor]:
+    for each in arguments:
+        if isinstance(each, list):
+            yield from each
+        elif isinstance(each, torch.Tensor):
+            yield each
+
+
+def may_differentiate() -> bool:
+    """Whether autograd records, in reverse or in forward mode."""
+    return bool(torch.is_grad_enabled() or forward_ad._current_level >= 0)
+
+
+def _is_differentiated(tensor: torch.Tensor) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def _detach(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return [each.detach() if each.is_floating_point() else each for each in argument]
+    return argument.detach() if isinstance(argument, torch.Tensor) else argument
+
+
+def refuse_gradients(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """Return `y`, such that differentiating it with respect to `x` raises."""
+    return _NoGradient.apply(y, x) if x.requires_grad else y
 
 
 def define_op(fake: Kernel) -> Callable[[Kernel], Kernel]:
     """Make ``torch.ops.qgemm.<name>`` of a function. `fake` gives a result of the right shape."""
 
-    def define(kernel: Kernel) -> Kernel:
-        op = _define(kernel, fake)
+    def check_and_fake(*arguments: Any) -> torch.Tensor:
+        # One argument on ``meta`` sends a call here, which must not return an empty real tensor.
+        if len(devices := {str(each.device) for each in _list_tensors(arguments)}) > 1:
+            raise Error(f"a layer and its input must be on one device, not on {sorted(devices)}")
+        return fake(*arguments)
 
-        # `register_autograd` would slow every call, also those under `no_grad`.
-        def call(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-            if x.requires_grad and torch.is_grad_enabled():
-                return _NoGradient.apply(op(x.detach(), *rest), x)
-            return op(x, *rest)
+    def define(kernel: Kernel) -> Kernel:
+        op = _define(kernel, check_and_fake)
+
+        def run_autograd(*arguments: Any) -> torch.Tensor:
+            if not may_differentiate():
+                with torch._C._AutoDispatchBelowAutograd():
+                    return op(*arguments)
+            tracked = list(filter(_is_differentiated, _list_tensors(arguments)))
+            arguments = tuple(map(_detach, arguments)) if tracked else arguments
+            with torch._C._AutoDispatchBelowAutograd():
+                y = op(*arguments)
+            return _NoGradient.apply(y, *tracked) if tracked else y
+
+        # For graphs that hold the op itself, as those of `torch.compile` and `torch.export` do.
+        torch.library.impl(op.name(), "Autograd", run_autograd)
+
+        def call(*arguments: Any) -> torch.Tensor:
+            # An eager call saves one trip through the dispatcher.
+            return op(*arguments) if torch.compiler.is_compiling() else run_autograd(*arguments)
 
         return call
 
     return define
+
+
+def follow_autocast(x: torch.Tensor) -> torch.Tensor:
+    """Return an input in the dtype to which `torch.nn.Linear` would cast it."""
+    if not torch._C._is_any_autocast_enabled() or x.dtype == torch.float64 or x.is_meta:
+        return x
+    is_cast = torch.is_autocast_enabled(x.device.type) and x.is_floating_point()
+    return x.to(torch.get_autocast_dtype(x.device.type)) if is_cast else x

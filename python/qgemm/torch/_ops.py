@@ -9,6 +9,7 @@ from torch import Tensor
 from .._native import Error
 from .._ops.grouped_matmul import grouped_matmul
 from .._tracing.functions import clamp, sigmoid
+from ._inputs import dequantize_layer, prepare_grouped_input, prepare_input
 from ._library import define_op
 from ._products import ACTIVATIONS, multiply
 from ._spec import parse
@@ -44,10 +45,10 @@ def linear(
     x: Tensor, weight: list[Tensor], spec: str, bias: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
     """Return ``x @ weight.T + bias``."""
-    a = _as_matrix(x, spec)
-    if parse(spec).is_permuted:
-        *weight, order = weight
-        a = a.index_select(1, order)
+    a: Any = _as_matrix(x, spec)
+    if (parsed := parse(spec)).inputs:
+        a = prepare_input(a, parsed, parsed.read_inputs(weight))
+        weight = weight[: len(parsed.dtypes)]
     return _restore_axes(multiply(a, ((weight, spec, bias),), dtype), x)
 
 
@@ -78,10 +79,11 @@ def gated_mlp(
 
 
 def _fake_grouped_linear(x: Tensor, *arguments: Any) -> Tensor:
-    _, _, spec, _, up_spec, _, gating = arguments
+    _, _, spec, _, up_spec, _, gating, dtype = arguments
     _check_input(x, spec)
     columns = parse(spec).shape[1]
-    return x.new_empty((x.shape[0], columns // 2 if gating and not up_spec else columns))
+    shape = (x.shape[0], columns // 2 if gating and not up_spec else columns)
+    return x.new_empty(shape, dtype=dtype)
 
 
 @define_op(_fake_grouped_linear)
@@ -94,9 +96,12 @@ def grouped_linear(
     up_spec: str | None,
     bias: Tensor | None,
     gating: str | None,
+    dtype: torch.dtype,
 ) -> Tensor:
     """Apply each expert to its rows. For `gating`, up is in `up`, or else in `weight` too."""
     first: Any = parse(spec).wrap(weight)
+    inputs = parse(spec).read_inputs(weight)
+    a, format, factor = prepare_grouped_input(_as_matrix(x, spec), offsets, parse(spec), inputs)
     half = first.shape[1] if up_spec else first.shape[1] // 2
 
     def add_bias(product: Any, start: int = 0) -> Any:
@@ -105,7 +110,7 @@ def grouped_linear(
         )
 
     def epilogue(g: Any, u: Any = None) -> Any:
-        g = add_bias(g)
+        g = add_bias(g if factor is None else g * factor)
         if gating is None:
             return g
         if gating == GPT_OSS:
@@ -115,11 +120,17 @@ def grouped_linear(
         return ACTIVATIONS[gating](g) * u
 
     result: Tensor = grouped_matmul(
-        _as_matrix(x, spec),
+        a,
         (first, parse(up_spec).wrap(up)) if up_spec else first,
         offsets=offsets,
-        quantize=parse(spec).activations,
+        quantize=format,
         epilogue=epilogue,
-        out_dtype=x.dtype,
+        out_dtype=dtype,
     )
     return result
+
+
+@define_op(lambda weight, spec, dtype: weight[0].new_empty(parse(spec).shape, dtype=dtype))
+def weight_values(weight: list[Tensor], spec: str, dtype: torch.dtype) -> Tensor:
+    """Return the floating-point matrix that a layer multiplies by."""
+    return dequantize_layer(parse(spec).restore(weight)).to(dtype)

@@ -6,13 +6,15 @@ import torch
 import torch.distributed as distributed
 
 from .._arrays.devices import Array
+from .._checkpoint.layer import Activations, Layer
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from . import _ops
 from ._layers import check_rank, hold_bias
+from ._library import follow_autocast, refuse_gradients
 from ._shards import split_evenly, take_columns, take_rows
-from ._weight import Activations, Weight, in_torch
+from ._weight import QuantizedModule, Weight, in_torch
 
 
 def _split(size: int, group: Any) -> tuple[list[range], range]:
@@ -25,7 +27,7 @@ def _split(size: int, group: Any) -> tuple[list[range], range]:
     return parts, parts[rank]
 
 
-class ColumnParallelLinear(torch.nn.Module):
+class ColumnParallelLinear(QuantizedModule):
     """A `Linear` of which each rank computes some output features.
 
     They are split as by `torch.tensor_split`. Each rank passes the whole weight, and keeps a copy
@@ -54,24 +56,26 @@ class ColumnParallelLinear(torch.nn.Module):
         parts, own = _split(self.out_features, group)
         self.group, self.gather_output = group, gather_output
         self._widths = [len(part) for part in parts]
-        self.packed = Weight(take_rows(in_torch(weight), own), activations)
+        self.packed = Weight(Layer(take_rows(in_torch(weight), own), activations))
         if (bias := hold_bias(bias, weight.shape[:1], self.packed)) is not None:
             bias = torch.nn.Parameter(bias[own.start : own.stop].clone(), requires_grad=False)
         self.register_parameter("bias", bias)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Multiply `x`, which is the same on every rank."""
+        x = follow_autocast(x)
         y = _ops.linear(x, self.packed.arrays(), self.packed.spec, self.bias, x.dtype)
         if not self.gather_output:
             return y
         # Not every backend gathers parts of unequal sizes.
-        y = torch.nn.functional.pad(y, (0, self._widths[0] - y.shape[-1]))
-        parts = [torch.empty_like(y) for _ in self._widths]
-        distributed.all_gather(parts, y, group=self.group)
-        return torch.cat([p[..., :width] for p, width in zip(parts, self._widths, strict=True)], -1)
+        padded = torch.nn.functional.pad(y.detach(), (0, self._widths[0] - y.shape[-1]))
+        parts = [torch.empty_like(padded) for _ in self._widths]
+        distributed.all_gather(parts, padded, group=self.group)
+        parts = [part[..., :width] for part, width in zip(parts, self._widths, strict=True)]
+        return refuse_gradients(torch.cat(parts, -1), y)
 
 
-class RowParallelLinear(torch.nn.Module):
+class RowParallelLinear(QuantizedModule):
     """A `Linear` of which each rank sums some input features. The ranks' sums are added in f32.
 
     The features are split as by `torch.tensor_split`. Each rank passes the whole weight, and keeps
@@ -104,7 +108,7 @@ class RowParallelLinear(torch.nn.Module):
         self.group, self.input_is_parallel = group, input_is_parallel
         self._start, self._stop = own.start, own.stop
         shard, self._padding = take_columns(in_torch(weight), own)
-        self.packed = Weight(shard, activations)
+        self.packed = Weight(Layer(shard, activations))
         self.register_parameter("bias", hold_bias(bias, weight.shape[:1], self.packed))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -112,6 +116,7 @@ class RowParallelLinear(torch.nn.Module):
         width = self._stop - self._start if self.input_is_parallel else self.in_features
         if x.shape[-1:] != (width,):
             raise Error(f"the input has shape {tuple(x.shape)}, but must end in {width}")
+        x = follow_autocast(x)
         own = x if self.input_is_parallel else x[..., self._start : self._stop]
         if self._padding:
             own = torch.nn.functional.pad(own, (self._padding, 0))

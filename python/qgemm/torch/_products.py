@@ -15,6 +15,7 @@ from .._formats.format import Format
 from .._ops.fused_matmul import Options, Plan, plan_once
 from .._ops.quantize import quantize
 from .._qtensor.tensor import QTensor
+from .._runtime.cache import kernels
 from .._tracing.functions import gelu, relu, silu
 from ._spec import parse
 
@@ -25,10 +26,8 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": relu,
 }
 
-#: A weight's tensors and its spec, and a bias.
-Layer = tuple[list[Tensor], str, Tensor | None]
-
-_plans: dict[tuple[object, ...], Plan] = {}
+#: The tensors that kernels read of a weight, its spec, and a bias.
+Operands = tuple[list[Tensor], str, Tensor | None]
 
 
 def _choose_scale_layout(array: Tensor, format: Format) -> str:
@@ -38,7 +37,7 @@ def _choose_scale_layout(array: Tensor, format: Format) -> str:
 
 def multiply(
     a: Tensor | QTensor,
-    layers: tuple[Layer, ...],
+    layers: tuple[Operands, ...],
     dtype: torch.dtype,
     activation: str | None = None,
     consumer: str | None = None,
@@ -62,16 +61,17 @@ def multiply(
             key += (bias.dtype, bias.device)
             biases.append(bias)
 
-    plan = _plans.get(tuple(key))
-    if plan is None:
-        plan = _plans[tuple(key)] = _make_plan(a, layers, dtype, activation, consumer)
+    try:
+        plan = kernels[("layer", *key)]
+    except KeyError:
+        plan = kernels.add(("layer", *key), _make_plan(a, layers, dtype, activation, consumer))
     result = plan.launch((*arguments, *biases))
     return plan.encoder.wrap(a.shape[0], result, None) if plan.encoder else result
 
 
 def _make_plan(
     a: Tensor | QTensor,
-    layers: tuple[Layer, ...],
+    layers: tuple[Operands, ...],
     dtype: torch.dtype,
     activation: str | None,
     consumer: str | None,

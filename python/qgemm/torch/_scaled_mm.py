@@ -12,7 +12,7 @@ from .._formats.storage import ceil_divide
 from .._native import Error
 from .._ops.matmul import matmul
 from .._qtensor.tensor import QTensor
-from ._library import define_op
+from ._library import define_op, may_differentiate
 
 _FP8 = {
     getattr(torch, kind.dtype): name for name, kind in ELEMENTS.items() if "float8" in kind.dtype
@@ -52,6 +52,7 @@ def _scaled_mm(
     scale_a: Tensor,
     scale_b: Tensor,
     bias: Tensor | None,
+    history: list[Tensor],
     dtype: torch.dtype,
 ) -> Tensor:
     lhs = _wrap("input", a.view(a_dtype), scale_a)
@@ -104,7 +105,9 @@ def scaled_mm(
     if scale_result is not None and dtype in _FP8:
         raise Error("scale_result is not supported: fold it into scale_a")
     a, b = input.view(torch.uint8), mat2.view(torch.uint8)
-    result = _scaled_mm(a, input.dtype, b, mat2.dtype, scale_a, scale_b, bias, dtype)
+    # Bytes have no gradient, so empty slices tell autograd what the result depends on.
+    history = [each[:0].float() for each in (input, mat2)] if may_differentiate() else []
+    result = _scaled_mm(a, input.dtype, b, mat2.dtype, scale_a, scale_b, bias, history, dtype)
     if out is not None and (out.shape, out.dtype) != (result.shape, dtype):
         wanted = f"{dtype} of shape {tuple(result.shape)}"
         raise Error(f"out is {out.dtype} of shape {tuple(out.shape)}, but must be {wanted}")

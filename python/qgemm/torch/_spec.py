@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._checkpoint.layer import Layer
+from .._checkpoint.layer_state import list_parts
 from .._formats.format import Format
 from .._formats.number_types import NumberType, name_dtype
 from .._formats.storage import Storage
@@ -18,6 +20,9 @@ from .._qtensor.transfer import find_constant_zero, rebuild
 # `Module.half()` and the like would convert FP8 codes and scales, but leave integers alone.
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
+#: The input that sorts columns into their groups.
+ORDER = "order"
+
 
 class Spec(NamedTuple):
     """All of a weight but its tensors, and what it is multiplied by."""
@@ -26,9 +31,10 @@ class Spec(NamedTuple):
     storage: Storage
     shape: tuple[int, ...]
     zero: int | None
-    is_permuted: bool
-    #: The tensors' true dtypes.
+    #: The true dtypes of the tensors that kernels read.
     dtypes: tuple[str, ...]
+    #: The names of the tensors after those, which are applied to the input.
+    inputs: tuple[str, ...]
     activations: Format | None
 
     def wrap(self, arrays: Sequence[torch.Tensor]) -> QTensor:
@@ -37,26 +43,27 @@ class Spec(NamedTuple):
         typed = [array.view(getattr(torch, dtype)) for array, dtype in pairs]
         return rebuild(self.format, self.storage, self.shape[-2], typed, self.zero)
 
-    def restore(self, arrays: Sequence[torch.Tensor]) -> QTensor:
-        """Return the weight that was flattened."""
-        weight = self.wrap(arrays)
-        return PermutedQTensor(weight, arrays[-1]) if self.is_permuted else weight
+    def read_inputs(self, arrays: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Return the tensors that `inputs` names."""
+        pairs = zip(self.inputs, arrays[len(self.dtypes) :], strict=True)
+        return {name: each if name == ORDER else each.view(torch.float32) for name, each in pairs}
+
+    def restore(self, arrays: Sequence[torch.Tensor]) -> Layer:
+        """Return the layer that was flattened."""
+        weight, inputs = self.wrap(arrays), self.read_inputs(arrays)
+        if ORDER in inputs:
+            weight = PermutedQTensor(weight, inputs.pop(ORDER))
+        return Layer(weight, self.activations, inputs)
 
 
-def flatten(weight: QTensor, activations: Format | None) -> tuple[list[torch.Tensor], str]:
+def flatten(layer: Layer, activations: Format | None) -> tuple[list[torch.Tensor], str]:
     """Return the tensors and the string. The string means the same in another process."""
-    arrays = list(weight._arrays)
-    if isinstance(weight, PermutedQTensor):
-        arrays.append(weight.order)
-    spec = Spec(
-        weight.format,
-        weight._storage,
-        weight.shape,
-        find_constant_zero(weight),
-        isinstance(weight, PermutedQTensor),
-        tuple(name_dtype(array.dtype) for array in weight._arrays),
-        activations,
-    )
+    weight, parts = layer.weight, list_parts(layer)
+    dtypes = tuple(name_dtype(array.dtype) for array in weight._arrays)
+    inputs = tuple(parts)[len(dtypes) :]
+    zero = find_constant_zero(weight)
+    spec = Spec(weight.format, weight._storage, weight.shape, zero, dtypes, inputs, activations)
+    arrays = [array.detach() for array in parts.values()]
     integers = [array.view(_INTEGERS[array.element_size()]) for array in arrays]
     return integers, json.dumps(_encode(spec), separators=(",", ":"))
 
