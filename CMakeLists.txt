@@ -17,6 +17,8 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "qgemm must be built with clang, and not ${CMAKE_CXX_COMPILER}")
 endif()
 
+option(QGEMM_ENABLE_NVIDIA "Build the back end for NVIDIA's GPUs" ON)
+option(QGEMM_ENABLE_X86 "Build the back end for AVX2 and later" ON)
 option(QGEMM_BUILD_PYTHON "Build the Python extension" ON)
 option(QGEMM_SANITIZE "Build with ASan and UBSan, and build the fuzzers" OFF)
 if(SKBUILD)

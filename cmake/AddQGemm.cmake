@@ -1,5 +1,7 @@
 # The build's vocabulary: components, their generated headers, and tools.
 
+include(Layering)
+
 add_library(QGemmOptions INTERFACE)
 separate_arguments(llvm_definitions NATIVE_COMMAND ${LLVM_DEFINITIONS})
 target_include_directories(QGemmOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
@@ -29,24 +31,47 @@ function(qgemm_tablegen source output)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${directory})
   tablegen(MLIR ${output} ${ARGN}
     EXTRA_INCLUDES ${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
-  string(MAKE_C_IDENTIFIER "QGemmGenerate_${output}" target)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  string(MAKE_C_IDENTIFIER "QGemmGenerate_${folder}_${output}" target)
   add_custom_target(${target} DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${output})
   add_dependencies(QGemmGenerated ${target})
 endfunction()
 
-# add_qgemm_component(<name> <sources>... [USES <upstream libraries>...])
+# add_qgemm_component(<name> <sources>... [DEPENDS <components>...] [USES <upstream libraries>...])
 #
-# A component is compiled once and ends up in libQGemm.so. It only records the
+# A component is the code of one folder. It is compiled once and ends up in
+# libQGemm.so. Layering.cmake says what DEPENDS allows. It only records the
 # upstream libraries that it uses, since whoever links it decides whether MLIR
 # is static or shared.
 function(add_qgemm_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "DEPENDS;USES")
+  qgemm_declare_layer(${name} ${ARG_DEPENDS})
   add_library(${name} OBJECT ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE QGemmOptions)
   target_precompile_headers(${name} REUSE_FROM QGemmPrecompiled)
+  # For what TableGen writes from the .td files of this folder.
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(${name} QGemmGenerated)
   set_property(GLOBAL APPEND PROPERTY QGEMM_COMPONENTS ${name})
   set_property(GLOBAL APPEND PROPERTY QGEMM_UPSTREAM_LIBRARIES ${ARG_USES})
+endfunction()
+
+# add_qgemm_backend(<name> <sources>... DIALECT <file.td> PASSES <file.td> [LLVM_TARGET <target>]
+#                   [DEPENDS <components>...] [USES <upstream libraries>...])
+#
+# A component that defines mlir::qgemm::tile::<name in lower case>::getBackend().
+function(add_qgemm_backend name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DIALECT;PASSES;LLVM_TARGET" "DEPENDS;USES")
+  string(TOLOWER ${name} namespace)
+  qgemm_tablegen(${ARG_DIALECT} Dialect.h.inc -gen-dialect-decls -dialect=q${namespace})
+  qgemm_tablegen(${ARG_DIALECT} Dialect.cpp.inc -gen-dialect-defs -dialect=q${namespace})
+  qgemm_tablegen(${ARG_DIALECT} Attrs.h.inc -gen-attrdef-decls -attrdefs-dialect=q${namespace})
+  qgemm_tablegen(${ARG_DIALECT} Attrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=q${namespace})
+  qgemm_tablegen(${ARG_PASSES} Passes.h.inc -gen-pass-decls -name ${name})
+  add_qgemm_component(QGemm${name} ${ARG_UNPARSED_ARGUMENTS}
+    DEPENDS QGemmTileTransforms ${ARG_DEPENDS} USES ${ARG_USES})
+  set_property(GLOBAL APPEND PROPERTY QGEMM_BACKENDS ${namespace})
+  set_property(GLOBAL APPEND PROPERTY QGEMM_LLVM_TARGETS ${ARG_LLVM_TARGET})
 endfunction()
 
 # A tool is a main() that calls into libQGemm.so.

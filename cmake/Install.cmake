@@ -12,7 +12,8 @@ install(DIRECTORY include/qgemm-c DESTINATION include)
 install(DIRECTORY include/qgemm/Dialect/QGemm ${PROJECT_BINARY_DIR}/include/qgemm/Dialect/QGemm
   DESTINATION include/qgemm/Dialect
   FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN Syntax.h EXCLUDE)
-foreach(header Layout/Layout.h Pipelines/Pipelines.h Runtime/Runtime.h Target/Target.h)
+foreach(header Dialect/Tile/IR/TargetInfo.h Layout/Layout.h Pipelines/Pipelines.h
+    Runtime/Runtime.h Target/Target.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES include/qgemm/${header} DESTINATION include/qgemm/${folder})
 endforeach()

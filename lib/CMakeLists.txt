@@ -1,17 +1,18 @@
-add_subdirectory(Conversion)
+# A component may depend only on those above it.
+add_subdirectory(Runtime)
+add_subdirectory(Support)
+add_subdirectory(Layout)
 add_subdirectory(Dialect/QGemm/IR)
+add_subdirectory(Numerics)
 add_subdirectory(Dialect/QGemm/Transforms)
+add_subdirectory(TransformOps)
+add_subdirectory(Schedule)
 add_subdirectory(Dialect/Tile/IR)
 add_subdirectory(Dialect/Tile/Transforms)
-add_subdirectory(Host)
-add_subdirectory(Layout)
-add_subdirectory(Numerics)
-add_subdirectory(Pipelines)
-add_subdirectory(Raise)
-add_subdirectory(Schedule)
-add_subdirectory(Support)
+add_subdirectory(Backend)
 add_subdirectory(Target)
-add_subdirectory(TransformOps)
+add_subdirectory(Embedding)
+add_subdirectory(Pipelines)
 
 # The dialects and passes, for a host that has its own MLIR.
 add_qgemm_archive(QGemmMLIR)
@@ -26,19 +27,23 @@ target_include_directories(QGemmMLIR SYSTEM INTERFACE
 get_property(upstream GLOBAL PROPERTY QGEMM_UPSTREAM_LIBRARIES)
 target_link_libraries(QGemmMLIR INTERFACE "$<IF:$<TARGET_EXISTS:MLIR>,MLIR;LLVM,${upstream}>")
 
-add_subdirectory(Runtime)
-
 # The rest links MLIR statically, which is not for a subdirectory to decide.
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-add_subdirectory(Bindings)
-add_subdirectory(Driver)
-add_subdirectory(Execution)
-add_subdirectory(Export)
+# The runtime is part of libQGemm.so, but a host links it by itself.
+set_property(GLOBAL APPEND PROPERTY QGEMM_COMPONENTS QGemmRuntime)
+
 add_subdirectory(Reference)
-add_qgemm_component(QGemmCAPI CAPI/Compiler.cpp)
+add_subdirectory(Compile)
+add_subdirectory(Jit)
+add_subdirectory(Export)
+add_subdirectory(Runner)
+add_subdirectory(Tuning)
+add_subdirectory(Driver)
+add_subdirectory(Bindings)
+add_subdirectory(CAPI)
 
 # One library holds everything, with LLVM's symbols hidden: PyTorch and JAX load
 # their own LLVM into the same process.
@@ -57,3 +62,5 @@ qgemm_publish(QGemm Compiler)
 add_qgemm_archive(QGemmArchive)
 
 add_subdirectory(Plugin)
+
+qgemm_check_layers()

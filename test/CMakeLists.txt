@@ -1,3 +1,4 @@
+get_property(backends GLOBAL PROPERTY QGEMM_BACKENDS)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 # Test programs link the library's internals, and stay out of build/bin.

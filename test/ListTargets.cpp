@@ -1,6 +1,6 @@
 // Prints the targets that this host can run, for lit's features.
 
-#include "qgemm/Execution/Program.h"
+#include "qgemm/Jit/Program.h"
 
 int main() {
   for (const std::string &name : mlir::qgemm::getRunnableTargets())

@@ -67,6 +67,8 @@ if (cuda_include / "cuda.h").exists():
 if shutil.which("ptxas", path=path):
     config.available_features.add("ptxas")
 
+config.available_features.update(f"{name}-backend" for name in config.backends)
+
 # Each target that this host runs is a feature, and any GPU target adds `gpu`.
 lister = build / "test" / "list-targets"
 targets = subprocess.check_output([lister], text=True).split()

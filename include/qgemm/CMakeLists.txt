@@ -23,7 +23,7 @@ qgemm_tablegen(Dialect/Tile/Transforms/Passes.td
 
 qgemm_tablegen(Dialect/QGemm/Transforms/Passes.td
   Dialect/QGemm/Transforms/Passes.h.inc -gen-pass-decls -name QGemm)
-qgemm_tablegen(Host/Passes.td Host/Passes.h.inc -gen-pass-decls -name Host)
+qgemm_tablegen(Embedding/Passes.td Embedding/Passes.h.inc -gen-pass-decls -name Host)
 
 qgemm_tablegen(TransformOps/TransformOps.td TransformOps/TransformOps.h.inc -gen-op-decls)
 qgemm_tablegen(TransformOps/TransformOps.td TransformOps/TransformOps.cpp.inc -gen-op-defs)

@@ -1,10 +1,10 @@
 #include "qgemm/Bindings/Bindings.h"
 
-#include "../Driver/Run/Tuner.h"
 #include "Options.h"
-#include "qgemm/Execution/Program.h"
-#include "qgemm/Execution/TuningFile.h"
+#include "qgemm/Compile/TuningFile.h"
+#include "qgemm/Jit/Program.h"
 #include "qgemm/Runtime/CudaDriver.h"
+#include "qgemm/Tuning/Tuner.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;

@@ -1,1 +1,9 @@
-add_qgemm_component(QGemmBindings Bindings.cpp PackedStorage.cpp USES MLIRAsmParser)
+add_qgemm_component(QGemmBindings
+  Bindings.cpp
+  PackedStorage.cpp
+
+  DEPENDS QGemmTuning
+
+  USES
+  MLIRAsmParser
+)

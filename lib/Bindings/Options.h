@@ -1,7 +1,7 @@
 #ifndef QGEMM_LIB_BINDINGS_OPTIONS_H
 #define QGEMM_LIB_BINDINGS_OPTIONS_H
 
-#include "qgemm/Execution/Program.h"
+#include "qgemm/Jit/Program.h"
 
 namespace mlir::qgemm::bindings {
 

@@ -1,9 +1,9 @@
 #include "qgemm/Bindings/Bindings.h"
 
-#include "../Execution/Placement.h"
 #include "Options.h"
 #include "mlir/AsmParser/AsmParser.h"
-#include "qgemm/Schedule/Packing.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Jit/TargetSelection.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -29,7 +29,10 @@ bindings::Failure bindings::findPackedStorage(std::string_view target,
   if (!type || !isDataType(type) || !codes)
     return llvm::formatv("{0} as {1} is not a data type", element, encoding)
         .str();
-  std::optional<PackedForm> form = getPackedForm(**concrete, type, *codes);
+  const tile::Backend &backend = *(*concrete)->backend;
+  backend.loadDialects(&context);
+  std::optional<tile::PackedForm> form =
+      backend.getPackedForm(**concrete, type, *codes);
   if (!form)
     return std::nullopt;
 

@@ -1,9 +1,9 @@
 #include "qgemm-c/Compiler.h"
 
-#include "../Execution/LoadedCode.h"
-#include "../Execution/Lowering.h"
-#include "../Runtime/Errors.h"
+#include "qgemm/Compile/Lowering.h"
 #include "qgemm/Export/Export.h"
+#include "qgemm/Jit/LoadedCode.h"
+#include "qgemm/Runtime/Errors.h"
 #include "llvm/Support/MemAlloc.h"
 #include "llvm/Support/xxhash.h"
 

@@ -1,3 +1,12 @@
-add_subdirectory(Run)
-add_qgemm_component(QGemmDriver CompileMain.cpp OptMain.cpp Tool.cpp 
-  USES MLIROptLib MLIRTransformDialectTransforms)
+add_qgemm_component(QGemmDriver
+  CompileMain.cpp
+  OptMain.cpp
+  RunMain.cpp
+  Tool.cpp
+
+  DEPENDS QGemmExport QGemmTuning
+
+  USES
+  MLIROptLib
+  MLIRTransformDialectTransforms
+)

@@ -1,9 +1,9 @@
 // qgemm-compile: writes a function's code for any target.
 
 #include "Tool.h"
+#include "qgemm/Compile/Report.h"
 #include "qgemm/Driver/Drivers.h"
-#include "qgemm/Execution/Emit.h"
-#include "qgemm/Execution/Report.h"
+#include "qgemm/Export/Emit.h"
 #include "qgemm/Export/Export.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/CommandLine.h"

@@ -1,1 +1,9 @@
-add_qgemm_component(QGemmExport Header.cpp Object.cpp SharedLibrary.cpp Symbols.cpp)
+add_qgemm_component(QGemmExport
+  Emit.cpp
+  Header.cpp
+  Object.cpp
+  SharedLibrary.cpp
+  Symbols.cpp
+
+  DEPENDS QGemmJit
+)

@@ -1,14 +1,15 @@
 // Lowers a function for each target, and joins the results behind one entry
 // that chooses among them.
 
-#include "../Conversion/Host.h"
-#include "../Execution/CodeGen.h"
-#include "../Execution/Lowering.h"
-#include "../Execution/Placement.h"
-#include "../Execution/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "qgemm/Compile/CodeGen.h"
+#include "qgemm/Compile/Lowering.h"
+#include "qgemm/Dialect/Tile/Transforms/Assembler.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Dialect/Tile/Transforms/HostCode.h"
+#include "qgemm/Embedding/Passes.h"
 #include "qgemm/Export/Export.h"
-#include "qgemm/Host/Passes.h"
+#include "qgemm/Jit/TargetSelection.h"
 #include "qgemm/Pipelines/Stages.h"
 #include "qgemm/Runtime/Exported.h"
 #include "qgemm/Support/Emitter.h"
@@ -128,11 +129,11 @@ Error Exporter::add(const Target &target, const CompileOptions &options) {
 
   // A cubin loads at once, but only PTX carries over to a newer generation.
   int capability = target.computeCapability;
-  bool isPortable = target.isGpu() && !target.name.ends_with("a");
-  std::optional<Ptxas> ptxas = target.isGpu() ? Ptxas::find() : std::nullopt;
-  if (ptxas) {
+  bool isPortable = target.runsOnNewerGpus;
+  std::shared_ptr<tile::Assembler> assembler = target.backend->findAssembler();
+  if (assembler) {
     Expected<std::string> cubin =
-        ptxas->assemble(ptx, target.name, lowered->report);
+        assembler->assemble(ptx, target.name, lowered->report);
     if (!cubin)
       return cubin.takeError();
     if (Error error =
@@ -144,7 +145,7 @@ Error Exporter::add(const Target &target, const CompileOptions &options) {
     (*kernel.getAsObject())["target"] = target.name;
     report.push_back(std::move(kernel));
   }
-  if (ptxas && !isPortable)
+  if (assembler && !isPortable)
     return Error::success();
   return addVariant(target, *lowered->host, ptx,
                     isPortable ? INT32_MAX : capability);

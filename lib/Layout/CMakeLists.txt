@@ -1,1 +1,8 @@
-add_qgemm_component(QGemmLayout Layout.cpp USES LLVMSupport)
+add_qgemm_component(QGemmLayout
+  Layout.cpp
+
+  DEPENDS QGemmSupport
+
+  USES
+  LLVMSupport
+)

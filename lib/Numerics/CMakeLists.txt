@@ -1,1 +1,6 @@
-add_qgemm_component(QGemmNumerics Conversions.cpp Numerics.cpp)
+add_qgemm_component(QGemmNumerics
+  Conversions.cpp
+  Numerics.cpp
+
+  DEPENDS QGemmDialect
+)

@@ -1,6 +1,10 @@
 add_qgemm_component(QGemmPipelines
+  Compile.cpp
   Pipelines.cpp
   Registration.cpp
+  SetTarget.cpp
+
+  DEPENDS QGemmEmbedding QGemmGeneric QGemmTarget QGemmTransformOps
 
   USES
   LLVMCore
@@ -11,8 +15,6 @@ add_qgemm_component(QGemmPipelines
   MLIRLinalgDialect
   MLIRLLVMDialect
   MLIRMathDialect
-  MLIRNVVMDialect
-  MLIRNVVMToLLVM
   MLIRReconcileUnrealizedCasts
   MLIRSCFDialect
   MLIRSCFToControlFlow
@@ -21,3 +23,5 @@ add_qgemm_component(QGemmPipelines
   MLIRUBDialect
   MLIRVectorDialect
 )
+
+qgemm_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Pipelines)

@@ -1,6 +1,6 @@
 #include "qgemm/Pipelines/Stages.h"
 
-#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "Passes.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -8,7 +8,6 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,8 +18,9 @@
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
 #include "qgemm/Dialect/QGemm/Transforms/Passes.h"
 #include "qgemm/Dialect/QGemm/Transforms/Transforms.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
-#include "qgemm/Host/Passes.h"
+#include "qgemm/Embedding/Passes.h"
 #include "qgemm/TransformOps/TransformOps.h"
 
 #include <mutex>
@@ -70,11 +70,13 @@ static void registerPipeline(StringRef name, StringRef description,
 }
 
 void qgemm::registerKernelDialects(DialectRegistry &registry) {
-  registry.insert<QGemmDialect, tile::TileDialect, arith::ArithDialect,
-                  cf::ControlFlowDialect, func::FuncDialect,
-                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
-                  NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
-                  ub::UBDialect, vector::VectorDialect>();
+  registry
+      .insert<QGemmDialect, tile::TileDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
+              LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect,
+              tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
+  for (const tile::Backend *backend : getBackends())
+    backend->registerDialects(registry);
 }
 
 void qgemm::registerDialects(DialectRegistry &registry) {
@@ -91,8 +93,11 @@ static void registerAllPasses() {
   registerQGemmPasses();
   host::registerHostPasses();
   tile::registerTilePasses();
+  pipelines::registerPipelinesPasses();
+  for (const tile::Backend *backend : getBackends())
+    backend->registerPasses();
   registerPass([] { return createSCFToControlFlowPass(); });
-  registerPass([] { return createConvertNVVMToLLVMPass(); });
+
   registerPass([] { return createReconcileUnrealizedCastsPass(); });
   registerPipeline("qgemm-to-x86",
                    "Compile for a CPU, down to the LLVM dialect", "cpu", false,
@@ -107,8 +112,7 @@ static void registerAllPasses() {
   registerPipeline("qtile-to-llvm", "(internal) Every pass for whole functions",
                    "cpu", std::nullopt,
                    [](OpPassManager &manager, const Target &target, bool) {
-                     (target.isGpu() ? buildToNVVMPipeline
-                                     : buildToX86Pipeline)(manager, target);
+                     buildLoweringPipeline(manager, target);
                    });
 }
 

@@ -1,33 +1,35 @@
 add_qgemm_component(QGemmReference
-  BoundElementwise.cpp
-  BoundQuantize.cpp
-  Checker.cpp
-  Clause.cpp
-  Compare.cpp
-  Element.cpp
-  Elementwise.cpp
-  Estimate.cpp
-  EstimateMatmul.cpp
-  EstimateRegions.cpp
-  Estimator.cpp
-  Evaluator.cpp
-  Expression.cpp
-  FindScale.cpp
-  Graph.cpp
-  Hopper.cpp
-  HopperMatmul.cpp
-  Inference.cpp
-  Interpreter.cpp
-  Matmul.cpp
-  Matrix.cpp
-  Messages.cpp
-  Product.cpp
-  Quantize.cpp
-  Regions.cpp
-  Shapes.cpp
-  Slice.cpp
-  Storage.cpp
-  Wgmma.cpp
+  Checker/BoundElementwise.cpp
+  Checker/BoundQuantize.cpp
+  Checker/Checker.cpp
+  Checker/Compare.cpp
+  Checker/Estimate.cpp
+  Checker/EstimateMatmul.cpp
+  Checker/EstimateRegions.cpp
+  Checker/Estimator.cpp
+  Hopper/Hopper.cpp
+  Hopper/HopperMatmul.cpp
+  Hopper/Wgmma.cpp
+  Interpreter/Clause.cpp
+  Interpreter/Element.cpp
+  Interpreter/Elementwise.cpp
+  Interpreter/Evaluator.cpp
+  Interpreter/Expression.cpp
+  Interpreter/FindScale.cpp
+  Interpreter/Graph.cpp
+  Interpreter/Inference.cpp
+  Interpreter/Interpreter.cpp
+  Interpreter/Matmul.cpp
+  Interpreter/Matrix.cpp
+  Interpreter/Messages.cpp
+  Interpreter/Product.cpp
+  Interpreter/Quantize.cpp
+  Interpreter/Regions.cpp
+  Interpreter/Shapes.cpp
+  Interpreter/Slice.cpp
+  Interpreter/Storage.cpp
+
+  DEPENDS QGemmRuntime QGemmSchedule
 
   USES
   MLIRArithDialect

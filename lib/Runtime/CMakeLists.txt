@@ -1,20 +1,20 @@
 # Not an add_qgemm_component, whose precompiled header would bring in LLVM.
 find_package(Threads REQUIRED)
+qgemm_declare_layer(QGemmRuntime)
 add_library(QGemmRuntime OBJECT
-  CheckMemory.cpp
-  Cores.cpp
-  CudaDriver.cpp
-  CudaModule.cpp
-  Errors.cpp
+  Core/CheckMemory.cpp
+  Core/Cores.cpp
+  Core/Errors.cpp
+  Core/ThreadPool.cpp
+  Cuda/CudaDriver.cpp
+  Cuda/CudaModule.cpp
+  Cuda/Launch.cpp
+  Cuda/TensorMap.cpp
   Exported.cpp
-  Launch.cpp
-  TensorMap.cpp
-  ThreadPool.cpp
 )
 target_link_libraries(QGemmRuntime PRIVATE QGemmOptions Threads::Threads ${CMAKE_DL_LIBS})
 # Idle workers still run the library's code, so it must never be unmapped.
 target_link_options(QGemmRuntime INTERFACE LINKER:-z,nodelete)
-set_property(GLOBAL APPEND PROPERTY QGEMM_COMPONENTS QGemmRuntime)
 
 # The same code alone, for exported kernels and for a host's.
 foreach(kind Static Shared)

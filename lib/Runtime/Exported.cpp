@@ -1,8 +1,8 @@
 #include "qgemm/Runtime/Exported.h"
 
-#include "CheckMemory.h"
-#include "Errors.h"
+#include "Core/CheckMemory.h"
 #include "qgemm/Runtime/CudaDriver.h"
+#include "qgemm/Runtime/Errors.h"
 
 #include <algorithm>
 #include <atomic>

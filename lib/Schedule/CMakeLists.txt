@@ -1,18 +1,9 @@
 add_qgemm_component(QGemmSchedule
-  Candidates.cpp
-  CpuRules.cpp
-  Gpu/Arithmetic.cpp
-  Gpu/Check.cpp
-  Gpu/Cost.cpp
-  Gpu/Defaults.cpp
-  Gpu/Resources.cpp
-  Gpu/Select.cpp
-  Operands.cpp
-  Packing.cpp
+  Elementwise.cpp
   Product.cpp
   Schedule.cpp
-  SelectForCpu.cpp
-  SelectForLoops.cpp
-  Slots.cpp
   Tuning.cpp
+  Variants.cpp
+
+  DEPENDS QGemmNumerics
 )

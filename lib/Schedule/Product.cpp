@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace mlir::qgemm;
 
-static int64_t getDepth(const Operand &operand) {
+static int64_t getK(const Operand &operand) {
   return cast<ShapedType>(operand.data.getType()).getDimSize(kColumn);
 }
 
@@ -18,11 +18,11 @@ bool qgemm::staysInBlock(BlockAttr block, Point origin, unsigned axis,
          (block.getSize(axis) % extent == 0 && origin[axis] % extent == 0);
 }
 
-/// The largest divisor of `depth` within whose steps `grid` does not change.
-static int64_t getConstantDepth(const Grid &grid, Point origin, int64_t depth) {
+/// The largest divisor of `k` within whose steps `grid` does not change.
+static int64_t getConstantK(const Grid &grid, Point origin, int64_t k) {
   if (isConstantAlongK(grid))
-    return depth;
-  return std::gcd(depth, std::gcd(grid.block.getColumns(), origin[kColumn]));
+    return k;
+  return std::gcd(k, std::gcd(grid.block.getColumns(), origin[kColumn]));
 }
 
 static std::pair<int64_t, int64_t> getValueRange(const Operand &operand) {
@@ -38,7 +38,7 @@ static std::pair<int64_t, int64_t> getValueRange(const Operand &operand) {
   return {low - operand.constantZero, high - operand.constantZero};
 }
 
-int64_t Product::getLongestExactDepth() const {
+int64_t Product::getMaxExactK() const {
   int64_t largestTerm = 1;
   for (const Operand *side : {&lhs, &rhs}) {
     if (!side->getElementType().isInteger() || side->zeros ||
@@ -52,8 +52,8 @@ int64_t Product::getLongestExactDepth() const {
 
 bool Product::isInteger() const {
   // A dynamic size is negative here, and is checked on each call.
-  int64_t longest = getLongestExactDepth();
-  return longest > 0 && std::max(getDepth(lhs), getDepth(rhs)) <= longest;
+  int64_t longest = getMaxExactK();
+  return longest > 0 && std::max(getK(lhs), getK(rhs)) <= longest;
 }
 
 bool Product::isBytes() const {
@@ -63,8 +63,7 @@ bool Product::isBytes() const {
       lhs.constantZero != 0 || lhs.zeros ||
       !isa<IntegerType, Float4E2M1FNType>(rhs.getElementType()))
     return false;
-  return getLongestExactDepth() > 0 ? isInteger()
-                                    : getByteRun() >= kShortestRun;
+  return getMaxExactK() > 0 ? isInteger() : getByteRun() >= kShortestRun;
 }
 
 int64_t Product::getByteRun() const {
@@ -72,8 +71,8 @@ int64_t Product::getByteRun() const {
   constexpr int64_t kLongestRun = 128;
   if (isInteger())
     return BlockAttr::kWhole;
-  int64_t run = getDepthOfConstantScales(kLongestRun);
-  return rhs.zeros ? getConstantDepth(*rhs.zeros, rhs.origin, run) : run;
+  int64_t run = getConstantScaleK(kLongestRun);
+  return rhs.zeros ? getConstantK(*rhs.zeros, rhs.origin, run) : run;
 }
 
 int64_t Product::getRhsOffset() const { return -getValueRange(rhs).first; }
@@ -82,11 +81,11 @@ int64_t Product::getLargestRhsByte() const {
   return getValueRange(rhs).second + getRhsOffset();
 }
 
-int64_t Product::getDepthOfConstantScales(int64_t depth) const {
+int64_t Product::getConstantScaleK(int64_t k) const {
   for (const Operand *side : {&lhs, &rhs})
     for (const Grid &scale : side->scales)
-      depth = getConstantDepth(scale, side->origin, depth);
-  return depth;
+      k = getConstantK(scale, side->origin, k);
+  return k;
 }
 
 std::string Product::str() const {

@@ -9,15 +9,13 @@
 using namespace mlir::qgemm;
 using llvm::ArrayRef;
 using llvm::StringRef;
+using llvm::Twine;
 
 namespace {
 
 constexpr llvm::StringLiteral kVersion = "v1";
 constexpr int64_t kMaxNumber = 4096;
 
-constexpr StringRef kInstructions[] = {
-    "none",      "fma",   "dot4",     "vpmaddwd", "vpmaddubsw",     "vpdpbusd",
-    "vdpbf16ps", "table", "mma.sync", "wgmma",    "mma.block_scale"};
 constexpr StringRef kOperands[] = {"fp8", "int8", "bf16", "f16"};
 constexpr StringRef kOverlaps[] = {"none", "decoding", "sums"};
 constexpr StringRef kSums[] = {"f32", "f16"};
@@ -28,59 +26,81 @@ constexpr StringRef kBooleans[] = {"no", "yes"};
 /// Calls `visitor` on every field, saying whether it matters to the kernel.
 template <typename Visitor>
 void visitFields(Schedule &s, Visitor &visitor) {
-  bool isProduct = s.instruction != InstructionKind::None, isGpu = s.isForGpu();
-  visitor.choice("instruction", isProduct, s.instruction, kInstructions);
-  visitor.numbers("tile", true, {&s.tile[kRow], &s.tile[kColumn], &s.depth});
+  bool isMatmul = s.isMatmul(), isGpu = s.isForGpu();
+  visitor.word("instruction", isMatmul, s.instruction);
+  visitor.numbers("tile", true, {&s.tile[kRow], &s.tile[kColumn], &s.tileK});
   visitor.numbers("band", true, {&s.band});
-  visitor.numbers("vector", !isProduct || !isGpu,
+  visitor.numbers("vector", !isMatmul || !isGpu,
                   {&s.vector[kRow], &s.vector[kColumn]});
-  visitor.numbers("registers", isProduct && !isGpu,
+  visitor.numbers("registers", isMatmul && !isGpu,
                   {&s.registers[kRow], &s.registers[kColumn]});
   visitor.numbers("warps", isGpu, {&s.warps[kRow], &s.warps[kColumn]});
-  visitor.choice("copy", isProduct, s.copy, kCopyMethods);
+  visitor.choice("copy", isMatmul, s.copy, kCopyMethods);
   visitor.choice("gating", s.gating != Gating::None, s.gating, kGatings);
-  bool isGpuProduct = isProduct && isGpu;
-  visitor.numbers("stages", isProduct, {&s.stages});
-  visitor.numbers("cluster", isGpuProduct, {&s.cluster});
-  visitor.choice("roles", isGpuProduct, s.splitRoles, kBooleans);
-  visitor.choice("persistent", isGpuProduct, s.persistent, kBooleans);
-  visitor.choice("operands", isGpuProduct, s.operands, kOperands);
+  bool isGpuMatmul = isMatmul && isGpu;
+  visitor.numbers("stages", isMatmul, {&s.stages});
+  visitor.numbers("cluster", isGpuMatmul, {&s.cluster});
+  visitor.choice("roles", isGpuMatmul, s.warpSpecialized, kBooleans);
+  visitor.choice("persistent", isGpuMatmul, s.persistent, kBooleans);
+  visitor.choice("operands", isGpuMatmul, s.operands, kOperands);
   visitor.numbers("step", s.step != 0, {&s.step});
-  visitor.choice("sums", s.halfSums, s.halfSums, kSums);
-  visitor.choice("fold", isGpuProduct, s.fold, kBooleans);
-  visitor.choice("swap", isGpuProduct, s.swap, kBooleans);
-  visitor.numbers("split", isGpuProduct, {&s.split});
-  visitor.choice("store", isGpuProduct, s.store, kCopyMethods);
-  visitor.numbers("copiers", s.splitRoles, {&s.copiers});
-  visitor.numbers("blocks", isGpuProduct, {&s.blocks});
-  visitor.numbers("unroll", isGpuProduct, {&s.unroll});
-  visitor.choice("overlap", s.instruction == InstructionKind::Wgmma, s.overlap,
-                 kOverlaps);
-  visitor.choice("stream", s.copy == CopyMethod::Tma, s.stream, kBooleans);
-  visitor.choice("early", isGpuProduct || s.early, s.early, kBooleans);
-  visitor.numbers("prefetch", isGpuProduct && s.early, {&s.prefetch}, 0);
+  visitor.choice("sums", s.f16Accumulators, s.f16Accumulators, kSums);
+  visitor.choice("fold", isGpuMatmul, s.foldScales, kBooleans);
+  visitor.choice("swap", isGpuMatmul, s.swapOperands, kBooleans);
+  visitor.numbers("split", isGpuMatmul, {&s.splitK});
+  visitor.choice("store", isGpuMatmul, s.store, kCopyMethods);
+  visitor.numbers("copiers", s.warpSpecialized, {&s.producerWarps});
+  visitor.numbers("blocks", isGpuMatmul, {&s.blocks});
+  visitor.numbers("unroll", isGpuMatmul, {&s.unroll});
+  visitor.choice("overlap", isGpuMatmul, s.overlap, kOverlaps);
+  visitor.choice("stream", s.copy == CopyMethod::Bulk, s.evictFirst, kBooleans);
+  visitor.choice("early", isGpuMatmul || s.dependentLaunch, s.dependentLaunch,
+                 kBooleans);
+  visitor.numbers("prefetch", isGpuMatmul && s.dependentLaunch, {&s.prefetch},
+                  0);
 }
 
+/// Lists every field as `name=value`.
 struct Printer {
+  void word(StringRef name, bool matters, const Twine &value) {
+    entries.push_back({(name + "=" + value).str(), matters});
+  }
   void numbers(StringRef name, bool matters, ArrayRef<int64_t *> values,
                int64_t = 1) {
     auto parts = llvm::map_to_vector(
         values, [](const int64_t *value) { return std::to_string(*value); });
-    if (matters)
-      entries.push_back((name + "=" + llvm::join(parts, "x")).str());
+    word(name, matters, llvm::join(parts, "x"));
   }
   template <typename T>
   void choice(StringRef name, bool matters, T value,
               ArrayRef<StringRef> names) {
-    if (matters)
-      entries.push_back((name + "=" + names[static_cast<size_t>(value)]).str());
+    word(name, matters, names[static_cast<size_t>(value)]);
   }
 
-  llvm::SmallVector<std::string> entries;
+  struct Entry {
+    std::string text;
+    bool matters;
+  };
+  std::vector<Entry> entries;
 };
+
+std::vector<Printer::Entry> listEntries(Schedule schedule) {
+  Printer printer;
+  visitFields(schedule, printer);
+  return std::move(printer.entries);
+}
 
 /// Applies one `key=text` entry.
 struct Setter {
+  void word(StringRef name, bool, std::string &value) {
+    if (!matches(name))
+      return;
+    value = text.str();
+    if (text.empty() || !llvm::all_of(text, [](char c) {
+          return llvm::isAlnum(c) || c == '.' || c == '_';
+        }))
+      wanted = "a name";
+  }
   void numbers(StringRef name, bool, ArrayRef<int64_t *> values,
                int64_t least = 1) {
     if (!matches(name))
@@ -118,22 +138,6 @@ struct Setter {
 
 } // namespace
 
-StringRef mlir::qgemm::spell(InstructionKind kind) {
-  return kInstructions[static_cast<size_t>(kind)];
-}
-
-int64_t Schedule::getRegisterLimit() const {
-  // Each quarter of a multiprocessor deals its registers to its warps, in
-  // eights.
-  constexpr int64_t kPerQuarter = 512, kMost = 255;
-  int64_t warpsPerQuarter = (getThreads() / kWarpSize * blocks + 3) / 4;
-  int64_t share = kPerQuarter / warpsPerQuarter / 8 * 8;
-  if (tradesRegisters())
-    share = (share * warpsPerQuarter - getProducerRegisters()) /
-            (warpsPerQuarter - 1) / 8 * 8;
-  return std::min(share, kMost);
-}
-
 bool Schedule::isStale(StringRef text) {
   StringRef version = text.trim().split(':').first;
   unsigned number = 0;
@@ -168,9 +172,23 @@ bool Schedule::names(StringRef text, StringRef field) {
       [&](StringRef entry) { return entry.split('=').first.trim() == field; });
 }
 
-std::string Schedule::str() const {
-  Schedule fields = *this;
-  Printer printer;
-  visitFields(fields, printer);
-  return (kVersion + ":" + llvm::join(printer.entries, ",")).str();
+std::string Schedule::str(Fields fields) const {
+  std::vector<Printer::Entry> entries = listEntries(*this);
+  std::vector<Printer::Entry> defaults =
+      fields == Fields::All ? listEntries({}) : entries;
+  llvm::SmallVector<std::string> shown;
+  for (auto [entry, usual] : llvm::zip(entries, defaults))
+    if (entry.matters || entry.text != usual.text)
+      shown.push_back(entry.text);
+  return (kVersion + ":" + llvm::join(shown, ",")).str();
+}
+
+Schedule Schedule::normalized() const {
+  Schedule result;
+  llvm::cantFail(result.update(str()));
+  return result;
+}
+
+llvm::hash_code mlir::qgemm::hash_value(const Schedule &schedule) {
+  return llvm::hash_value(schedule.str());
 }

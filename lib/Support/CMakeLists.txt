@@ -1,6 +1,7 @@
 add_qgemm_component(QGemmSupport
   CheckLimits.cpp
   Emitter.cpp
+  Files.cpp
   IndexAnalysis.cpp
   Intrinsics.cpp
   Json.cpp

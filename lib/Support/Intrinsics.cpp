@@ -44,14 +44,6 @@ Value qgemm::emitPureAsm(Emitter &b, const Twine &text, StringRef constraints,
   return emitInlineAsm(b, text, constraints, result, operands, false);
 }
 
-Value qgemm::pin(Emitter &b, Value registers) {
-  SmallVector<Value> elements = getElements(b, registers);
-  for (Value &element : elements)
-    element = emitAsm(b, "", element.getType().isF32() ? "=f,0" : "=r,0",
-                      element.getType(), element);
-  return fromElements(b, elements);
-}
-
 SmallVector<Value> qgemm::getElements(Emitter &b, Value vector) {
   if (auto source = vector.getDefiningOp<vector::FromElementsOp>())
     return source.getElements();

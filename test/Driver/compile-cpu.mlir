@@ -1,5 +1,6 @@
 // qgemm-compile makes code for any CPU target, whether or not this host runs it.
 
+// REQUIRES: x86-backend
 // RUN: qgemm-compile %examples/ternary_gemm.mlir --target avx2 \
 // RUN:   | FileCheck %s --check-prefix=AVX2 --implicit-check-not=zmm --implicit-check-not=vpdpbusd
 // AVX2: vpmaddubsw {{.*}}%ymm

@@ -1,10 +1,10 @@
 // Cache entries. The input is a file, and also an entry's parts with a `|`
 // between each two. Damage to an entry makes it a miss.
 
-#include "Execution/Binary.h"
-#include "Execution/DiskCache.h"
 #include "Fuzz.h"
-#include "qgemm/Execution/Report.h"
+#include "Jit/Binary.h"
+#include "qgemm/Compile/DiskCache.h"
+#include "qgemm/Compile/Report.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 

@@ -1,7 +1,7 @@
 // safetensors headers. The input is a file, and also a header and its data with
 // a `|` between them, so that a mutation need not mend the header's length.
 
-#include "Driver/Run/SafeTensors.h"
+#include "Runner/SafeTensors.h"
 #include "Fuzz.h"
 #include "llvm/Support/Endian.h"
 

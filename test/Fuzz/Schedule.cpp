@@ -4,7 +4,8 @@
 #include "Fuzz.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
-#include "qgemm/Schedule/Select.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Target/Target.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -28,11 +29,13 @@ func.func @products(%f8: !f8, %f4: !f4, %i8: tensor<512x512xi8>, %i2: tensor<512
   return
 })";
 
-static std::vector<Work> listWorks() {
+static std::vector<Workload> listWorks() {
   static MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<QGemmDialect, func::FuncDialect>();
+  for (const tile::Backend *backend : getBackends())
+    backend->loadDialects(&context);
   static auto module = parseSourceString<ModuleOp>(kProducts, &context);
-  std::vector<Work> works;
+  std::vector<Workload> works;
   module->walk([&](MatmulOp op) {
     Product product{op.getLhsOperand(), op.getRhsOperand()};
     works.push_back({.product = product,
@@ -50,17 +53,19 @@ static std::vector<Work> listWorks() {
 
 /// The first two bytes choose the work and the target.
 static void fuzz(StringRef input) {
-  static const std::vector<Work> works = listWorks();
+  static const std::vector<Workload> works = listWorks();
   if (input.size() < 3)
     return;
-  const Work &work = works[input.bytes_begin()[0] % works.size()];
+  const Workload &work = works[input.bytes_begin()[0] % works.size()];
   const Target &target =
       getTargets()[input.bytes_begin()[1] % getTargets().size()];
   StringRef text = input.drop_front(2);
   if (Schedule::isStale(text) || errorToBool(Schedule().update(text)))
     return;
-  auto select = target.isGpu() ? selectForGpu : selectForCpu;
+  auto select = [&](StringRef hint) {
+    return target.backend->scheduleMatmul(work, target, hint);
+  };
   for (const Variant &variant :
-       expectedToOptional(select(work, target, text)).value_or(Variants()))
-    llvm::cantFail(select(work, target, variant.schedule.str()));
+       expectedToOptional(select(text)).value_or(Variants()))
+    llvm::cantFail(select(variant.schedule.str()));
 }

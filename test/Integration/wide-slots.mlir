@@ -1,5 +1,6 @@
 // Layouts whose slots in shared memory are wider than their elements suggest.
 
+// REQUIRES: nvidia-backend
 // RUN: qgemm-run %s --entry odd_row --target sm_90a --emulate --check \
 // RUN:   --schedule v1:tile=16x64x256,swap=yes,copy=plain
 // A row of storage has 212 bytes, which TMA's widest units do not cover.

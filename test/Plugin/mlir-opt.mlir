@@ -5,9 +5,9 @@
 // RUN:   | FileCheck %s --implicit-check-not=qgemm.matmul
 
 // A whole pipeline gives what it gives in qgemm-opt.
-// RUN: qgemm-opt %s --qgemm-to-x86=target=avx2 -o %t
+// RUN: qgemm-opt %s --qgemm-to-x86=target=generic -o %t
 // RUN: %{host} --load-pass-plugin=%lib/libQGemmPlugin.so \
-// RUN:   --pass-pipeline='builtin.module(qgemm-to-x86{target=avx2})' | diff - %t
+// RUN:   --pass-pipeline='builtin.module(qgemm-to-x86{target=generic})' | diff - %t
 
 // CHECK-LABEL: func.func @product
 // CHECK: linalg.matmul

@@ -3,7 +3,8 @@
 //   return x @ (w.float() * sw.repeat_interleave(128, 0).repeat_interleave(128, 1)).t()
 
 // Nothing but the product is left, so the tools take it for any target.
-// RUN: qgemm-opt %s --qgemm-raise | qgemm-run - --target sm_90a --emulate --check
+// RUN: %if nvidia-backend %{ \
+// RUN:   qgemm-opt %s --qgemm-raise | qgemm-run - --target sm_90a --emulate --check %}
 // RUN: qgemm-opt %s --qgemm-raise --verify-diagnostics | FileCheck %s --implicit-check-not=linalg.matmul
 // RUN: %run_in_host %s %lib/libQGemmRuntime.so qgemm-opt --qgemm-raise --qgemm-to-x86
 

@@ -73,7 +73,8 @@ func.func @branch(%a: tensor<3x2xf32> {qgemm.name = "a"}) -> (!three, !three) {
 // RUN: %{run} biased
 // NO-BIAS: bias F32 64 0
 // RUN: %tensors write %s NO-BIAS %t.in && %{run} biased --input %t.in
-// RUN: %exits 1 %{judge} biased --results %t.out --target sm_90a %{check}=MOST
+// RUN: %if nvidia-backend %{ \
+// RUN:   %exits 1 %{judge} biased --results %t.out --target sm_90a %{check}=MOST %}
 // MOST: FAILED, {{[3-5][0-9][0-9]}} of 512 elements are wrong
 !wide = tensor<8x64xf32>
 func.func @biased(%a: tensor<8x4096xf8E4M3FN>, %sa: tensor<8x32xf32>,

@@ -36,10 +36,12 @@ func.func @integers(%a: tensor<16x64xi8>, %s: tensor<16x1xf32>, %w: tensor<16x64
 
 // FP8 tensor cores get the error that they are known to have, and little more.
 // RUN: %{spoil} 1.00048
-// RUN: %{judge} floats --target sm_90a | FileCheck %s --check-prefix=BOUNDED
-// RUN: %exits 1 %{judge} floats --target avx2
+// RUN: %if nvidia-backend %{ \
+// RUN:   %{judge} floats --target sm_90a | FileCheck %s --check-prefix=BOUNDED %}
+// RUN: %exits 1 %{judge} floats --target generic
 // RUN: %{spoil} 1.003
-// RUN: %exits 1 %{judge} floats --target sm_90a | FileCheck %s --check-prefix=NORM
+// RUN: %if nvidia-backend %{ \
+// RUN:   %exits 1 %{judge} floats --target sm_90a | FileCheck %s --check-prefix=NORM %}
 func.func @floats(%a: tensor<64x2048xf8E4M3FN>, %w: tensor<64x2048xf8E4M3FN>,
                   %c: tensor<64x64xf32>) -> (tensor<64x64xf32> {qgemm.name = "d"}) {
   %d = qgemm.matmul lhs(%a : tensor<64x2048xf8E4M3FN>) rhs(%w : tensor<64x2048xf8E4M3FN>)
@@ -63,10 +65,10 @@ func.func @inexact(%a: tensor<16x256xbf16>, %w: tensor<16x256xi8>, %s: tensor<16
 // STUCK: d F32 1x1 65536
 // RUN: %tensors write %s OUTLIER %t.in
 // RUN: %tensors write %s PROMOTED %t.wrong
-// RUN: %{judge} square --input %t.in --target sm_90a
-// RUN: %exits 1 %{judge} square --input %t.in --target avx2
+// RUN: %if nvidia-backend %{ %{judge} square --input %t.in --target sm_90a %}
+// RUN: %exits 1 %{judge} square --input %t.in --target generic
 // RUN: %tensors write %s STUCK %t.wrong
-// RUN: %exits 1 %{judge} square --input %t.in --target sm_90a
+// RUN: %if nvidia-backend %{ %exits 1 %{judge} square --input %t.in --target sm_90a %}
 
 // A NaN must come out as one.
 // POISONED: a F8_E4M3 1x4096 0x7F 4095*0x38

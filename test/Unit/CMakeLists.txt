@@ -7,7 +7,11 @@ set_target_properties(MockCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 
 # Every .cpp file here is a test. Linking the mock makes it the driver that the
 # runtime finds, even on a host with a real one.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+set(patterns *.cpp)
+if(QGEMM_ENABLE_NVIDIA)
+  list(APPEND patterns NVIDIA/*.cpp)
+endif()
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_executable(QGemmUnitTests ${sources})
 target_include_directories(QGemmUnitTests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(QGemmUnitTests PRIVATE QGemmInternals MockCuda GTest::gtest_main)

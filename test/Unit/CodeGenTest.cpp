@@ -1,8 +1,8 @@
 // What LLVM makes of lowered IR, whichever passes wrote it.
 
-#include "Execution/CodeGen.h"
-#include "Execution/LoadedCode.h"
+#include "qgemm/Compile/CodeGen.h"
 #include "mlir/Parser/Parser.h"
+#include "qgemm/Jit/LoadedCode.h"
 
 #include <gtest/gtest.h>
 

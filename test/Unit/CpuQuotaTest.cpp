@@ -1,6 +1,6 @@
 // Reading the CPU quota, from a made-up /proc and /sys.
 
-#include "Runtime/Cores.h"
+#include "Runtime/Core/Cores.h"
 
 #include <filesystem>
 #include <fstream>

@@ -1,7 +1,7 @@
 // Launches, tensor maps and device memory, against the mock driver.
 
 #include "MockCuda/MockCuda.h"
-#include "qgemm/Execution/DeviceMemory.h"
+#include "qgemm/Jit/Device.h"
 #include "qgemm/Runtime/CudaDriver.h"
 
 #include <gtest/gtest.h>

@@ -2,7 +2,7 @@
 // its own memory in the same heap.
 
 #include "MockCuda/MockCuda.h"
-#include "qgemm/Execution/Program.h"
+#include "qgemm/Jit/Program.h"
 
 #include <gtest/gtest.h>
 #include <malloc.h>

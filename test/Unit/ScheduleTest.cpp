@@ -1,7 +1,4 @@
 #include "qgemm/Schedule/Schedule.h"
-#include "mlir/IR/Builders.h"
-#include "qgemm/Schedule/Operands.h"
-#include "qgemm/Schedule/Slots.h"
 
 #include <gtest/gtest.h>
 
@@ -10,7 +7,8 @@ using namespace mlir::qgemm;
 static constexpr const char *kGpu =
     "v1:instruction=wgmma,tile=128x96x128,band=16,warps=8x1,copy=tma,stages=5,"
     "cluster=2,roles=yes,persistent=yes,operands=bf16,step=64,fold=yes,swap=no,"
-    "split=1,store=tma,copiers=2,blocks=1,unroll=2,overlap=sums,stream=no,"
+    "split=1,store=tma,copiers=2,blocks=1,unroll=2,overlap=sums,stream="
+    "no,"
     "early=yes,prefetch=0";
 
 static Schedule parse(llvm::StringRef text) {
@@ -35,12 +33,11 @@ TEST(Schedule, RoundTrips) {
 
 TEST(Schedule, SetsTheFieldsThatItNames) {
   Schedule schedule = parse(kGpu);
-  EXPECT_EQ(schedule.instruction, InstructionKind::Wgmma);
+  EXPECT_EQ(schedule.instruction, "wgmma");
   EXPECT_EQ(schedule.tile, (Point{128, 96}));
-  EXPECT_EQ(schedule.depth, 128);
-  EXPECT_EQ(schedule.copy, CopyMethod::Tma);
-  EXPECT_EQ(schedule.getComputeThreads(), 256);
-  EXPECT_EQ(schedule.getThreads(), 384);
+  EXPECT_EQ(schedule.tileK, 128);
+  EXPECT_EQ(schedule.copy, CopyMethod::Bulk);
+  EXPECT_EQ(schedule.warps, (Point{8, 1}));
 }
 
 TEST(Schedule, KeepsTheOtherFields) {
@@ -54,6 +51,13 @@ TEST(Schedule, KeepsTheOtherFields) {
             "stages=2,cluster=2,roles=no,persistent=yes,operands=bf16,step=64,"
             "fold=yes,swap=no,split=1,store=tma,blocks=1,unroll=2,overlap=sums,"
             "stream=no,early=yes,prefetch=0");
+}
+
+TEST(Schedule, PrintsIrrelevantFieldsOnlyOnRequest) {
+  Schedule schedule = parse("v1:stages=3");
+  EXPECT_EQ(schedule.str(), Schedule().str());
+  EXPECT_EQ(schedule.normalized(), Schedule());
+  EXPECT_EQ(parse(schedule.str(Schedule::Fields::All)), schedule);
 }
 
 TEST(Schedule, NamesWhatIsWrong) {
@@ -77,57 +81,4 @@ TEST(Schedule, IsStaleOnlyForAnotherVersion) {
     EXPECT_TRUE(Schedule::isStale(text)) << text;
   for (const char *text : {kGpu, "v1:speed=9", "", "v:", "vector=1x8", "2:"})
     EXPECT_FALSE(Schedule::isStale(text)) << text;
-}
-
-/// The count, rows, bytes and swizzle of a tile's boxes, or zeros.
-using Cut = std::array<int64_t, 4>;
-static Cut cut(const Layout &storage, unsigned bits, Point shape) {
-  std::optional<Boxes> boxes = Boxes::of(storage, bits, shape);
-  if (!boxes)
-    return {};
-  return {boxes->count, boxes->rows, boxes->bytes, boxes->swizzle.width};
-}
-
-TEST(Boxes, CutsRowsToTheWidestSwizzle) {
-  EXPECT_EQ(cut(Layout::rowMajor(), 8, {64, 128}), (Cut{1, 64, 128, 128}));
-  EXPECT_EQ(cut(Layout::rowMajor(), 16, {64, 128}), (Cut{2, 64, 128, 128}));
-  EXPECT_EQ(cut(Layout::rowMajor(), 4, {64, 128}), (Cut{1, 64, 64, 64}));
-}
-
-TEST(Boxes, TakesOnlyWholePanels) {
-  Layout panels{{{kRow, 16}, {kColumn, 64}, {kRow, 1, 16}, {kColumn, 1, 64}}};
-  EXPECT_EQ(cut(panels, 4, {64, 128}), (Cut{1, 4, 1024, 0}));
-  EXPECT_EQ(cut(panels, 4, {24, 128}), Cut());
-  EXPECT_EQ(cut(panels, 4, {64, 32}), Cut());
-}
-
-TEST(Boxes, KeepsToTheLimitsOfTma) {
-  EXPECT_EQ(cut(Layout::rowMajor(), 8, {512, 128}), Cut());
-  EXPECT_EQ(cut(Layout::rowMajor(), 2, {64, 32}), Cut());
-}
-
-TEST(Operands, AreExactWhereDigitsAndRangeFit) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<QGemmDialect>();
-  mlir::Builder b(&context);
-  mlir::Block values;
-  auto make = [&](mlir::Type type) -> mlir::Value {
-    return values.addArgument(type, b.getUnknownLoc());
-  };
-  auto plain = b.getAttr<ClauseAttr>(Encoding::Signed, 0, BlockAttr(),
-                                     mlir::ArrayAttr(), 0, 0);
-
-  Operand bytes(make(b.getI8Type()), {}, plain);
-  EXPECT_TRUE(isExactIn(bytes, b.getI8Type()));
-  EXPECT_TRUE(isExactIn(bytes, b.getBF16Type()));
-  bytes.constantZero = 200;
-  EXPECT_FALSE(isExactIn(bytes, b.getI8Type()));
-  EXPECT_FALSE(isExactIn(bytes, b.getBF16Type()));
-  EXPECT_TRUE(isExactIn(bytes, b.getF16Type()));
-
-  Operand fp4(make(b.getType<mlir::Float4E2M1FNType>()), {}, plain);
-  EXPECT_TRUE(isExactIn(fp4, b.getType<mlir::Float8E4M3FNType>()));
-  fp4.scales.push_back({make(b.getType<mlir::Float8E8M0FNUType>()), {}});
-  EXPECT_TRUE(isExactIn(fp4, b.getBF16Type()));
-  EXPECT_FALSE(isExactIn(fp4, b.getF16Type()));
 }

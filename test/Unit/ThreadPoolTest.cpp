@@ -1,4 +1,4 @@
-#include "Runtime/Cores.h"
+#include "Runtime/Core/Cores.h"
 #include "qgemm/Runtime/Runtime.h"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 #include "qgemm/Schedule/Tuning.h"
-#include "qgemm/Schedule/Candidates.h"
+#include "qgemm/Schedule/Variants.h"
 
 #include <gtest/gtest.h>
 
@@ -20,10 +20,10 @@ static int64_t choose(const Variants &variants, int64_t rows, bool isAligned) {
 
 TEST(Tuning, AWinnerTakesItsOwnCallsAndNoOthers) {
   const Variants untuned = {
-      makeVariant(1, CopyMethod::Tma, 2), makeVariant(2, CopyMethod::Tma, 5),
-      makeVariant(3, CopyMethod::Tma, 0), makeVariant(4, CopyMethod::Plain, 3),
+      makeVariant(1, CopyMethod::Bulk, 2), makeVariant(2, CopyMethod::Bulk, 5),
+      makeVariant(3, CopyMethod::Bulk, 0), makeVariant(4, CopyMethod::Plain, 3),
       makeVariant(5, CopyMethod::Plain, 0)};
-  for (CopyMethod copy : {CopyMethod::Tma, CopyMethod::Plain})
+  for (CopyMethod copy : {CopyMethod::Bulk, CopyMethod::Plain})
     for (int64_t least = 1; least <= 7; ++least)
       for (int64_t most = least; most <= 7; ++most) {
         Variants tuned = splice(untuned, makeVariant(9, copy, most), least);

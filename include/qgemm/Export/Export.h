@@ -3,7 +3,7 @@
 #ifndef QGEMM_EXPORT_EXPORT_H
 #define QGEMM_EXPORT_EXPORT_H
 
-#include "qgemm/Execution/Emit.h"
+#include "qgemm/Export/Emit.h"
 
 namespace mlir::qgemm {
 

@@ -10,11 +10,11 @@ namespace mlir::qgemm {
 struct Product {
   /// The longest K whose integer sum must fit in 32 bits, or 0 if the sum
   /// cannot be made in integers at all.
-  int64_t getLongestExactDepth() const;
+  int64_t getMaxExactK() const;
   /// Whether the sum is made in i32, with every scale applied after it.
   bool isInteger() const;
-  /// Whether it can be made from signed bytes times unsigned bytes, which is
-  /// what x86 multiplies.
+  /// Whether it can be made from signed bytes times unsigned bytes, as a
+  /// CPU's dot-product instructions take them.
   bool isBytes() const;
   /// How much of K one sum of those bytes covers, between scales or zero
   /// points. It is 0 if that is all of K.
@@ -23,8 +23,8 @@ struct Product {
   int64_t getRhsOffset() const;
   int64_t getLargestRhsByte() const;
 
-  /// The largest divisor of `depth` within whose steps no scale changes.
-  int64_t getDepthOfConstantScales(int64_t depth) const;
+  /// The largest divisor of `k` within whose steps no scale changes.
+  int64_t getConstantScaleK(int64_t k) const;
 
   /// As `f8E4M3FN x f8E5M2`.
   std::string str() const;

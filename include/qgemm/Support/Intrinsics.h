@@ -18,10 +18,6 @@ Value emitAsm(Emitter &b, const Twine &text, StringRef constraints, Type result,
 Value emitPureAsm(Emitter &b, const Twine &text, StringRef constraints,
                   Type result, ValueRange operands);
 
-/// The same GPU registers, which LLVM must have computed by here, and must not
-/// use before.
-Value pin(Emitter &b, Value registers);
-
 SmallVector<Value> getElements(Emitter &b, Value vector);
 Value fromElements(Emitter &b, ValueRange elements);
 

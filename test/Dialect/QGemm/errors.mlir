@@ -59,7 +59,7 @@ func.func @f(%q: tensor<4x8xi8>, %s: tensor<4x1xf8E5M2>) {
 // -----
 
 func.func @f(%q: tensor<4x8xi8>, %s: tensor<4x2xf32>) {
-  // expected-error @+1 {{the scale grid of the data is 4x2, but must be 4x3 (Q5)}}
+  // expected-error @+1 {{the scale tensor of the data is 4x2, but must be 4x3 (Q5)}}
   %r = qgemm.dequantize(%q : tensor<4x8xi8> scale %s : tensor<4x2xf32> per 1x4 origin [0, 1]) -> tensor<4x8xf32>
   return
 }
@@ -67,7 +67,7 @@ func.func @f(%q: tensor<4x8xi8>, %s: tensor<4x2xf32>) {
 // -----
 
 func.func @f(%q: tensor<4x8xi8>, %z: tensor<4x2xi8>) {
-  // expected-error @+1 {{the zero-point grid of the data is 4x2, but must be 1x2 (Q5)}}
+  // expected-error @+1 {{the zero-point tensor of the data is 4x2, but must be 1x2 (Q5)}}
   %r = qgemm.dequantize(%q : tensor<4x8xi8> zero %z : tensor<4x2xi8> per *x4) -> tensor<4x8xf32>
   return
 }
@@ -187,7 +187,7 @@ func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
 
 // F1 is reported as the rule that it refers to.
 func.func @f(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{the scale grid of the input is 4x1, but must be 4x2 (Q5)}}
+  // expected-error @+1 {{the scale tensor of the input is 4x1, but must be 4x2 (Q5)}}
   %r = qgemm.find_scale ratio %x per 1x4 largest 1.0 : tensor<4x8xf32> -> tensor<4x1xf32>
   return
 }

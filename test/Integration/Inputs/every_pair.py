@@ -1,7 +1,8 @@
-"""Every pair of formats gets a tensor-core or a vector instruction, on every target."""
+"""Every pair of formats gets a tensor-core or a vector instruction, on each target named."""
 
 import re
 import subprocess
+import sys
 
 ELEMENTS = {
     "f4E2M1FN": 4,
@@ -46,12 +47,9 @@ def write_pair(number, lhs, rhs):
 PAIRS = [(lhs, rhs) for lhs in ELEMENTS for rhs in ELEMENTS]
 MODULE = "\n".join(write_pair(number, *pair) for number, pair in enumerate(PAIRS))
 
-for target in ["generic", "avx2", "avx512-vnni", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a"]:
-    passes = ["check-shapes", f"expand-graph=target={target}", "form-kernels"]
-    command = [
-        "qgemm-opt",
-        *(f"--qtile-{p}" for p in [*passes, f"select-schedules=target={target}"]),
-    ]
+for target in sys.argv[1:]:
+    passes = [f"set-target=target={target}", "check-shapes", "expand-graph", "form-kernels"]
+    command = ["qgemm-opt", *(f"--qtile-{name}" for name in [*passes, "select-schedules"])]
     scheduled = subprocess.run(command, input=MODULE, stdout=subprocess.PIPE, text=True, check=True)
     for (lhs, rhs), text in zip(PAIRS, scheduled.stdout.split("func.func")[1:], strict=True):
         schedules = re.findall(r'schedule = "v1:instruction=([\w.]+)([^"]*)', text)

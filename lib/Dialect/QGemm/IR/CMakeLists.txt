@@ -5,6 +5,8 @@ add_qgemm_component(QGemmDialect
   GroupOps.cpp
   Ops.cpp
 
+  DEPENDS QGemmLayout QGemmSupport
+
   USES
   MLIRDestinationStyleOpInterface
   MLIRIR

@@ -58,7 +58,7 @@ static LogicalResult verifyScales(Operation *op, const Twine &owner,
     return op->emitOpError()
            << "the scales of " << owner << " are " << type
            << ", but must be f32, f16, bf16, f8E4M3FN or f8E8M0FNU (Q4)";
-  return verifyGridShape(op, "the scale grid of " + owner, grid, data, origin,
+  return verifyGridShape(op, "the scale tensor of " + owner, grid, data, origin,
                          "Q5");
 }
 
@@ -95,7 +95,7 @@ static LogicalResult verifyClause(Operation *op, StringRef name, Value data,
     if (!zeroType.isInteger() || !isDataType(zeroType))
       return op->emitOpError() << "the zero points of " << name << " are "
                                << zeroType << ", but must be i2, i4 or i8 (Q3)";
-    if (failed(verifyGridShape(op, "the zero-point grid of " + name,
+    if (failed(verifyGridShape(op, "the zero-point tensor of " + name,
                                *operand.zeros, data, operand.origin, "Q5")))
       return failure();
   }

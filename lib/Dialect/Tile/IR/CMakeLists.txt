@@ -1,11 +1,12 @@
 add_qgemm_component(QGemmTileDialect
-  BlockScaleInstruction.cpp
-  CpuInstructions.cpp
   Dialect.cpp
-  GpuInstructions.cpp
   Ops.cpp
-  TensorCores.cpp
+  TargetInfo.cpp
+  VerifyHostOps.cpp
+  VerifyTileOps.cpp
+
+  DEPENDS QGemmSchedule
 
   USES
-  MLIRNVVMDialect
+  LLVMTargetParser
 )

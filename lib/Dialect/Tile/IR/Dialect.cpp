@@ -1,10 +1,9 @@
 // The dialect object, with its attributes and types.
 
 #include "qgemm/Dialect/Tile/IR/Tile.h"
-#include "qgemm/Schedule/Operands.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -58,53 +57,22 @@ void FragmentAttr::print(AsmPrinter &printer) const {
   printer << '<' << getLayout().str() << '>';
 }
 
-static Instruction getTensorCore(const Schedule &schedule,
-                                 const Product &product) {
-  Builder b(product.lhs.data.getContext());
-  Type first = getOperandType(schedule, product.lhs),
-       second = getOperandType(schedule, product.rhs);
-  if (schedule.swap)
-    std::swap(first, second);
-  if (schedule.instruction == InstructionKind::MmaBlockScale)
-    return b.getAttr<MmaBlockScaleAttr>(first, second,
-                                        getNativeScaleBlock(product));
-  Type sum = schedule.halfSums ? b.getF16Type() : b.getF32Type();
-  if (first.isInteger())
-    sum = b.getI32Type();
-  if (schedule.instruction == InstructionKind::MmaSync)
-    return b.getAttr<MmaSyncAttr>(first, second, sum);
-  return b.getAttr<WgmmaAttr>(schedule.getStrip()[1 - schedule.getStripAxis()],
-                              first, second, sum);
+Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
+  SMLoc location = parser.getCurrentLocation();
+  std::string text;
+  if (parser.parseLess() || parser.parseString(&text) || parser.parseGreater())
+    return {};
+  Schedule schedule;
+  if (llvm::Error error = schedule.update(text)) {
+    parser.emitError(location, "the schedule is invalid: ")
+        << toString(std::move(error));
+    return {};
+  }
+  return get(parser.getContext(), schedule);
 }
 
-Instruction tile::getInstruction(const Schedule &schedule,
-                                 const Product &product) {
-  Builder b(product.lhs.data.getContext());
-
-  int64_t lanes = schedule.vector[kColumn];
-  switch (schedule.instruction) {
-  case InstructionKind::None:
-    return {};
-  case InstructionKind::MultiplyAdd:
-    return b.getAttr<MultiplyAddAttr>(
-        lanes, product.isInteger() ? Type(b.getI32Type()) : b.getF32Type());
-  case InstructionKind::Table: // It looks up what this would compute.
-  case InstructionKind::Dot4:
-    return b.getAttr<Dot4Attr>(lanes);
-  case InstructionKind::Vpmaddubsw:
-    return b.getAttr<VpmaddubswAttr>(product.getLargestRhsByte());
-  case InstructionKind::Vpdpbusd:
-    return b.getAttr<VpdpbusdAttr>(lanes);
-  case InstructionKind::Vpmaddwd:
-    return b.getAttr<VpmaddwdAttr>(lanes);
-  case InstructionKind::Vdpbf16ps:
-    return b.getAttr<Vdpbf16psAttr>(lanes);
-  case InstructionKind::MmaSync:
-  case InstructionKind::Wgmma:
-  case InstructionKind::MmaBlockScale:
-    return getTensorCore(schedule, product);
-  }
-  llvm_unreachable("unknown instruction");
+void ScheduleAttr::print(AsmPrinter &printer) const {
+  printer << "<\"" << getValue().str(Schedule::Fields::All) << "\">";
 }
 
 Type tile::getAccumulatorType(const InstructionInfo &info) {

@@ -6,13 +6,6 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
-/// Lowerings take a view apart, so they must be able to see what made it.
-static LogicalResult verifyViewOperand(Operation *op, Value view) {
-  if (!view.getDefiningOp<ViewOp>())
-    return op->emitOpError("needs a view that comes straight from qtile.view");
-  return success();
-}
-
 #define GET_OP_CLASSES
 #include "qgemm/Dialect/Tile/IR/TileOps.cpp.inc"
 
@@ -25,7 +18,7 @@ Point tile::getShape(Value matrix) {
 }
 
 StackOp tile::getStack(ViewOp view) {
-  auto member = view.getData().getDefiningOp<MemberOp>();
+  auto member = view.getData().getDefiningOp<StackSliceOp>();
   return (member ? member.getStack() : view.getData()).getDefiningOp<StackOp>();
 }
 
@@ -53,19 +46,14 @@ void KernelOp::build(OpBuilder &b, OperationState &state) {
   state.addRegion()->emplaceBlock();
 }
 
-LogicalResult KernelOp::verify() {
-  if (std::optional<StringRef> text = getSchedule())
-    if (llvm::Error error = Schedule().update(*text))
-      return emitOpError() << "has an invalid schedule: "
-                           << toString(std::move(error));
-  return success();
-}
+const Schedule &tile::getSchedule(Operation *op) {
 
-Schedule KernelOp::getPlan() {
-  Schedule plan;
-  if (std::optional<StringRef> text = getSchedule())
-    llvm::cantFail(plan.update(*text));
-  return plan;
+  auto kernel = dyn_cast<KernelOp>(op);
+  if (!kernel)
+    kernel = op->getParentOfType<KernelOp>();
+  ScheduleAttr schedule = kernel ? kernel.getScheduleAttr() : nullptr;
+  return (schedule ? schedule : ScheduleAttr::get(op->getContext(), {}))
+      .getValue();
 }
 
 void KernelOp::addToReport(StringRef key, Attribute value) {
@@ -79,82 +67,27 @@ void KernelOp::addToReport(StringRef key, const Twine &value) {
 }
 
 void ScaledDotOp::build(OpBuilder &b, OperationState &state,
-                        const Product &product, Value sums, Value depth,
+                        const Product &product, Value sums, Value validK,
                         Value dest, Instruction instruction) {
   const auto &[lhs, rhs] = product;
   build(b, state, dest.getType(), lhs.data, lhs.getGrids(), lhs.getClause(),
-        rhs.data, rhs.getGrids(), rhs.getClause(), sums, depth, dest,
+        rhs.data, rhs.getGrids(), rhs.getClause(), sums, validK, dest,
         instruction);
 }
 
-template <typename Op>
-static void addPlace(OpBuilder &b, OperationState &state, const Place &place) {
-  state.addOperands(place.view.getResult());
-  state.addOperands(place.position);
-  auto &properties = state.getOrAddProperties<typename Op::Properties>();
-  if (place.inBounds[kRow])
-    properties.rows_in_bounds = b.getUnitAttr();
-  if (place.inBounds[kColumn])
-    properties.columns_in_bounds = b.getUnitAttr();
-}
-
-void LoadOp::build(OpBuilder &b, OperationState &state, const Place &place,
-                   Point shape) {
-  addPlace<LoadOp>(b, state, place);
-  state.addTypes(VectorType::get(shape, place.view.getElementType()));
+void LoadOp::build(OpBuilder &b, OperationState &state,
+                   const ViewPosition &position, Point shape) {
+  addPosition<Properties>(b, state, position);
+  state.addTypes(VectorType::get(shape, position.view.getElementType()));
 }
 
 void StoreOp::build(OpBuilder &b, OperationState &state, Value value,
-                    const Place &place, std::optional<Point> vector) {
+                    const ViewPosition &position, std::optional<Point> vector) {
   state.addOperands(value);
-  addPlace<StoreOp>(b, state, place);
+  addPosition<Properties>(b, state, position);
   if (vector)
     state.getOrAddProperties<Properties>().vector =
         b.getDenseI64ArrayAttr(*vector);
-}
-
-template <typename Op>
-static void buildRead(OpBuilder &b, OperationState &state, const Place &place,
-                      const Layout &fragment) {
-  addPlace<Op>(b, state, place);
-  state.getOrAddProperties<typename Op::Properties>().fragment =
-      b.getAttr<FragmentAttr>(fragment);
-  state.addTypes(VectorType::get(fragment.size(), place.view.getElementType()));
-}
-
-void ReadOp::build(OpBuilder &b, OperationState &state, const Place &place,
-                   const Layout &fragment) {
-  buildRead<ReadOp>(b, state, place, fragment);
-}
-
-void ReadMatricesOp::build(OpBuilder &b, OperationState &state,
-                           const Place &place, const Layout &fragment) {
-  buildRead<ReadMatricesOp>(b, state, place, fragment);
-}
-
-void DescriptorOp::build(OpBuilder &b, OperationState &state,
-                         const Place &place) {
-  addPlace<DescriptorOp>(b, state, place);
-  state.addTypes(b.getI64Type());
-}
-
-template <typename Op>
-static void buildWrite(OpBuilder &b, OperationState &state, Value value,
-                       const Place &place, const Layout &fragment) {
-  state.addOperands(value);
-  addPlace<Op>(b, state, place);
-  state.getOrAddProperties<typename Op::Properties>().fragment =
-      b.getAttr<FragmentAttr>(fragment);
-}
-
-void WriteOp::build(OpBuilder &b, OperationState &state, Value value,
-                    const Place &place, const Layout &fragment) {
-  buildWrite<WriteOp>(b, state, value, place, fragment);
-}
-
-void WriteMatricesOp::build(OpBuilder &b, OperationState &state, Value value,
-                            const Place &place, const Layout &fragment) {
-  buildWrite<WriteMatricesOp>(b, state, value, place, fragment);
 }
 
 double tile::getDecodingFactor(DecodeOp op) {

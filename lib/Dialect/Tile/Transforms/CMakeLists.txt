@@ -1,46 +1,14 @@
 add_qgemm_component(QGemmTileTransforms
-  Cpu/Emulate.cpp
-  Cpu/Prefetch.cpp
-  Cpu/ReadWords.cpp
-  Cpu/RegisterTile.cpp
-  Cpu/RelaxBounds.cpp
-  Cpu/SpillTiles.cpp
-  Cpu/StagePanels.cpp
-  Cpu/Steps.cpp
-  Cpu/TableProduct.cpp
-  Cpu/Tabulate.cpp
-  Cpu/Vectorize.cpp
+  Backend.cpp
+  Fragments/AddressGenerator.cpp
   Fragments/Evaluator.cpp
   Fragments/ExpandConversions.cpp
   Fragments/ExpandMath.cpp
   Fragments/Footprint.cpp
-  Fragments/Locator.cpp
   Fragments/LowerAccesses.cpp
-  Fragments/SelectInstructions.cpp
-  Fragments/Units.cpp
-  Gpu/AsyncCopy.cpp
-  Gpu/DecodeWords.cpp
-  Gpu/Distribute.cpp
-  Gpu/DistributeDot.cpp
-  Gpu/DistributeStore.cpp
-  Gpu/Lanes.cpp
-  Gpu/LowerCopies.cpp
-  Gpu/LowerOperands.cpp
-  Gpu/LowerParts.cpp
-  Gpu/LowerRings.cpp
-  Gpu/OverlapSums.cpp
-  Gpu/Pipeline.cpp
-  Gpu/SplitCopiers.cpp
-  Gpu/SplitDepth.cpp
-  Gpu/SplitRoles.cpp
-  Gpu/StageRings.cpp
-  Gpu/StagedStore.cpp
-  Gpu/StartEarly.cpp
-  Gpu/Threads.cpp
-  Gpu/Tma.cpp
-  Gpu/Transfer.cpp
-  Gpu/UnrollLoop.cpp
-  Gpu/UnrollSteps.cpp
+  Fragments/LowerMma.cpp
+  Fragments/SubBytePacker.cpp
+  Graph/ApplyTuning.cpp
   Graph/CheckShapes.cpp
   Graph/Destinations.cpp
   Graph/Epilogue.cpp
@@ -52,26 +20,42 @@ add_qgemm_component(QGemmTileTransforms
   Graph/Memory.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
-  Graph/Tuned.cpp
+  Groups/Batches.cpp
+  Groups/ExpandBatches.cpp
+  Groups/FindGroup.cpp
   Groups/FlattenGroups.cpp
-  Groups/ExpandProblems.cpp
   Groups/InlineBatches.cpp
   Groups/InlineGroups.cpp
-  Groups/Locate.cpp
   Groups/LowerGroups.cpp
-  Groups/Problems.cpp
   Groups/RowLocal.cpp
-  Tiles/DepthLoop.cpp
-  Tiles/OrderTiles.cpp
-  Tiles/PlaceScales.cpp
-  Tiles/TensorCoreDot.cpp
-  Tiles/TileKernels.cpp
-  Tiles/Tiler.cpp
+  Host/ConvertToLLVM.cpp
+  Host/HostCode.cpp
+  Host/LowerCalls.cpp
+  Pipelining/SoftwarePipeline.cpp
+  Pipelining/UnrollKSteps.cpp
+  Pipelining/UnrollMainloop.cpp
+  Tiling/KLoop.cpp
+  Tiling/PlaceScales.cpp
+  Tiling/RasterizeTiles.cpp
+  Tiling/TileKernels.cpp
+  Tiling/Tiler.cpp
   Utils.cpp
 
+  DEPENDS QGemmRuntime QGemmTileDialect
+
   USES
-  MLIRSCFUtils
   MLIRAnalysis
+  MLIRArithToLLVM
+  MLIRArithTransforms
+  MLIRControlFlowToLLVM
+  MLIRFuncToLLVM
+  MLIRMathToLLVM
   MLIRMathTransforms
+  MLIRReconcileUnrealizedCasts
+  MLIRSCFToControlFlow
+  MLIRSCFUtils
   MLIRTransformUtils
+  MLIRTransforms
+  MLIRUBToLLVM
+  MLIRVectorToLLVM
 )

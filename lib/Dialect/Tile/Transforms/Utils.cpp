@@ -4,8 +4,6 @@
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
@@ -26,19 +24,6 @@ void tile::eraseDeadOps(Operation *root) {
     if (op != root && op->getNumResults() != 0 && isOpTriviallyDead(op))
       op->erase();
   });
-}
-
-const Target *tile::findTarget(Operation *op, StringRef name) {
-  llvm::Expected<const Target &> target = lookupTarget(name);
-  if (target)
-    return &*target;
-  emitError(op->getLoc(), toString(target.takeError()));
-  return nullptr;
-}
-
-Schedule tile::getPlanAround(Operation *op) {
-  auto kernel = op->getParentOfType<KernelOp>();
-  return kernel ? kernel.getPlan() : Schedule();
 }
 
 bool tile::isTile(Value value) {
@@ -85,7 +70,8 @@ Position tile::getPaddedSizes(Emitter &b, ViewOp view) {
   return sizes;
 }
 
-Position tile::getValidSizes(Emitter &b, const Place &place, Point shape) {
+Position tile::getValidSizes(Emitter &b, const ViewPosition &place,
+                             Point shape) {
   Position sizes = getPaddedSizes(b, place.view);
   for (unsigned axis : {kRow, kColumn})
     sizes[axis] =
@@ -99,7 +85,7 @@ Position tile::getUsefulSizes(Emitter &b, Operation *loop, Point shape) {
   Position sizes = {b.index(shape[kRow]), b.index(shape[kColumn])};
   for (unsigned axis : {kRow, kColumn}) {
     for (auto store : loop->getBlock()->getOps<StoreOp>()) {
-      Place place = store.getPlace();
+      ViewPosition place = store.getPosition();
       if (place.view.getScratch() ||
           getShape(store.getValue())[axis] != shape[axis])
         continue;
@@ -113,44 +99,31 @@ Position tile::getUsefulSizes(Emitter &b, Operation *loop, Point shape) {
   return sizes;
 }
 
-int64_t Scratch::getStride() const {
+int64_t TileBuffer::getStride() const {
   return layout.packing.countBytes(layout.getStorageShape(shape)[kColumn],
                                    getElementBits(element));
 }
 
-int64_t Scratch::countBytes() const {
+int64_t TileBuffer::countBytes() const {
   return layout.getStorageShape(shape)[kRow] * getStride();
 }
 
-static Value allocateInKernel(Emitter &b, unsigned space, int64_t bytes,
-                              int64_t alignment) {
+Value tile::allocateInKernel(Emitter &b, unsigned addressSpace, int64_t bytes,
+                             int64_t alignment) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(
       b.getBlock()->getParent()->getParentOfType<KernelOp>().getBody());
-  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(space), bytes,
+  return b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(addressSpace), bytes,
                          alignment);
 }
 
-Value Scratch::allocate(Emitter &b) const {
+Value TileBuffer::allocate(Emitter &b) const {
   constexpr int64_t kCacheLine = 64;
   return allocateInKernel(b, 0, countBytes(), kCacheLine);
 }
 
-int64_t Scratch::countSlotBytes() const {
-  return llvm::divideCeilSigned(countBytes(), Swizzle::kChunkBytes) *
-         Swizzle::kChunkBytes;
-}
-
-Value Scratch::allocateShared(Emitter &b, int64_t count) const {
-  // What TMA copies is a multiple of this, and must be aligned to it.
-  constexpr int64_t kTmaAlignment = 128;
-  return allocateInKernel(
-      b, kSharedMemory, count * countSlotBytes(),
-      std::max(swizzle.getPeriod(), std::gcd(countSlotBytes(), kTmaAlignment)));
-}
-
-Place Scratch::getPlace(Emitter &b, Value data,
-                        std::optional<Position> sizes) const {
+ViewPosition TileBuffer::getPosition(Emitter &b, Value data,
+                                     std::optional<Position> sizes) const {
   if (!sizes)
     sizes = {b.index(shape[kRow]), b.index(shape[kColumn])};
   auto view = b.make<ViewOp>(element, data, b.i64(getStride()), *sizes, layout);
@@ -167,7 +140,7 @@ Value TileNumerics::widen(Value value) {
 }
 
 Value TileNumerics::narrow(Value value, FloatType type, Rounding rounding) {
-  return b.make<NarrowOp>(withElement(value, type), value, rounding);
+  return b.make<DowncastOp>(withElement(value, type), value, rounding);
 }
 
 Scaling tile::getScaling(Emitter &b, const Operand &operand, Point shape) {

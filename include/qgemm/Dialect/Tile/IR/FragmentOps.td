@@ -1,60 +1,15 @@
-// What one thread does with its fragments.
+// Ops on fragments: the parts of tiles that one thread holds in registers.
 
-def Tile_ReadOp : Tile_AccessOp<"read", [Tile_Reads]> {
-  let summary = "A fragment of a view, with zero bits where it is out of bounds";
-  let arguments = !con(place, (ins Tile_FragmentAttr:$fragment));
-  let results = (outs Tile_Flat:$result);
-  let builders = [OpBuilder<(ins "const Place &":$place, "const Layout &":$fragment)>];
-  let assemblyFormat = [{
-    $view `[` $row `,` $column `]` $fragment attr-dict
-    `:` type($view) `->` type($result)
-  }];
+def Tile_ReadOp : Tile_FragmentReadOp<Tile_Dialect, "read"> {
+  let summary = "Loads a fragment, with zero bits where it is out of bounds";
 }
 
-def Tile_WriteOp : Tile_AccessOp<"write", [Tile_Writes]> {
-  let summary = "Writes a fragment of whole bytes, and zeros in the view's padding";
-  let arguments = !con((ins Tile_Flat:$value), place,
-                       (ins Tile_FragmentAttr:$fragment));
-  let builders = [OpBuilder<(ins "::mlir::Value":$value, "const Place &":$place,
-                                 "const Layout &":$fragment)>];
-  let assemblyFormat = [{
-    $value `,` $view `[` $row `,` $column `]` $fragment attr-dict
-    `:` type($value) `,` type($view)
-  }];
-}
-
-def Tile_ReadMatricesOp : Tile_AccessOp<"read_matrices", [Tile_Reads]> {
-  let summary = "A warp reads 8x16-byte matrices, four bytes of each to a lane";
-  let description = [{
-    The position is the warp's. The fragment ends in the four bytes, and its
-    other digits place the matrices.
-  }];
-  let arguments = !con(place, (ins Tile_FragmentAttr:$fragment));
-  let results = (outs Tile_Flat:$result);
-  let builders = Tile_ReadOp.builders;
-  let assemblyFormat = Tile_ReadOp.assemblyFormat;
-}
-
-def Tile_WriteMatricesOp : Tile_AccessOp<"write_matrices", [Tile_Writes]> {
-  let summary = "A warp writes 8x8 matrices of 16-bit elements, two from each lane";
-  let description = [{
-    As for `read_matrices`, but the two may be neighbours in a column.
-  }];
-  let arguments = Tile_WriteOp.arguments;
-  let builders = Tile_WriteOp.builders;
-  let assemblyFormat = Tile_WriteOp.assemblyFormat;
-}
-
-def Tile_DescriptorOp : Tile_AccessOp<"descriptor", [Pure]> {
-  let summary = "How `wgmma` finds an operand in shared memory";
-  let arguments = place;
-  let results = (outs I64:$result);
-  let builders = [OpBuilder<(ins "const Place &":$place)>];
-  let assemblyFormat = "$view `[` $row `,` $column `]` attr-dict `:` type($view)";
+def Tile_WriteOp : Tile_FragmentWriteOp<Tile_Dialect, "write"> {
+  let summary = "Stores a fragment of whole bytes, and zeros in the view's padding";
 }
 
 def Tile_MmaBeginOp : Tile_Op<"mma_begin"> {
-  let summary = "An instruction's accumulator, which is empty or holds `initial`";
+  let summary = "Starts an accumulation, from `initial` or else from zero";
   let arguments = (ins Tile_Instruction:$instruction, Optional<Tile_Flat>:$initial);
   let results = (outs AnyType:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "Instruction":$instruction), [{
@@ -64,10 +19,11 @@ def Tile_MmaBeginOp : Tile_Op<"mma_begin"> {
     `(` $instruction `)` (`from` `(` $initial^ `:` type($initial) `)`)? attr-dict
     `:` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
-  let summary = "One instruction";
+  let summary = "One multiply-accumulate instruction";
   let arguments = (ins Tile_Instruction:$instruction, AnyType:$lhs, AnyType:$rhs,
                        AnyType:$accumulator, Variadic<Tile_Flat>:$scales);
   let results = (outs AnyType:$result);
@@ -80,15 +36,17 @@ def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
     (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($accumulator)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_MmaFinishOp : Tile_Op<"mma_finish"> {
-  let summary = "The sums in an instruction's accumulator, once they are ready";
-  let description = "`pending` later sums may still be in flight.";
+  let summary = "Waits for an accumulation, and gives its result";
+  let description = "`pending` later accumulations may still be in flight.";
   let arguments = (ins Tile_Instruction:$instruction, AnyType:$accumulator,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$pending);
+                       Tile_OptionalCount:$pending);
   let results = (outs Tile_Flat:$result);
   let assemblyFormat = [{
     $instruction $accumulator attr-dict `:` type($accumulator) `->` type($result)
   }];
+  let hasVerifier = 1;
 }

@@ -1,4 +1,5 @@
-// The internal dialect. docs/architecture.md walks through its levels.
+// The internal dialect. docs/internals/architecture.md walks through its
+// levels.
 
 #ifndef QGEMM_DIALECT_TILE_IR_TILE_H
 #define QGEMM_DIALECT_TILE_IR_TILE_H
@@ -6,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "qgemm/Dialect/Tile/IR/TargetInfo.h"
 #include "qgemm/Schedule/Product.h"
 #include "qgemm/Schedule/Schedule.h"
 #include "qgemm/Support/Emitter.h"
@@ -17,41 +19,44 @@ using Position = std::array<Value, 2>;
 
 inline constexpr unsigned kSharedMemory = 3;
 
-/// How an instruction's operand or result is spread over a warp.
-struct Spread {
-  /// The corner of each lane's fragment. It is empty on a CPU.
+/// How an instruction's operand or result is distributed over a warp.
+struct OperandLayout {
+  /// Where each lane's fragment starts. It is empty on a CPU.
   Layout lanes;
+  /// The elements that a lane holds, from there.
   Layout fragment;
 };
 
 struct InstructionInfo {
   /// The rows and columns of the result that one thread or warp gets.
   Point shape;
-  int64_t depth;
-  Type lhsElement, rhsElement, sumElement;
-  Spread lhs, rhs, result;
-  /// The registers that hold a sum in progress.
+  int64_t k;
+  Type lhsElement, rhsElement, accumulatorElement;
+  OperandLayout lhs, rhs, result;
+  /// The registers that hold the accumulator.
   VectorType registers;
   /// The steps after which those could overflow, or 0 for no limit.
   int64_t exactSteps = 0;
-  /// Whether sums must wait for `finish`, and operands are descriptors.
+  /// Whether the accumulator is undefined until `mma_finish`, and operands may
+  /// be read straight from shared memory.
   bool isAsynchronous = false;
-  /// The K that each of the scales covers that it applies itself, or 0.
+  /// If the instruction applies block scales itself, the K of a block. Or 0.
   int64_t scaleBlock = 0;
-  Spread lhsScales, rhsScales;
+  OperandLayout lhsScales, rhsScales;
 };
 
-struct Step {
+struct MmaStep {
   Value lhs, rhs, accumulator;
-  /// Whether the accumulator comes straight from `begin`.
+  /// For an asynchronous instruction: whether to ignore the accumulator's
+  /// value.
   bool isFirst = false;
-  /// Whether to compute the same lanes with generic code.
-  bool useStandIn = false;
+  /// Whether to compute the same result without the instruction.
+  bool emulate = false;
   /// Of lhs and then of rhs, for an instruction that applies scales.
   ValueRange scales;
 };
 
-struct Place;
+struct ViewPosition;
 
 } // namespace mlir::qgemm::tile
 
@@ -69,7 +74,7 @@ struct Place;
 namespace mlir::qgemm::tile {
 
 /// Where a tile or a fragment starts in a view.
-struct Place {
+struct ViewPosition {
   mutable ViewOp view;
   Position position;
   std::array<bool, 2> inBounds = {false, false};
@@ -97,14 +102,34 @@ struct IndexMap {
   int64_t origin = 0, step = 1;
 };
 
-/// The instruction that `schedule` names, for the operands of `product`.
-Instruction getInstruction(const Schedule &schedule, const Product &product);
+/// The schedule of `op` if it is a kernel, or else of the kernel around it.
+const Schedule &getSchedule(Operation *op);
 
 /// What the results of `qtile.decode` must be multiplied by.
 double getDecodingFactor(DecodeOp op);
 
 /// The type of `mma_begin`.
 Type getAccumulatorType(const InstructionInfo &info);
+
+/// Adds the operands and attributes of an access op at `position`.
+template <typename Properties>
+Properties &addPosition(OpBuilder &b, OperationState &state,
+                        const ViewPosition &position) {
+  state.addOperands(position.view.getResult());
+  state.addOperands(position.position);
+  auto &properties = state.getOrAddProperties<Properties>();
+  if (position.inBounds[kRow])
+    properties.rows_in_bounds = b.getUnitAttr();
+  if (position.inBounds[kColumn])
+    properties.columns_in_bounds = b.getUnitAttr();
+  return properties;
+}
+
+/// Checks that `vector` has the view's element type and the fragment's length.
+LogicalResult verifyFragmentAccess(Operation *op, Value view, Value vector,
+                                   FragmentAttr fragment);
+/// Checks that `width` is 0 or a width that Swizzle supports.
+LogicalResult verifySwizzle(Operation *op, uint64_t width);
 
 } // namespace mlir::qgemm::tile
 

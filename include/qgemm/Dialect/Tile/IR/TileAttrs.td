@@ -11,15 +11,18 @@ class Tile_Enum<string name, string summary, list<I32EnumAttrCase> cases>
   let cppNamespace = "::mlir::qgemm::tile";
 }
 
-def Tile_Statistic : Tile_Enum<"Statistic", "what a run is reduced to", [
+def Tile_Statistic : Tile_Enum<"Statistic", "what a block is reduced to", [
   I32EnumAttrCase<"AbsMax", 0, "absmax">,
   I32EnumAttrCase<"AbsMean", 1, "absmean">,
   I32EnumAttrCase<"Sum", 2, "sum">]>;
 
-def Tile_Engine : Tile_Enum<"Engine", "the hardware that makes a copy", [
-  I32EnumAttrCase<"Async", 0, "cp_async">,
-  I32EnumAttrCase<"Tma", 1, "tma">,
-  I32EnumAttrCase<"Multicast", 2, "tma_multicast">]>;
+def Tile_Engine : Tile_Enum<"Engine", "how an asynchronous copy is made", [
+  // Each thread copies a few bytes.
+  I32EnumAttrCase<"Async", 0, "async">,
+  // One thread has a copy engine move the whole tile.
+  I32EnumAttrCase<"Bulk", 1, "bulk">,
+  // The same, into the shared memory of every block of the cluster.
+  I32EnumAttrCase<"Multicast", 2, "multicast">]>;
 
 def Tile_FragmentAttr : AttrDef<Tile_Dialect, "Fragment"> {
   let mnemonic = "fragment";
@@ -28,87 +31,47 @@ def Tile_FragmentAttr : AttrDef<Tile_Dialect, "Fragment"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def Tile_ScheduleAttr : AttrDef<Tile_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "A kernel's schedule, which is written as users write it";
+  let parameters = (ins AttrParameter<"::mlir::qgemm::Schedule", "",
+                                      "const ::mlir::qgemm::Schedule &">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_TargetInterface : AttrInterface<"TargetAttrInterface"> {
+  let cppNamespace = "::mlir::qgemm::tile";
+  let description = "The target that a module is being compiled for.";
+  let methods = [
+    InterfaceMethod<"Its row in its back end's table.",
+      "const ::mlir::qgemm::Target &", "getTarget">
+  ];
+}
+
 def Tile_Instruction : AttrInterface<"Instruction"> {
   let cppNamespace = "::mlir::qgemm::tile";
   let description = [{
-    One machine instruction that multiplies fragments and accumulates. A sum is
-    `begin`, any number of steps, and `finish`.
+    A multiply-accumulate instruction of some back end. An accumulation is
+    `qtile.mma_begin`, any number of `qtile.mma`, and `qtile.mma_finish`.
   }];
   let methods = [
-    InterfaceMethod<"Its shape, types and fragments.",
+    InterfaceMethod<"Its name in a schedule.", "::llvm::StringRef", "getName",
+      (ins), "return ConcreteAttr::getMnemonic();">,
+    InterfaceMethod<"Its shape, types and fragment layouts.",
       "::mlir::qgemm::tile::InstructionInfo", "getInfo">,
-    InterfaceMethod<[{
-        Starts a sum. An asynchronous instruction gets the registers that its
-        previous sum used. Any other gets zeros.
-      }], "::mlir::Value", "emitBegin",
+    InterfaceMethod<"Makes an accumulator of the given registers.",
+      "::mlir::Value", "emitBegin",
       (ins "::mlir::qgemm::Emitter &":$b, "::mlir::Value":$registers),
       "", "return registers;">,
-    InterfaceMethod<"One step.", "::mlir::Value", "emitStep",
+    InterfaceMethod<"Emits the instruction, and returns the new accumulator.",
+      "::mlir::Value", "emitStep",
       (ins "::mlir::qgemm::Emitter &":$b,
-           "const ::mlir::qgemm::tile::Step &":$step)>,
-    InterfaceMethod<"The finished sums, as f32 or i32.",
+           "const ::mlir::qgemm::tile::MmaStep &":$step)>,
+    InterfaceMethod<"Converts a finished accumulator to f32 or i32.",
       "::mlir::Value", "emitFinish",
       (ins "::mlir::qgemm::Emitter &":$b, "::mlir::Value":$accumulator),
       "", "return accumulator;">
   ];
-}
-
-class Tile_InstructionAttr<string name, string attrMnemonic,
-                           list<string> overrides = []>
-    : AttrDef<Tile_Dialect, name,
-              [DeclareAttrInterfaceMethods<Tile_Instruction, overrides>]> {
-  let mnemonic = attrMnemonic;
-  let assemblyFormat = "`<` params `>`";
-}
-
-def Tile_MultiplyAddAttr : Tile_InstructionAttr<"MultiplyAdd", "fma"> {
-  let summary = "One product a lane, in f32 or i32";
-  let parameters = (ins "int64_t":$lanes, "::mlir::Type":$element);
-}
-
-def Tile_Dot4Attr : Tile_InstructionAttr<"Dot4", "dot4"> {
-  let summary = "What vpdpbusd computes, in generic vector code";
-  let parameters = (ins "int64_t":$lanes);
-}
-
-def Tile_VpdpbusdAttr : Tile_InstructionAttr<"Vpdpbusd", "vpdpbusd"> {
-  let summary = "Four signed-by-unsigned byte products a lane, into i32";
-  let parameters = (ins "int64_t":$lanes);
-}
-
-def Tile_VpmaddubswAttr
-    : Tile_InstructionAttr<"Vpmaddubsw", "vpmaddubsw", ["emitFinish"]> {
-  let summary = "The same in two i16 a lane, for unsigned bytes up to a bound";
-  let parameters = (ins "int64_t":$largestRhs);
-}
-
-def Tile_VpmaddwdAttr : Tile_InstructionAttr<"Vpmaddwd", "vpmaddwd"> {
-  let summary = "Two i16 products a lane, into i32";
-  let parameters = (ins "int64_t":$lanes);
-}
-
-def Tile_Vdpbf16psAttr : Tile_InstructionAttr<"Vdpbf16ps", "vdpbf16ps"> {
-  let summary = "Two bf16 products a lane, into f32. It flushes subnormals";
-  let parameters = (ins "int64_t":$lanes);
-}
-
-def Tile_MmaSyncAttr
-    : Tile_InstructionAttr<"MmaSync", "mma_sync", ["emitFinish"]> {
-  let summary = "A warp's m16n8 on 32 bytes of K, from registers";
-  let parameters = (ins "::mlir::Type":$lhs, "::mlir::Type":$rhs,
-                        "::mlir::Type":$sum);
-}
-
-def Tile_WgmmaAttr
-    : Tile_InstructionAttr<"Wgmma", "wgmma", ["emitBegin", "emitFinish"]> {
-  let summary = "Four warps' m64nN on 32 bytes of K. Only lhs may be in registers";
-  let parameters = (ins "int64_t":$columns, "::mlir::Type":$lhs,
-                        "::mlir::Type":$rhs, "::mlir::Type":$sum);
-}
-
-def Tile_MmaBlockScaleAttr : Tile_InstructionAttr<"MmaBlockScale", "mma_block_scale"> {
-  let summary = "Blackwell's `mma.sync` that applies a scale to each `block` of K";
-  let parameters = (ins "::mlir::Type":$lhs, "::mlir::Type":$rhs, "int64_t":$block);
 }
 
 def Tile_ViewType : TypeDef<Tile_Dialect, "View"> {
@@ -118,9 +81,9 @@ def Tile_ViewType : TypeDef<Tile_Dialect, "View"> {
   let assemblyFormat = "`<` $elementType `>`";
 }
 
-def Tile_RingType : TypeDef<Tile_Dialect, "Ring"> {
-  let mnemonic = "ring";
-  let summary = "the synchronisation of a ring of buffers";
+def Tile_PipelineType : TypeDef<Tile_Dialect, "Pipeline"> {
+  let mnemonic = "pipeline";
+  let summary = "the synchronization state of a multi-stage pipeline";
 }
 
 def Tile_GroupsType : TypeDef<Tile_Dialect, "Groups"> {
@@ -130,7 +93,7 @@ def Tile_GroupsType : TypeDef<Tile_Dialect, "Groups"> {
 
 def Tile_InFlightType : TypeDef<Tile_Dialect, "InFlight"> {
   let mnemonic = "in_flight";
-  let summary = "an accumulator that nothing else may read yet";
+  let summary = "the accumulator of an asynchronous instruction";
   let parameters = (ins "::mlir::VectorType":$registers);
   let assemblyFormat = "`<` qualified($registers) `>`";
 }

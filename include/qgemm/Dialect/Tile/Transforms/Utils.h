@@ -5,7 +5,6 @@
 
 #include "qgemm/Dialect/Tile/IR/Tile.h"
 #include "qgemm/Numerics/Numerics.h"
-#include "qgemm/Target/Target.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::qgemm::tile {
@@ -44,12 +43,6 @@ void moveLoopBody(Operation *loop, Block *block);
 /// Erases what is unused, and then what only that used.
 void eraseDeadOps(Operation *root);
 
-/// Reports an unknown name on `op`, and returns null.
-const Target *findTarget(Operation *op, StringRef name);
-
-/// The schedule of the kernel that `op` is in.
-Schedule getPlanAround(Operation *op);
-
 bool isTile(Value value);
 
 /// The view behind a tensor that a kernel reads from memory.
@@ -66,7 +59,7 @@ Position getStorageSizes(Emitter &b, const Layout &layout, Position sizes,
 Position getPaddedSizes(Emitter &b, ViewOp view);
 
 /// How much of a tile of `shape` lies within the padded sizes of its view.
-Position getValidSizes(Emitter &b, const Place &place, Point shape);
+Position getValidSizes(Emitter &b, const ViewPosition &place, Point shape);
 
 /// How much of a tile of `shape` in `loop` matters, going by the store of the
 /// kernel's result that follows the loop.
@@ -86,19 +79,21 @@ Op findSource(Value tile) {
   return nullptr;
 }
 
+/// Allocates at the start of the kernel around `b`.
+Value allocateInKernel(Emitter &b, unsigned addressSpace, int64_t bytes,
+                       int64_t alignment);
+
 /// A buffer for one tile.
-struct Scratch {
+struct TileBuffer {
   int64_t getStride() const;
   int64_t countBytes() const;
-  /// The same, with the padding that aligns the next one in shared memory.
-  int64_t countSlotBytes() const;
-  /// A thread's own memory, at the start of the kernel around `b`.
+
+  /// Allocates it in the thread's own memory.
   Value allocate(Emitter &b) const;
-  /// The same in shared memory, for `count` tiles.
-  Value allocateShared(Emitter &b, int64_t count) const;
+
   /// The tile in `data`, of which `sizes` matters, or else all.
-  Place getPlace(Emitter &b, Value data,
-                 std::optional<Position> sizes = std::nullopt) const;
+  ViewPosition getPosition(Emitter &b, Value data,
+                           std::optional<Position> sizes = std::nullopt) const;
 
   Type element;
   Point shape;
@@ -119,7 +114,8 @@ private:
 /// What `op` means, in ops that any target has.
 Value decodeGenerically(Emitter &b, DecodeOp op);
 
-/// The clause of an operand whose grids are tiles, for data of `shape`.
+/// The quantization parameters of an operand whose scales are tiles, for data
+/// of `shape`.
 Scaling getScaling(Emitter &b, const Operand &operand, Point shape);
 
 } // namespace mlir::qgemm::tile

@@ -1,4 +1,4 @@
-#include "Evaluator.h"
+#include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -53,7 +53,7 @@ Value Fragment::getBase(Emitter &b, unsigned axis) const {
   return axis == kColumn ? b.div(base[axis], runLength) : base[axis];
 }
 
-Place Fragment::within(Emitter &b, Place place) const {
+ViewPosition Fragment::within(Emitter &b, ViewPosition place) const {
   for (unsigned axis : {kRow, kColumn})
     place.position[axis] =
         b.add(b.add(place.position[axis], getBase(b, axis)), offset[axis]);
@@ -99,8 +99,9 @@ LogicalResult Evaluator::verifyTiles(Operation *root) {
     if (llvm::none_of(op->getResults(), isTile) ||
         op->hasTrait<OpTrait::Elementwise>() ||
         matchPattern(op, m_Constant(&splat)) ||
-        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, DotOp, WithScalesOp, SumPartsOp,
-            scf::ForOp, vector::BroadcastOp, vector::TransposeOp>(op))
+        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, DotOp, WithScalesOp,
+            SplitKReduceOp, scf::ForOp, vector::BroadcastOp,
+            vector::TransposeOp>(op))
       return WalkResult::advance();
     return op->emitOpError("makes a tile that cannot be split into fragments");
   });
@@ -128,7 +129,8 @@ Value Evaluator::get(Value tile, const Fragment &fragment) {
 }
 
 void Evaluator::write(StoreOp store, const Fragment &fragment, Value value) {
-  b.make<WriteOp>(value, fragment.within(b, store.getPlace()), fragment.layout);
+  b.make<WriteOp>(value, fragment.within(b, store.getPosition()),
+                  fragment.layout);
 }
 
 Value Evaluator::evaluate(Operation *op, const Fragment &fragment) {
@@ -203,7 +205,7 @@ Value Evaluator::reduce(ReduceOp op, const Fragment &fragment) {
     Value values = get(op.getInput(), part);
     total = total ? combine(total, values) : values;
   }
-  // With the runs' elements dealt out in turn, halves of the vector line up.
+  // With the blocks' elements interleaved, halves of the vector line up.
   int64_t results = fragment.layout.size();
   SmallVector<int64_t> dealt(getLength(total)), seen(results);
   for (auto [i, run] : llvm::enumerate(matchRuns(parts.front(), length)))
@@ -215,7 +217,7 @@ Value Evaluator::reduce(ReduceOp op, const Fragment &fragment) {
 }
 
 Value Evaluator::read(LoadOp load, const Fragment &fragment) {
-  Place place = fragment.within(b, load.getPlace());
+  ViewPosition place = fragment.within(b, load.getPosition());
   Layout all = fragment.layout;
   for (Digit &digit : all.digits)
     digit.step *= IndexMap::of(load, digit.axis).step;
@@ -237,7 +239,7 @@ Value Evaluator::read(LoadOp load, const Fragment &fragment) {
   return fillIn(b, b.make<ReadOp>(place, distinct), distinct, all);
 }
 
-/// For a fragment that may cross blocks of a grid along `axis`.
+/// For a fragment that may cross blocks of a scale tensor along `axis`.
 Value Evaluator::readEachBlock(LoadOp load, const Fragment &fragment,
                                unsigned axis, Value start) {
   int64_t size = load.getBlockAttr().getSize(axis);

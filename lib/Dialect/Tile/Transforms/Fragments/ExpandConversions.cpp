@@ -1,12 +1,11 @@
-// Gives each float conversion the target's instruction if it has one, and
-// integer ops if not. LLVM would call a library, element by element.
+// Replaces `qtile.downcast` and `arith.extf` by integer arithmetic, apart from
+// the f16 conversions of a target that has them. LLVM would call a library for
+// each element.
 
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
-#include "qgemm/Support/Intrinsics.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_EXPANDCONVERSIONS
@@ -14,111 +13,38 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-/// The intrinsic that narrows two f32 values at once, if there is one.
-StringRef findPairConversion(Type type, const Target &target) {
-  if (target.computeCapability >= 89 && isa<Float8E4M3FNType>(type))
-    return "llvm.nvvm.ff.to.e4m3x2.rn";
-  if (target.computeCapability >= 89 && isa<Float8E5M2Type>(type))
-    return "llvm.nvvm.ff.to.e5m2x2.rn";
-  if (target.computeCapability < 100)
-    return "";
-  if (isa<Float4E2M1FNType>(type))
-    return "llvm.nvvm.ff.to.e2m1x2.rn.satfinite";
-  if (isa<Float6E2M3FNType>(type))
-    return "llvm.nvvm.ff.to.e2m3x2.rn.satfinite";
-  return isa<Float6E3M2FNType>(type) ? "llvm.nvvm.ff.to.e3m2x2.rn.satfinite"
-                                     : "";
-}
-
-Value narrowInPairs(Emitter &b, Value value, FloatType type,
-                    StringRef intrinsic) {
-  // For a type without a NaN, the instruction would give the largest value.
-  if (type.getWidth() < 8)
-    value = b.select(b.isNaN(value), 0.0, value);
-  SmallVector<Value> elements = getElements(b, value), pairs;
-  // The first operand lands in the high half, of a byte for FP4 and else of
-  // two.
-  Type code = b.getIntegerType(type.getWidth() == 4 ? 4 : 8);
-  for (size_t i = 0; i < elements.size(); i += 2) {
-    Value pair = callIntrinsic(
-        b, intrinsic, b.getI16Type(),
-        {elements[std::min(i + 1, elements.size() - 1)], elements[i]});
-    pairs.push_back(b.zext(pair, b.getIntegerType(2 * getElementBits(code))));
-  }
-  Value codes =
-      b.slice(b.reinterpret(fromElements(b, pairs), code), 0, getLength(value));
-  return b.bitcast(b.zext(codes, b.getIntegerType(type.getWidth())), type);
-}
-
-/// E2M1's code is the least of 2x, x + 2, x/2 + 4 and 7, rounded. That keeps
-/// the work on the GPU's float pipe, which is twice as wide as its integer one.
-Value narrowToE2M1(Emitter &b, Value value, FloatType type) {
-  constexpr double kShifter = 0x1p23; // Leaves an integer in the low bits.
-  Type i32 = b.getI32Type();
-  auto line = [&](Value x, double slope, double offset) -> Value {
-    return b.make<vector::FMAOp>(x, b.constant(x.getType(), slope),
-                                 b.constant(x.getType(), offset));
-  };
-  // Clamping to [0, 1] is free, and turns NaN into 0.
-  auto clamp = [&](Value x) {
-    return callOnEach(b, "llvm.nvvm.saturate.f", x);
-  };
-  Value magnitude = b.make<math::AbsFOp>(value);
-  Value low = line(clamp(b.mul(magnitude, 0.25)), 8, kShifter);
-  Value middle = b.add(magnitude, kShifter + 2);
-  Value high = line(clamp(line(magnitude, 0.25, -0.5)), 2, kShifter + 5);
-  Value code = b.min(b.min(b.bitcast(low, i32), b.bitcast(middle, i32)),
-                     b.bitcast(high, i32));
-  // A GPU's arithmetic gives only positive NaNs, but memory may hold others.
-  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(value.getDefiningOp()))
-    value = b.min(value, 1.0);
-  Value sign = b.bitAnd(b.shr(b.bitcast(value, i32), 28), 8);
-  return b.bitcast(b.zext(b.bitOr(code, sign), b.getIntegerType(4)), type);
-}
-
 struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
-  using Base::Base;
 
-  static bool hasF16(const Target &machine) {
-    return machine.isGpu() || machine.features.contains("+f16c");
-  }
-
-  static Value narrow(Emitter &b, NarrowOp op, const Target &machine) {
+  static Value narrow(Emitter &b, DowncastOp op, const Target &target) {
     auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
     Value value = op.getInput();
     // Every float of up to 8 bits is a bf16, so there is nothing to round.
     if (auto widen = value.getDefiningOp<arith::ExtFOp>();
-        widen && type.isBF16() && !machine.isGpu() &&
-        getElementBits(widen.getIn().getType()) <= 8)
+        widen && type.isBF16() && getElementBits(widen.getIn().getType()) <= 8)
       return b.bitcast(
           b.zext(b.shr(b.bitcast(value, b.getI32Type()), 16), b.getI16Type()),
           type);
     if (op.getRounding() != Rounding::NearestEven)
       return narrowFloat(b, value, type, op.getRounding());
-    if (type.isF16() ? hasF16(machine) : type.isBF16() && machine.isGpu())
+    if (type.isF16() && target.convertsF16)
       return b.make<arith::TruncFOp>(op.getType(), value);
-    if (StringRef intrinsic = findPairConversion(type, machine);
-        !intrinsic.empty())
-      return narrowInPairs(b, value, type, intrinsic);
-    if (machine.isGpu() && isa<Float4E2M1FNType>(type))
-      return narrowToE2M1(b, value, type);
     return narrowFloat(b, value, type);
   }
 
   void runOnOperation() override {
-    const Target *machine = findTarget(getOperation(), target);
-    if (!machine)
+    const Target *target = findTarget(getOperation());
+    if (!target)
       return signalPassFailure();
-    for (auto op : collect<NarrowOp>(getOperation())) {
+    for (auto op : collect<DowncastOp>(getOperation())) {
       Emitter b(op);
-      replaceOp(op, narrow(b, op, *machine));
+      replaceOp(op, narrow(b, op, *target));
     }
     for (auto op : collect<arith::ExtFOp>(getOperation())) {
       Type type = getElementTypeOrSelf(op.getIn());
-      if (type.isF32() || (type.isF16() && hasF16(*machine)))
+      if (type.isF32() || (type.isF16() && target->convertsF16))
         continue;
       Emitter b(op);
-      Value wide = !machine->isGpu() && hasF16(*machine)
+      Value wide = !target->isGpu() && target->convertsF16
                        ? widenThroughF16(b, op.getIn())
                        : Value();
       replaceOp(op, wide ? wide : widenFloat(b, op.getIn()));

@@ -1,4 +1,4 @@
-#include "Footprint.h"
+#include "qgemm/Dialect/Tile/Transforms/Footprint.h"
 
 #include <map>
 
@@ -6,17 +6,17 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
-std::optional<Footprint> Footprint::of(const Locator &locator, ViewOp view,
-                                       ArrayRef<Point> points,
+std::optional<Footprint> Footprint::of(const AddressGenerator &addresses,
+                                       ViewOp view, ArrayRef<Point> points,
                                        bool wholeWords) {
-  using Distance = Locator::Distance;
+  using Distance = AddressGenerator::Distance;
   int64_t bits = view.getBits(), unitBits = std::max<int64_t>(bits, 8);
   Packing packing = view.getLayout().packing;
 
   SmallVector<Distance> distances;
   std::map<Distance, Point> elements;
   for (Point point : points) {
-    std::optional<Distance> distance = locator.getDistance(point);
+    std::optional<Distance> distance = addresses.getDistance(point);
     if (!distance)
       return std::nullopt;
     distances.push_back(*distance);

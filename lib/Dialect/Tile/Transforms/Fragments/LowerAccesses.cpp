@@ -2,7 +2,7 @@
 // wholly in bounds moves as whole runs of memory, and one on an edge under
 // masks.
 
-#include "Units.h"
+#include "SubBytePacker.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
@@ -18,8 +18,9 @@ namespace {
 
 class Access {
 public:
-  Access(Emitter &b, const Place &place, const Layout &fragment, bool isGpu)
-      : b(b), place(place), locator(b, place), points(fragment.getPoints()),
+  Access(Emitter &b, const ViewPosition &place, const Layout &fragment,
+         bool isGpu)
+      : b(b), place(place), addresses(b, place), points(fragment.getPoints()),
         span(fragment.getSpan()), bits(place.view.getBits()),
         packer(b, bits, isGpu), unit(packer.getUnit()), isGpu(isGpu) {
     if (place.view.getScratch())
@@ -28,7 +29,7 @@ public:
 
   Value read() {
     std::optional<Footprint> footprint =
-        Footprint::of(locator, place.view, points, false);
+        Footprint::of(addresses, place.view, points, false);
     Value codes;
     if (footprint) {
       codes = b.choose(
@@ -48,7 +49,7 @@ public:
   LogicalResult write(Value value) {
     Value codes = b.zext(b.bitcast(value, b.getIntegerType(bits)), unit);
     std::optional<Footprint> footprint =
-        Footprint::of(locator, place.view, points, true);
+        Footprint::of(addresses, place.view, points, true);
     if (!footprint)
       return bits < 8 ? mergeEach(codes) : storeEach(codes);
     b.when(
@@ -72,7 +73,7 @@ private:
       if (place.inBounds[axis])
         continue;
       Value room = b.sext(b.sub(sizes[axis], place.position[axis]), i32);
-      // LLVM's x86 back end loads a whole vector where part of a mask is
+      // For a CPU, LLVM may load a whole vector where part of a mask is
       // constant.
       if (!isGpu)
         room = emitPureAsm(b, "", "=r,0", i32, room);
@@ -100,7 +101,7 @@ private:
   int64_t getAlignment(const Footprint::Run &run) {
     int64_t widest = std::gcd(run.units * getUnitBytes(), int64_t{16});
     bool pays = isGpu && (!place.view.getScratch() ||
-                          locator.isAligned(run.start, widest));
+                          addresses.isAligned(run.start, widest));
     return pays ? widest : getUnitBytes();
   }
 
@@ -119,8 +120,8 @@ private:
       if (alignment == getUnitBytes())
         continue;
       Point residue = {run.start[kRow], run.start[kColumn] % (alignment * 8)};
-      Value address =
-          b.make<LLVM::PtrToIntOp>(b.getI32Type(), locator.getAddress(residue));
+      Value address = b.make<LLVM::PtrToIntOp>(b.getI32Type(),
+                                               addresses.getAddress(residue));
       holds = b.bitAnd(b.eq(b.bitAnd(address, alignment - 1), 0), holds);
     }
     return holds;
@@ -140,7 +141,7 @@ private:
       parts.push_back(b.make<LLVM::LoadOp>(
           asIntegers ? Type(b.getIntegerType(bytes * 8))
                      : VectorType::get(run.units, unit),
-          locator.getAddress(run.start), getAlignment(run)));
+          addresses.getAddress(run.start), getAlignment(run)));
     return asIntegers ? b.reinterpret(fromElements(b, parts), unit)
                       : b.concat(parts);
   }
@@ -148,7 +149,7 @@ private:
   void storeRuns(const Footprint &footprint, Value units) {
     for (const Footprint::Run &run : footprint.runs)
       b.make<LLVM::StoreOp>(b.slice(units, run.firstUnit, run.units),
-                            locator.getAddress(run.start), getAlignment(run));
+                            addresses.getAddress(run.start), getAlignment(run));
   }
 
   Value loadUnder(Value mask, Value address) {
@@ -165,14 +166,14 @@ private:
     SmallVector<Value> parts;
     for (const Footprint::Run &run : footprint.runs)
       parts.push_back(
-          loadUnder(existsIn(footprint, run), locator.getAddress(run.start)));
+          loadUnder(existsIn(footprint, run), addresses.getAddress(run.start)));
     return b.concat(parts);
   }
 
   void storeMasked(const Footprint &footprint, Value units) {
     for (const Footprint::Run &run : footprint.runs)
       b.make<LLVM::MaskedStoreOp>(b.slice(units, run.firstUnit, run.units),
-                                  locator.getAddress(run.start),
+                                  addresses.getAddress(run.start),
                                   existsIn(footprint, run), getUnitBytes());
   }
 
@@ -180,7 +181,7 @@ private:
   Value loadEach() {
     SmallVector<Value> codes;
     for (Point point : points) {
-      Locator::Element element = locator.find(point);
+      AddressGenerator::Element element = addresses.find(point);
       Value mask = liesWithin(point, place.view.getSizes());
       codes.push_back(packer.shiftOut(
           loadUnder(mask, element.first),
@@ -194,7 +195,7 @@ private:
     codes = zeroOutside(codes);
     for (int64_t i : llvm::seq(getLength(codes)))
       b.make<LLVM::MaskedStoreOp>(b.slice(codes, i, 1),
-                                  locator.find(points[i]).first,
+                                  addresses.find(points[i]).first,
                                   exists(points[i]), getUnitBytes());
     return success();
   }
@@ -204,7 +205,7 @@ private:
     if (isGpu || !place.view.getScratch() || packer.mayStraddle())
       return failure();
     for (auto [point, code] : llvm::zip(points, getElements(b, codes))) {
-      Locator::Element element = locator.find(point);
+      AddressGenerator::Element element = addresses.find(point);
       Value shift = b.zext(element.shift, unit);
       Value field = b.shl(b.constant(unit, (1 << bits) - 1), shift);
       Value rest = b.bitAnd(b.make<LLVM::LoadOp>(unit, element.first),
@@ -215,28 +216,28 @@ private:
   }
 
   Emitter &b;
-  Place place;
-  Locator locator;
+  ViewPosition place;
+  AddressGenerator addresses;
   SmallVector<Point> points;
   Point span;
   unsigned bits;
-  UnitPacker packer;
+  SubBytePacker packer;
   IntegerType unit;
   bool isGpu;
 };
 
 template <typename Op>
 Access getAccess(Emitter &b, Op op) {
-  return {b, op.getPlace(), op.getFragment().getLayout(),
-          getPlanAround(op).isForGpu()};
+  return {b, op.getPosition(), op.getFragment().getLayout(),
+          getSchedule(op).isForGpu()};
 }
 
 LogicalResult lowerWrite(WriteOp op) {
   Emitter b(op);
   if (failed(getAccess(b, op).write(op.getValue())))
-    return emitError(op.getLoc())
-           << "cannot write the layout " << op.getPlace().view.getLayout().str()
-           << ": its bytes do not start at fixed places";
+    return emitError(op.getLoc()) << "cannot write the layout "
+                                  << op.getPosition().view.getLayout().str()
+                                  << ": its bytes do not start at fixed places";
   op.erase();
   return success();
 }

@@ -1,13 +1,13 @@
 // Refuses ops that the compiler does not know, and turns the rules on dynamic
 // sizes into checks. Afterwards only arguments are asked for their sizes.
 
-#include "Epilogue.h"
-#include "Sizes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -56,7 +56,7 @@ LogicalResult checkSignature(func::FuncOp function) {
 LogicalResult checkSupport(Operation *op) {
   auto refuse = [&] { return emitError(op->getLoc()) << op->getName(); };
   for (Type type : op->getResultTypes())
-    if (isa<ShapedType>(type) && !isMatrix(type, isa<LeaveOp>(op) ? 3 : 2))
+    if (isa<ShapedType>(type) && !isMatrix(type, isa<GroupExitOp>(op) ? 3 : 2))
       return refuse()
              << " makes " << type
              << ", but only tensors of rank 0 to 2 with a data or scale "
@@ -150,7 +150,7 @@ void checkSlice(Emitter &b, tensor::ExtractSliceOp slice, Position sizes) {
 }
 
 /// An operand may be dynamic where the region's argument is not.
-void checkChoice(Emitter &b, ChoiceOp choice) {
+void checkChoice(Emitter &b, BatchSelectOp choice) {
   for (Value input : choice.getInputs()) {
     Position found = getSizes(b, input), wanted = found;
     for (auto [size, known] : llvm::zip(wanted, getShape(choice)))
@@ -163,9 +163,9 @@ void checkChoice(Emitter &b, ChoiceOp choice) {
 
 void checkSizes(Emitter &b, Operation *op) {
   std::string name = op->getName().getStringRef().str();
-  if (auto choice = dyn_cast<ChoiceOp>(op))
+  if (auto choice = dyn_cast<BatchSelectOp>(op))
     return checkChoice(b, choice);
-  if (isa<PickOp>(op))
+  if (isa<BatchExtractOp>(op))
     name = BatchOp::getOperationName();
   if (isDivision(op)) {
     require(b, "the divisor of " + name, op->getOperand(1), b.index(1),

@@ -1,7 +1,7 @@
 #include "Destinations.h"
 
-#include "../Groups/Problems.h"
-#include "Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 using namespace mlir;
@@ -17,7 +17,7 @@ LogicalResult Destinations::addResult(Value tensor, ViewOp view,
   return success();
 }
 
-LogicalResult Destinations::addLeave(LeaveOp leave) {
+LogicalResult Destinations::addLeave(GroupExitOp leave) {
   ViewOp view = get(leave);
   views[leave] = view;
   // An empty buffer may have the next one's address.
@@ -43,18 +43,18 @@ ViewOp Destinations::allocate(Value tensor) {
   if (each.empty())
     return memory.allocate(tensor);
   for (Operation *user : tensor.getUsers())
-    if (auto one = dyn_cast<PickOp>(user); one && views.contains(one))
+    if (auto one = dyn_cast<BatchExtractOp>(user); one && views.contains(one))
       each[one.getProblem()] = views[one];
   for (auto [problem, view] : llvm::enumerate(each))
     view = view ? view : memory.allocate(tensor, problem);
   return memory.viewChoice(each, tensor);
 }
 
-/// Work on ragged rows that is the same for every group, and is not a result of
-/// the region, may as well be done for all rows.
+/// Work on ragged rows that is the same for every group, and is not a
+/// result of the region, may as well be done for all rows.
 void Destinations::assignGroups(Emitter &b, KernelOp kernel, Value output,
                                 ViewOp view) {
-  LeaveOp leave = leaves.lookup(view.getData());
+  GroupExitOp leave = leaves.lookup(view.getData());
   bool readsStack = llvm::any_of(kernel.getOps<AsTensorOp>(), [](Value read) {
     return getStack(getViewOf(read));
   });
@@ -64,5 +64,6 @@ void Destinations::assignGroups(Emitter &b, KernelOp kernel, Value output,
            groups && (readsStack || getStack(view)))
     kernel.getGroupsMutable().assign(groups);
   if (leave && leave.getClears())
-    b.make<ClearOp>(leave.getGroups(), views[leave], leave.getColumns());
+    b.make<ZeroUngroupedOp>(leave.getGroups(), views[leave],
+                            leave.getColumns());
 }

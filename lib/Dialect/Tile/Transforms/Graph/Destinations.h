@@ -15,7 +15,7 @@ public:
   LogicalResult addResult(Value tensor, ViewOp view, Location location);
   /// Has a grouped region write its result where that belongs. The call's
   /// results come first.
-  LogicalResult addLeave(LeaveOp leave);
+  LogicalResult addLeave(GroupExitOp leave);
 
   /// The one that was added, or else a new buffer.
   ViewOp get(Value tensor);
@@ -30,7 +30,7 @@ private:
   Memory &memory;
   DenseMap<Value, ViewOp> views;
   /// The marker of the result that is written to a view's data.
-  DenseMap<Value, LeaveOp> leaves;
+  DenseMap<Value, GroupExitOp> leaves;
 };
 
 } // namespace mlir::qgemm::tile

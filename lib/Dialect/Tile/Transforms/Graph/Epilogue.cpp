@@ -1,12 +1,12 @@
-#include "Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 
 #include "KernelSize.h"
-#include "Sizes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Limits.h"
 
@@ -176,11 +176,12 @@ GroupsOp tile::findGroups(Value tensor) {
   tensors.insert(tensor);
   for (size_t i = 0; i < tensors.size(); ++i) {
     Operation *op = tensors[i].getDefiningOp();
-    if (auto enter = dyn_cast_if_present<EnterOp>(op))
+    if (auto enter = dyn_cast_if_present<GroupEnterOp>(op))
       return enter.getGroups().getDefiningOp<GroupsOp>();
     if (auto fused = dyn_cast_if_present<FusedOp>(op))
       tensors.insert(getYielded(fused, tensors[i]));
-    else if (op && !isa<LeaveOp>(op) && isa<TensorType>(tensors[i].getType()))
+    else if (op && !isa<GroupExitOp>(op) &&
+             isa<TensorType>(tensors[i].getType()))
       tensors.insert_range(op->getOperands());
   }
   return nullptr;

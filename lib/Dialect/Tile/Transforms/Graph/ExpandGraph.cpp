@@ -1,9 +1,11 @@
-// Leaves three kinds of work: reductions along rows, products, and elementwise
-// ops. A find_scale that is not fused becomes reductions and a find_scale on
-// blocks of 1x1.
+// Reduces the graph to three kinds of work: reductions along rows, matmuls and
+// elementwise ops. Each `qgemm.matmul` becomes a `qtile.scaled_dot`. A
+// `qgemm.find_scale` that is not fused becomes `qtile.reduce_blocks`, followed
+// by an elementwise `find_scale` on blocks of 1x1.
 
-#include "Sizes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -20,8 +22,8 @@ Value reduceRuns(Emitter &b, Statistic statistic, Value input, int64_t length,
       b.getAttr<BlockAttr>(1, length).countBlocks(kColumn, shape[kColumn]);
   if (transposed)
     std::swap(shape[kRow], shape[kColumn]);
-  return b.make<ReduceRunsOp>(RankedTensorType::get(shape, element), statistic,
-                              input, length, transposed);
+  return b.make<ReduceBlocksOp>(RankedTensorType::get(shape, element),
+                                statistic, input, length, transposed);
 }
 
 void splitFindScale(FindScaleOp op) {
@@ -54,11 +56,10 @@ void expandMatmul(MatmulOp op, const Target &target) {
   if (product.isInteger())
     require(b, "K, for an integer sum that must fit in 32 bits,",
             getSizes(b, op.getLhs())[kColumn], b.index(0),
-            b.index(product.getLongestExactDepth()));
+            b.index(product.getMaxExactK()));
   // a . w = a . (w + offset) - offset * sum(a), and w + offset is unsigned.
   Value sums;
-  if (!target.isGpu() && product.isBytes() &&
-      (product.getRhsOffset() != 0 || product.rhs.zeros))
+  if (target.backend->needsRowSums(product))
     sums = reduceRuns(b, Statistic::Sum, product.lhs.data, product.getByteRun(),
                       false, b.getI32Type());
   b.setInsertionPoint(op);
@@ -70,15 +71,14 @@ void expandMatmul(MatmulOp op, const Target &target) {
 }
 
 struct ExpandGraph : impl::ExpandGraphBase<ExpandGraph> {
-  using Base::Base;
 
   void runOnOperation() override {
-    const Target *machine = findTarget(getOperation(), target);
-    if (!machine)
+    const Target *target = findTarget(getOperation());
+    if (!target)
       return signalPassFailure();
     llvm::for_each(collect<FindScaleOp>(getOperation()), splitFindScale);
     for (auto op : collect<MatmulOp>(getOperation()))
-      expandMatmul(op, *machine);
+      expandMatmul(op, *target);
     eraseDeadOps(getOperation());
   }
 };

@@ -3,16 +3,16 @@
 // them, and pack and unpack only change how memory is viewed.
 
 #include "Destinations.h"
-#include "Epilogue.h"
 #include "KernelSize.h"
-#include "Sizes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Runtime/Runtime.h"
 
@@ -46,7 +46,7 @@ bool mayComputeInPlace(OpOperand &operand) {
     return &operand == &dot.getDestMutable();
   if (isa<QuantizeOp, DequantizeOp, FindScaleOp>(op))
     return operand.getOperandNumber() == 0;
-  return !isa<ReduceRunsOp>(op);
+  return !isa<ReduceBlocksOp>(op);
 }
 
 class KernelFormer {
@@ -97,7 +97,7 @@ private:
       groups.getBoundsMutable().set(views[groups.getBounds()].getData());
       groups->moveBefore(b.getBlock(), b.getInsertionPoint());
     }
-    if (failed(rewriteEach<LeaveOp>(function, [&](LeaveOp leave) {
+    if (failed(rewriteEach<GroupExitOp>(function, [&](GroupExitOp leave) {
           return destinations.addLeave(leave);
         })))
       return failure();
@@ -112,7 +112,7 @@ private:
     return success();
   }
 
-  ViewOp getChoiceView(ChoiceOp choice) {
+  ViewOp getChoiceView(BatchSelectOp choice) {
     auto each = llvm::map_to_vector(
         choice.getInputs(), [&](Value input) { return getView(input); });
     if (!llvm::all_equal(llvm::map_range(
@@ -145,15 +145,15 @@ private:
     if (auto unpack = tensor.getDefiningOp<UnpackOp>()) {
       view = memory.reinterpret(getRowMajorView(unpack.getStorage()), tensor,
                                 unpack.getStorageLayout());
-    } else if (auto enter = tensor.getDefiningOp<EnterOp>()) {
+    } else if (auto enter = tensor.getDefiningOp<GroupEnterOp>()) {
       view = enter.getType().getRank() == 2
                  ? getView(enter.getInput())
                  : memory.viewEntries(getRowMajorView(enter.getInput()), enter);
-    } else if (auto choice = tensor.getDefiningOp<ChoiceOp>()) {
+    } else if (auto choice = tensor.getDefiningOp<BatchSelectOp>()) {
       view = getChoiceView(choice);
-    } else if (auto one = tensor.getDefiningOp<PickOp>()) {
+    } else if (auto one = tensor.getDefiningOp<BatchExtractOp>()) {
       view = memory.viewPick(getView(one.getInput()), one);
-    } else if (auto leave = tensor.getDefiningOp<LeaveOp>()) {
+    } else if (auto leave = tensor.getDefiningOp<GroupExitOp>()) {
       view = destinations.get(leave);
       bool wasComputed = views.contains(leave.getInput());
       if (views.lookup(leave.getInput()) != view)
@@ -259,7 +259,7 @@ private:
   /// Adds the kernels that write `tensor` to `view`.
   void compute(Value tensor, ViewOp view) {
     Operation *op = tensor.getDefiningOp();
-    if (isa_and_present<FusedOp, LeaveOp, PickOp>(op) &&
+    if (isa_and_present<FusedOp, GroupExitOp, BatchExtractOp>(op) &&
         getView(tensor).getData() == view.getData())
       return;
     bool isNew = !views.contains(tensor) && !view.getOrder();
@@ -267,7 +267,7 @@ private:
     if (pack && isNew)
       compute(pack.getInput(), memory.reinterpret(view, pack.getInput(),
                                                   pack.getStorageLayout()));
-    else if (isNew && isa_and_present<ScaledDotOp, ReduceRunsOp>(op))
+    else if (isNew && isa_and_present<ScaledDotOp, ReduceBlocksOp>(op))
       addKernel(op, op, {{tensor, view}});
     else
       addKernel(nullptr, {}, {{tensor, view}});

@@ -1,12 +1,12 @@
 // Grows a group from each product, and from each find_scale on short blocks,
 // over the ops that need only one tile of it. Each group becomes a qgemm.fused.
 
-#include "Epilogue.h"
 #include "FusionRules.h"
-#include "Sizes.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile {

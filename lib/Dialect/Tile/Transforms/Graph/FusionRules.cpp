@@ -1,6 +1,6 @@
 #include "FusionRules.h"
 
-#include "Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 using namespace mlir;

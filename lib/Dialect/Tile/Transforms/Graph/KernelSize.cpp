@@ -1,7 +1,7 @@
 #include "KernelSize.h"
 
-#include "Epilogue.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Support/Limits.h"
 
 #include <set>

@@ -1,9 +1,9 @@
 #include "Memory.h"
 
-#include "../Groups/Problems.h"
-#include "Epilogue.h"
-#include "Sizes.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Runtime/Runtime.h"
 #include "qgemm/Support/Limits.h"
@@ -74,7 +74,7 @@ SmallVector<ViewOp> Memory::bindResults(ValueRange results,
 }
 
 ViewOp Memory::allocate(Value tensor, std::optional<unsigned> problem) {
-  auto leave = tensor.getDefiningOp<LeaveOp>();
+  auto leave = tensor.getDefiningOp<GroupExitOp>();
   GroupsOp groups =
       leave ? leave.getGroups().getDefiningOp<GroupsOp>() : findGroups(tensor);
   Value count = groups && groups.getMasked() ? groups.getCount() : Value();
@@ -128,7 +128,7 @@ ViewOp Memory::viewChoice(ArrayRef<ViewOp> views, Value tensor) {
                         ViewOp(views.front()).getLayout());
 }
 
-ViewOp Memory::viewPick(ViewOp each, PickOp tensor) {
+ViewOp Memory::viewPick(ViewOp each, BatchExtractOp tensor) {
   return b.make<ViewOp>(each.getElementType(),
                         pick(b, each.getData(), tensor.getProblem()),
                         pick(b, each.getStride(), tensor.getProblem()),

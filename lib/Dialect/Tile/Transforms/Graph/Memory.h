@@ -29,7 +29,7 @@ public:
   /// The current problem's view. All must have one layout.
   ViewOp viewChoice(ArrayRef<ViewOp> views, Value tensor);
   /// One problem's view.
-  ViewOp viewPick(ViewOp each, PickOp tensor);
+  ViewOp viewPick(ViewOp each, BatchExtractOp tensor);
 
 private:
   ViewOp viewParameter(Value tensor, size_t number, const Twine &name,

@@ -1,13 +1,13 @@
 // Writes a schedule on each kernel. Where the best one depends on the call, the
 // kernel is copied into the branches of an scf.if.
 
-#include "../Groups/Problems.h"
-#include "Epilogue.h"
-#include "Tuned.h"
+#include "ApplyTuning.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
-#include "qgemm/Schedule/Select.h"
 #include "qgemm/Support/SourcePosition.h"
 
 #include <numeric>
@@ -19,12 +19,13 @@ namespace mlir::qgemm::tile {
 namespace {
 
 void setSchedule(KernelOp kernel, const Schedule &schedule) {
-  kernel.setSchedule(schedule.str());
+  kernel.setScheduleAttr(
+      ScheduleAttr::get(kernel.getContext(), schedule.normalized()));
 }
 
 Value isAligned(Emitter &b, ViewOp view) {
   Value address = b.make<LLVM::PtrToIntOp>(b.getI64Type(), view.getData());
-  // TMA also refuses rows that overlap, as a broadcast's do.
+  // A copy engine also refuses rows that overlap, as a broadcast's do.
   Value isApart =
       b.le(b.zext(getStorageSizes(b, view.getLayout(), view.getSizes(),
                                   view.getBits())[kColumn],
@@ -93,7 +94,7 @@ std::pair<Value, std::string> getCondition(Emitter &b,
     return {holds, words};
   auto kernel = dot->getParentOfType<KernelOp>();
   SmallVector<ViewOp> views;
-  if (variants[first].schedule.store == CopyMethod::Tma)
+  if (variants[first].schedule.store == CopyMethod::Bulk)
     views = getFullResults(kernel);
   for (auto each : kernel.getOps<ScaledDotOp>())
     views.append({getViewOf(each.getLhs()), getViewOf(each.getRhs())});
@@ -104,34 +105,36 @@ std::pair<Value, std::string> getCondition(Emitter &b,
 }
 
 void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
-                  ArrayRef<Variant> variants, size_t first = 0) {
+                  const Target &target, ArrayRef<Variant> variants,
+                  size_t first = 0) {
   const Schedule &schedule = variants[first].schedule;
   if (llvm::is_contained(llvm::map_range(variants.take_front(first),
                                          std::mem_fn(&Variant::schedule)),
                          schedule)) {
     if (first + 1 < variants.size())
-      emitVariants(b, kernel, dot, variants, first + 1);
+      emitVariants(b, kernel, dot, target, variants, first + 1);
     return;
   }
   auto [holds, words] = getCondition(b, variants, first, dot);
   auto emitFirst = [&] {
     for (auto each : kernel.getOps<ScaledDotOp>())
-      each.setInstructionAttr(getInstruction(schedule, each.getProduct()));
+      each.setInstructionAttr(
+          target.backend->getInstruction(schedule, each.getProduct(), target));
     auto copy = cast<KernelOp>(b.clone(*kernel));
     setSchedule(copy, schedule);
-    copy.addToReport("instruction", spell(schedule.instruction));
+    copy.addToReport("instruction", schedule.instruction);
     copy.addToReport("schedule", schedule.str());
     if (!words.empty())
       copy.addToReport("when", words);
   };
   b.when(holds, emitFirst,
-         [&] { emitVariants(b, kernel, dot, variants, first + 1); });
+         [&] { emitVariants(b, kernel, dot, target, variants, first + 1); });
 }
 
-Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
-  Work work{cast<ScaledDotOp>(branches.front().product).getProduct(),
-            getShape(getDomain(getOutputs(kernel).front()))[kColumn],
-            branches.size() > 1, getScaleBlock(kernel)};
+Workload describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
+  Workload work{cast<ScaledDotOp>(branches.front().product).getProduct(),
+                getShape(getDomain(getOutputs(kernel).front()))[kColumn],
+                branches.size() > 1, getScaleBlock(kernel)};
   // A tile of a slice lies within a block of scales only if the slice is
   // aligned.
   int64_t &origin = work.product.rhs.origin[kRow];
@@ -167,15 +170,15 @@ Work describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
     });
   };
   work.mayRoundDecoding = allAllow(QGemmDialect::kInexactDecodeAttr);
-  work.maySumInF16 = allAllow(QGemmDialect::kF16SumsAttr);
+  work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
     for (const Grid &grid : llvm::concat<const Grid>(
              side->scales, ArrayRef(side->zeros ? &*side->zeros : nullptr,
                                     side->zeros ? 1 : 0)))
       if (ViewOp view = getViewOf(grid.values);
           view.getBits() < 32 && view.getLayout().digits.back().axis == kColumn)
-        work.wordDepth = std::max<int64_t>(
-            work.wordDepth, grid.block.getColumns() * 32 / view.getBits());
+        work.scaleWordK = std::max<int64_t>(
+            work.scaleWordK, grid.block.getColumns() * 32 / view.getBits());
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
   return work;
@@ -192,20 +195,19 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
                               << "', which is for another version";
     hint = "";
   }
-  llvm::Expected<Variants> variants =
-      (target.isGpu() ? selectForGpu : selectForCpu)(
-          describeWork(kernel, branches), target, hint);
+  llvm::Expected<Variants> variants = target.backend->scheduleMatmul(
+      describeWork(kernel, branches), target, hint);
   if (!variants)
     return emitError(dot.getLoc(), toString(variants.takeError()));
   if (hint.empty())
-    consultTuner(dot, describeWork(kernel, branches), target, *variants);
+    applyTuning(dot, describeWork(kernel, branches), target, *variants);
   kernel.addToReport("computes", "matmul of " + dot.getProduct().str());
   SmallVector<std::string> positions;
   for (auto each : kernel.getOps<ScaledDotOp>())
     positions.push_back(spellSourcePosition(each));
   kernel.addToReport("source", llvm::join(positions, ", "));
   Emitter b(kernel);
-  emitVariants(b, kernel, dot, *variants);
+  emitVariants(b, kernel, dot, target, *variants);
   kernel.erase();
   return success();
 }
@@ -222,14 +224,14 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
     if (getDomain(other.getValue()) == other.getValue())
       result = other;
   Operation *root = result.getValue().getDefiningOp();
-  if (auto reduce = dyn_cast<ReduceRunsOp>(root)) {
-    setSchedule(kernel, selectForReduction(
+  if (auto reduce = dyn_cast<ReduceBlocksOp>(root)) {
+    setSchedule(kernel, target.backend->scheduleReduction(
                             static_cast<int64_t>(reduce.getLength()), target));
     kernel.addToReport("computes", stringifyStatistic(reduce.getStatistic()));
     return success();
   }
   auto view = result.getView().getDefiningOp<ViewOp>();
-  llvm::Expected<Schedule> schedule = selectForMap(
+  llvm::Expected<Schedule> schedule = target.backend->scheduleElementwise(
       getDomain(result.getValue()) == result.getValue() ? view.getLayout()
                                                         : Layout::rowMajor(),
       view.getBits(), getScaleBlock(kernel), target);
@@ -243,13 +245,12 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
 }
 
 struct SelectSchedules : impl::SelectSchedulesBase<SelectSchedules> {
-  using Base::Base;
 
   void runOnOperation() override {
-    const Target *machine = findTarget(getOperation(), target);
-    if (!machine ||
+    const Target *target = findTarget(getOperation());
+    if (!target ||
         failed(rewriteEach<KernelOp>(getOperation(), [&](KernelOp op) {
-          return scheduleKernel(op, *machine);
+          return scheduleKernel(op, *target);
         })))
       return signalPassFailure();
     eraseDeadOps(getOperation());

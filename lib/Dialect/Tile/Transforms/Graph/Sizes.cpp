@@ -1,7 +1,7 @@
-#include "Sizes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
-#include "../Groups/Problems.h"
-#include "Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -72,19 +72,19 @@ std::optional<Position> SizeFinder::infer(Operation *op) {
       .Case<MatmulOp, ScaledDotOp>([&](auto product) -> Position {
         return {get(product.getLhs())[kRow], get(product.getRhs())[kRow]};
       })
-      .Case<EnterOp, LeaveOp>([&](auto marker) -> Position {
+      .Case<GroupEnterOp, GroupExitOp>([&](auto marker) -> Position {
         Position sizes = get(marker.getInput());
         return {marker.getType().getRank() < 2 ? b.index(1) : sizes[kRow],
                 marker.getType().getRank() < 1 ? b.index(1) : sizes[kColumn]};
       })
-      .Case([&](ChoiceOp choice) -> Position {
+      .Case([&](BatchSelectOp choice) -> Position {
         std::array<SmallVector<Value>, 2> each;
         for (Value input : choice.getInputs())
           for (auto [list, size] : llvm::zip(each, get(input)))
             list.push_back(size);
         return {choose(b, each[kRow]), choose(b, each[kColumn])};
       })
-      .Case([&](PickOp one) {
+      .Case([&](BatchExtractOp one) {
         Position sizes = get(one.getInput());
         for (Value &size : sizes)
           size = pick(b, size, one.getProblem());
@@ -95,7 +95,7 @@ std::optional<Position> SizeFinder::infer(Operation *op) {
       .Case([&](FindScaleOp find) {
         return countBlocks(b, get(find.getInput()), find.getBlock(), {});
       })
-      .Case([&](ReduceRunsOp reduce) {
+      .Case([&](ReduceBlocksOp reduce) {
         Position sizes =
             countBlocks(b, get(reduce.getInput()),
                         b.getAttr<BlockAttr>(1, reduce.getLength()), {});
@@ -166,7 +166,7 @@ std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
 Value tile::getStackSize(Emitter &b, Value tensor) {
   if (cast<ShapedType>(tensor.getType()).getRank() != 3)
     return nullptr;
-  if (auto leave = tensor.getDefiningOp<LeaveOp>())
+  if (auto leave = tensor.getDefiningOp<GroupExitOp>())
     return leave.getGroups().getDefiningOp<GroupsOp>().getCount();
   return b.createOrFold<tensor::DimOp>(tensor, 0);
 }
@@ -190,10 +190,10 @@ void tile::resolveSizes(Operation *root) {
 }
 
 std::string tile::describe(const Twine &role, Value tensor) {
-  while (isa_and_present<UnpackOp, tensor::CastOp, EnterOp>(
+  while (isa_and_present<UnpackOp, tensor::CastOp, GroupEnterOp>(
       tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(
-        tensor.getDefiningOp<EnterOp>() ? 1 : 0);
+        tensor.getDefiningOp<GroupEnterOp>() ? 1 : 0);
   auto argument = dyn_cast<BlockArgument>(tensor);
   auto function =
       argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())

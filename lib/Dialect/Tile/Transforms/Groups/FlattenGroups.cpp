@@ -23,8 +23,8 @@ Value boundPaddedRows(Emitter &b, GroupsOp groups, int64_t tile) {
 
 /// Gives an access its group's member of a stack, and a store its group's end.
 template <typename Access>
-void narrowView(Emitter &b, Access access, LocateOp place) {
-  ViewOp view = access.getPlace().view;
+void narrowView(Emitter &b, Access access, FindGroupOp place) {
+  ViewOp view = access.getPosition().view;
   if (view.getScratch())
     return;
   // A group starts and ends on any row.
@@ -37,9 +37,9 @@ void narrowView(Emitter &b, Access access, LocateOp place) {
   OpBuilder::InsertionGuard guard(b);
   if (place->getBlock() == view->getBlock())
     b.setInsertionPointAfter(view);
-  Value data = stack
-                   ? b.make<MemberOp>(stack.getType(), stack, place.getGroup())
-                   : view.getData();
+  Value data =
+      stack ? b.make<StackSliceOp>(stack.getType(), stack, place.getGroup())
+            : view.getData();
   auto own = cast<ViewOp>(b.clone(*view));
   own.getDataMutable().set(data);
   if (kIsStore)
@@ -59,7 +59,7 @@ LogicalResult flattenGroups(scf::ForallOp tiles) {
   Emitter b(kernel);
   Value bound = boundPaddedRows(b, groups, tile);
   // Only a CPU's host can read the bounds.
-  if (kernel.getPlan().isForGpu())
+  if (getSchedule(kernel).isForGpu())
     b.setInsertionPoint(tiles);
   Value rows = b.make<PaddedRowsOp>(groups, tile, bound);
   if (Value time = kernel.getNanoseconds(); time && groups.getMasked())
@@ -75,7 +75,7 @@ LogicalResult flattenGroups(scf::ForallOp tiles) {
 
   b.setInsertionPointToStart(tiles.getBody());
   Value padded = tiles.getInductionVar(kRow);
-  auto place = b.make<LocateOp>(groups, tile, padded);
+  auto place = b.make<FindGroupOp>(groups, tile, padded);
   padded.replaceAllUsesExcept(place.getRow(), place);
   for (auto load : collect<LoadOp>(tiles))
     narrowView(b, load, place);

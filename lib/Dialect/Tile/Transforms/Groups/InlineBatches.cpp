@@ -19,7 +19,7 @@ LogicalResult inlineBatch(BatchOp op) {
   Emitter b(op);
   auto problems = llvm::seq(op.getNumProblems());
   for (BlockArgument each : op.getBody()->getArguments())
-    each.replaceAllUsesWith(b.make<ChoiceOp>(
+    each.replaceAllUsesWith(b.make<BatchSelectOp>(
         each.getType(), llvm::map_to_vector(problems, [&](unsigned problem) {
           return op.getInputsOf(problem)[each.getArgNumber()];
         })));
@@ -30,7 +30,7 @@ LogicalResult inlineBatch(BatchOp op) {
     for (auto [result, each] : llvm::zip(op.getResultsOf(problem),
                                          op.getBody()->back().getOperands()))
       result.replaceAllUsesWith(
-          b.make<PickOp>(result.getType(), each, problem));
+          b.make<BatchExtractOp>(result.getType(), each, problem));
   op.erase();
   return success();
 }

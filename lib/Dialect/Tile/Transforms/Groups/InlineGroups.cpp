@@ -2,10 +2,10 @@
 // it. So it joins the function's graph as work on all rows, between markers
 // that later tell each kernel which groups it is for.
 
-#include "../Graph/Epilogue.h"
-#include "../Graph/Sizes.h"
 #include "RowLocal.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Limits.h"
 
@@ -63,15 +63,16 @@ LogicalResult inlineGroups(GroupedOp op) {
   Value groups = makeGroups(b, op);
   Block *body = op.getBody();
   for (auto [slice, input] : llvm::zip(body->getArguments(), op.getInputs()))
-    slice.replaceAllUsesWith(b.make<EnterOp>(slice.getType(), groups, input));
+    slice.replaceAllUsesWith(
+        b.make<GroupEnterOp>(slice.getType(), groups, input));
   for (Operation &inner :
        llvm::make_early_inc_range(body->without_terminator()))
     inner.moveBefore(op);
   SmallVector<Value> results;
   for (auto [i, slice] : llvm::enumerate(body->getTerminator()->getOperands()))
-    results.push_back(b.make<LeaveOp>(op.getResult(i).getType(), groups, slice,
-                                      op.getResultAxis(i) == kColumn,
-                                      !op.getLeaveRest()));
+    results.push_back(b.make<GroupExitOp>(op.getResult(i).getType(), groups,
+                                          slice, op.getResultAxis(i) == kColumn,
+                                          !op.getLeaveRest()));
   replaceOp(op, results);
   return success();
 }

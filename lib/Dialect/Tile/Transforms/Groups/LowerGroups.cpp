@@ -1,10 +1,9 @@
 // Writes the code that reads the groups' offsets or counts. A CPU refuses bad
 // ones before its first kernel. A GPU cannot, so each is clamped as it is read.
 
-#include "../Graph/Sizes.h"
-#include "Bounds.h"
-#include "Team.h"
+#include "GroupBounds.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_LOWERGROUPS
@@ -14,7 +13,7 @@ namespace {
 
 void checkBounds(GroupsOp groups) {
   Emitter b(groups);
-  Bounds bounds(b, groups);
+  GroupBounds bounds(b, groups);
   b.loop(b.i32(0), bounds.count, 1, b.index(0),
          [&](Value group, ValueRange least) -> SmallVector<Value> {
            Value found = b.sext(bounds.read(group), b.getIndexType());
@@ -24,25 +23,25 @@ void checkBounds(GroupsOp groups) {
          });
 }
 
-void lower(Emitter &b, PaddedRowsOp op) {
-  Bounds bounds(b, op.getGroups());
-  Team team(b, op);
+void lower(Emitter &b, PaddedRowsOp op, const Subgroup &subgroup) {
+  GroupBounds bounds(b, op.getGroups());
   Value own = b.loop(
-      b.i32(0), bounds.count, team.size(), b.i32(0),
+      b.i32(0), bounds.count, subgroup.size(), b.i32(0),
       [&](Value first, ValueRange sum) -> SmallVector<Value> {
-        Value group = b.add(first, team.getLane());
+        Value group = b.add(first, subgroup.getLane(b));
         return {b.add(sum.front(), bounds.getSpan(group, op.getTile()).tiles)};
       })[0];
   // Unsigned, since offsets that fall can make the sum wrap.
-  Value tiles = b.make<arith::MinUIOp>(b.zext(team.sum(own), b.getIndexType()),
-                                       b.div(op.getBound(), op.getTile()));
+  Value tiles =
+      b.make<arith::MinUIOp>(b.zext(subgroup.sum(b, own), b.getIndexType()),
+                             b.div(op.getBound(), op.getTile()));
   replaceOp(op, b.mul(tiles, op.getTile()));
 }
 
 /// A warp writes 16 bytes from each lane, if the run allows that.
-void zeroRun(Emitter &b, const Team &team, Value start, Value bytes,
+void zeroRun(Emitter &b, const Subgroup &subgroup, Value start, Value bytes,
              unsigned elementBytes) {
-  if (team.size() == 1) {
+  if (subgroup.size() == 1) {
     b.make<LLVM::MemsetOp>(start, b.constant(b.getI8Type(), 0), bytes, false);
     return;
   }
@@ -50,8 +49,8 @@ void zeroRun(Emitter &b, const Team &team, Value start, Value bytes,
     Type word = b.getIntegerType(std::min<int64_t>(width, 4) * 8);
     Value zero =
         b.constant(VectorType::get(llvm::divideCeil(width, 4), word), 0);
-    b.loop(b.mul(b.zext(team.getLane(), bytes.getType()), width), bytes,
-           team.size() * width, [&](Value offset) {
+    b.loop(b.mul(b.zext(subgroup.getLane(b), bytes.getType()), width), bytes,
+           subgroup.size() * width, [&](Value offset) {
              b.make<LLVM::StoreOp>(zero, b.advance(start, offset), width);
            });
   };
@@ -63,22 +62,15 @@ void zeroRun(Emitter &b, const Team &team, Value start, Value bytes,
 
 /// The warps of all blocks take rows of storage in turn. On a CPU the host does
 /// it, since there may be no tile at all.
-void lower(Emitter &b, ClearOp op) {
+void lower(Emitter &b, ZeroUngroupedOp op, const Subgroup &subgroup) {
   auto kernel = cast<KernelOp>(op->getParentOp());
-  Team team(b, op);
   Type i32 = b.getI32Type(), i64 = b.getI64Type();
   auto widen = [&](Value value) { return b.zext(value, i64); };
-  if (team.size() == 1)
+  if (subgroup.size() == 1)
     b.setInsertionPoint(kernel);
-  Value own = b.i64(0), teams = b.i64(1);
-  if (team.size() > 1) {
-    int64_t warps = kernel.getPlan().getThreads() / kWarpSize;
-    own = b.add(b.mul(widen(b.make<NVVM::BlockIdXOp>(i32)), warps),
-                b.div(widen(b.make<NVVM::ThreadIdXOp>(i32)), kWarpSize));
-    teams = b.mul(widen(b.make<NVVM::GridDimXOp>(i32)), warps);
-  }
+  auto [own, subgroups] = subgroup.getIndexAndCount(b, kernel);
 
-  Bounds bounds(b, op.getGroups());
+  GroupBounds bounds(b, op.getGroups());
   auto view = op.getView().getDefiningOp<ViewOp>();
   StackOp stack = getStack(view);
   Value rows = widen(view.getRows()), columns = widen(view.getColumns());
@@ -86,7 +78,7 @@ void lower(Emitter &b, ClearOp op) {
   if (!stack && !op.getColumns())
     own = b.add(own, lastEnd);
   Value lines = stack ? b.mul(rows, widen(bounds.count)) : rows;
-  b.loop(own, lines, teams, [&](Value line) {
+  b.loop(own, lines, subgroups, [&](Value line) {
     Value data = view.getData(), row = line, end = lastEnd;
     if (stack) {
       Value group = b.div(line, rows);
@@ -97,13 +89,13 @@ void lower(Emitter &b, ClearOp op) {
     Value kept = op.getColumns() ? end : b.select(b.lt(row, end), columns, 0);
     unsigned bytes = view.getBits() / 8;
     data = b.advance(data, b.mul(row, view.getStride()));
-    zeroRun(b, team, b.advance(data, b.mul(kept, bytes)),
+    zeroRun(b, subgroup, b.advance(data, b.mul(kept, bytes)),
             b.mul(b.sub(columns, kept), bytes), bytes);
   });
   op.erase();
 }
 
-void lower(Emitter &b, MemberOp op) {
+void lower(Emitter &b, StackSliceOp op) {
   auto stack = op.getStack().getDefiningOp<StackOp>();
   replaceOp(op, b.advance(stack, b.mul(b.zext(op.getGroup(), b.getI64Type()),
                                        stack.getEvery())));
@@ -113,17 +105,30 @@ void lower(Emitter &, StackOp op) { replaceOp(op, op.getData()); }
 
 struct LowerGroups : impl::LowerGroupsBase<LowerGroups> {
   void runOnOperation() override {
+    const Target *target = findTarget(getOperation());
+    if (!target)
+      return signalPassFailure();
+    const Subgroup &subgroup = target->backend->getSubgroup();
+
     llvm::SetVector<Operation *> onHost;
     for (auto kernel : collect<KernelOp>(getOperation())) {
-      if (kernel.getGroups() && !kernel.getPlan().isForGpu())
+      if (kernel.getGroups() && !getSchedule(kernel).isForGpu())
         onHost.insert(kernel.getGroups().getDefiningOp());
       kernel.getGroupsMutable().clear();
     }
     for (Operation *groups : onHost)
       checkBounds(cast<GroupsOp>(groups));
-    lowerLocates(getOperation());
-    lowerEach<PaddedRowsOp, ClearOp, MemberOp, StackOp>(
-        getOperation(), [](Emitter &b, auto op) { lower(b, op); });
+    lowerFindGroups(getOperation(), subgroup);
+    lowerEach<PaddedRowsOp, ZeroUngroupedOp>(
+        getOperation(), [&](Emitter &b, auto op) {
+          // The host is one thread.
+          if (op->template getParentOfType<KernelOp>())
+            lower(b, op, subgroup);
+          else
+            lower(b, op, Subgroup());
+        });
+    lowerEach<StackSliceOp, StackOp>(getOperation(),
+                                     [](Emitter &b, auto op) { lower(b, op); });
     eraseDeadOps(getOperation());
   }
 };

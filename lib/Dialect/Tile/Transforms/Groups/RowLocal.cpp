@@ -1,7 +1,7 @@
 #include "RowLocal.h"
 
-#include "../Graph/Epilogue.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

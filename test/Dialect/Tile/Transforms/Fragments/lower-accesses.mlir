@@ -55,7 +55,7 @@ func.func @sub_byte(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
 // CHECK: llvm.intr.masked.load {{.*}}alignment = 4
 func.func @alignment(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
   %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f32>
-  qtile.kernel attributes {schedule = "v1:warps=4x1"} {
+  qtile.kernel attributes {schedule = #qtile.schedule<"v1:warps=4x1">} {
     %x = qtile.read %v[%i, %i] <[c mod 4]> {rows_in_bounds, columns_in_bounds}
         : !qtile.view<f32> -> vector<4xf32>
     llvm.store %x, %p : vector<4xf32>, !llvm.ptr

@@ -1,9 +1,9 @@
 // RUN: qgemm-opt %s --qtile-inline-batches --split-input-file --verify-diagnostics | FileCheck %s
 
-// CHECK: %[[EACH:.*]] = qtile.choice %arg0, %arg1 : tensor<4xf32>, tensor<9xf32> -> tensor<?xf32>
+// CHECK: %[[EACH:.*]] = qtile.batch_select %arg0, %arg1 : tensor<4xf32>, tensor<9xf32> -> tensor<?xf32>
 // CHECK-NEXT: %[[T:.*]] = math.tanh %[[EACH]]
-// CHECK-NEXT: qtile.pick %[[T]][0] : tensor<?xf32> -> tensor<4xf32>
-// CHECK-NEXT: qtile.pick %[[T]][1] : tensor<?xf32> -> tensor<9xf32>
+// CHECK-NEXT: qtile.batch_extract %[[T]][0] : tensor<?xf32> -> tensor<4xf32>
+// CHECK-NEXT: qtile.batch_extract %[[T]][1] : tensor<?xf32> -> tensor<9xf32>
 func.func @once(%x: tensor<4xf32>, %y: tensor<9xf32>) -> (tensor<4xf32>, tensor<9xf32>) {
   %p, %q = qgemm.batch(%x, %y) : (tensor<4xf32>, tensor<9xf32>) -> (tensor<4xf32>, tensor<9xf32>) {
   ^bb0(%each: tensor<?xf32>):

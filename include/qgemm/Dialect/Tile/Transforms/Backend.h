@@ -1,0 +1,137 @@
+// The interface between the vendor-free passes and a back end. A back end owns
+// its targets, instructions, heuristics and lowering passes, and lives in one
+// folder of lib/Backend.
+
+#ifndef QGEMM_DIALECT_TILE_TRANSFORMS_BACKEND_H
+#define QGEMM_DIALECT_TILE_TRANSFORMS_BACKEND_H
+
+#include "mlir/Pass/PassManager.h"
+#include "qgemm/Dialect/Tile/IR/Tile.h"
+#include "qgemm/Schedule/Variants.h"
+#include "qgemm/Schedule/Workload.h"
+
+namespace mlir::qgemm::tile {
+
+class Assembler;
+
+/// The form in which a target reads weights fastest.
+struct PackedForm {
+  Layout layout;
+  /// Integers may become unsigned, under a zero point that keeps their values.
+  Encoding encoding;
+  int64_t constantZero;
+};
+
+/// The unscaled product of one K step.
+struct PartialProduct {
+  Value tile;
+  /// A constant that the total must still be multiplied by.
+  double factor = 1;
+};
+
+/// The threads that execute in lockstep. This class is a single thread, and a
+/// GPU's back end derives a warp from it. Lanes' values are i32.
+class Subgroup {
+public:
+  virtual int64_t size() const { return 1; }
+  virtual Value getLane(Emitter &b) const { return b.i32(0); }
+  virtual Value sum(Emitter &b, Value own) const { return own; }
+  virtual Value max(Emitter &b, Value own) const { return own; }
+  /// The sum over the lanes before this one.
+  virtual Value exclusiveSum(Emitter &b, Value own) const { return b.i32(0); }
+  /// Its number among the subgroups that run `kernel`, and their count, as i64.
+  virtual std::pair<Value, Value> getIndexAndCount(Emitter &b,
+                                                   KernelOp kernel) const {
+    return {b.i64(0), b.i64(1)};
+  }
+};
+
+/// Each back end has one instance, which is never destroyed.
+class Backend {
+public:
+  // Registration.
+
+  /// From the oldest to the newest.
+  virtual ArrayRef<Target> getTargets() const = 0;
+  /// Null unless it has a target of that name.
+  const Target *findTarget(StringRef name) const {
+    const Target *found = llvm::find_if(
+        getTargets(), [&](const Target &each) { return each.name == name; });
+    return found == getTargets().end() ? nullptr : found;
+  }
+  /// Its dialects must have been loaded.
+  virtual TargetAttrInterface getTargetAttr(MLIRContext *context,
+                                            const Target &target) const = 0;
+  virtual void registerDialects(DialectRegistry &registry) const = 0;
+  void loadDialects(MLIRContext *context) const;
+  virtual void registerPasses() const = 0;
+
+  // Scheduling. An error says why the target cannot run the kernel.
+
+  /// `hint` is a user's schedule, whole or in part, or is empty.
+  virtual llvm::Expected<Variants> scheduleMatmul(const Workload &work,
+                                                  const Target &target,
+                                                  StringRef hint) const = 0;
+  /// For a kernel that writes storage of `layout`, and that finds scales for
+  /// blocks of `block` columns if that is over 1.
+  virtual llvm::Expected<Schedule>
+  scheduleElementwise(const Layout &layout, unsigned elementBits, int64_t block,
+                      const Target &target) const = 0;
+  /// For reducing blocks of `length` columns. A length of 0 is the whole row.
+  virtual Schedule scheduleReduction(int64_t length,
+                                     const Target &target) const = 0;
+  /// The schedules worth timing on that many rows, the most promising first.
+  /// Those that the target cannot run are dropped afterwards.
+  virtual SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
+                                                        const Target &target,
+                                                        const Variants &untuned,
+                                                        int64_t rows) const = 0;
+  /// The instruction of a schedule that scheduleMatmul() has given.
+  virtual Instruction getInstruction(const Schedule &schedule,
+                                     const Product &product,
+                                     const Target &target) const = 0;
+  /// Nothing if row-major weights are the best. Its dialects must have been
+  /// loaded.
+  virtual std::optional<PackedForm> getPackedForm(const Target &target,
+                                                  Type element,
+                                                  Encoding encoding) const = 0;
+
+  // Lowering.
+
+  /// Whether its instructions add an offset to the weights, so that a matmul
+  /// needs the activations' row sums to subtract it again.
+  virtual bool needsRowSums(const Product &product) const = 0;
+  /// Decodes the tiles of one K step into the instruction's types, and
+  /// multiplies them. `decoded` has only the scales that belong in decoding.
+  virtual PartialProduct emitDot(Emitter &b, ScaledDotOp op,
+                                 const Product &decoded) const = 0;
+  virtual const Subgroup &getSubgroup() const = 0;
+
+  /// The passes that put the operands of the K loop into buffers. They run
+  /// after qtile-place-scales, and leave sequential IR.
+  virtual void addStagingPasses(OpPassManager &manager) const = 0;
+  /// The passes from qtile-rasterize-tiles to the LLVM dialect. With `emulate`,
+  /// instructions become code that does not need them.
+  virtual void addLoweringPasses(OpPassManager &manager, const Target &target,
+                                 bool emulate) const = 0;
+
+  // Code generation.
+
+  /// Boolean options of LLVM's back end that must be turned on.
+  virtual SmallVector<StringRef> getLLVMFlags() const { return {}; }
+  /// Null if the back end has none, or it is not installed.
+  virtual std::shared_ptr<Assembler> findAssembler() const { return nullptr; }
+};
+
+/// The target of the nearest module that has one, from `op` outwards. If none
+/// has, this reports that and returns null.
+const Target *findTarget(Operation *op);
+
+/// The last passes of every back end, once its kernels are outlined. Ops of
+/// `legalDialects` are left for translation to LLVM IR.
+void addLLVMConversionPasses(OpPassManager &manager,
+                             ArrayRef<std::string> legalDialects = {});
+
+} // namespace mlir::qgemm::tile
+
+#endif // QGEMM_DIALECT_TILE_TRANSFORMS_BACKEND_H

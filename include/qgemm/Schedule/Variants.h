@@ -1,0 +1,40 @@
+// A matmul compiles to several kernels, and each call chooses among them by its
+// number of rows and its alignment.
+
+#ifndef QGEMM_SCHEDULE_VARIANTS_H
+#define QGEMM_SCHEDULE_VARIANTS_H
+
+#include "qgemm/Schedule/Schedule.h"
+
+namespace mlir::qgemm {
+
+/// A schedule, and the calls that it is for.
+struct Variant {
+  Schedule schedule;
+  /// The most rows, or 0 for any number.
+  int64_t maxRows = 0;
+  bool takes(int64_t rows) const { return !maxRows || rows <= maxRows; }
+  /// Whether rows of both operands, and of results that are stored in bulk,
+  /// must start on 16-byte boundaries.
+  bool needsAlignment() const {
+    return schedule.copy == CopyMethod::Async ||
+           schedule.copy == CopyMethod::Bulk ||
+           schedule.store == CopyMethod::Bulk;
+  }
+};
+
+/// A call takes the first that fits it. The last fits every call. A schedule
+/// may come more than once.
+using Variants = llvm::SmallVector<Variant>;
+
+/// The schedule that an aligned call with that many rows takes.
+const Schedule &findSchedule(const Variants &variants, int64_t rows);
+
+/// Gives `winner` the calls with `minRows` up to its own most rows. Every other
+/// call keeps the schedule that it had.
+Variants splice(const Variants &variants, const Variant &winner,
+                int64_t minRows);
+
+} // namespace mlir::qgemm
+
+#endif // QGEMM_SCHEDULE_VARIANTS_H

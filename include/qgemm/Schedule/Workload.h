@@ -1,0 +1,44 @@
+// What a back end needs to know about a matmul kernel to schedule it.
+
+#ifndef QGEMM_SCHEDULE_WORKLOAD_H
+#define QGEMM_SCHEDULE_WORKLOAD_H
+
+#include "qgemm/Schedule/Product.h"
+
+namespace mlir::qgemm {
+
+struct Workload {
+  Product product;
+  /// Of the result, which may be a slice of the product. It may be dynamic.
+  int64_t columns;
+  /// Whether there is a second product like it, with the same lhs.
+  bool isGated = false;
+  /// The length of the blocks that the epilogue finds scales for, or 1.
+  int64_t block = 1;
+  /// Whether it writes elements that are narrower than a byte.
+  bool packs = false;
+  /// Whether it reads an operand as large as the result, such as a residual.
+  bool readsMatrix = false;
+  /// How the operands are stored.
+  Layout lhsLayout = Layout::rowMajor(), rhsLayout = Layout::rowMajor();
+  /// Whether its rows fall into groups, whose sizes only the kernel reads.
+  bool isGrouped = false;
+  /// The bits of each result that is row-major and as large as the product.
+  SmallVector<int64_t, 2> resultBits;
+  /// Whether the rows of those are whole multiples of 16 bytes.
+  bool hasAlignedResults = false;
+  /// How many rows of the weights are copied for each one that it takes.
+  int64_t rowStep = 1;
+  /// The K over which a row of each tensor of narrow scales or zero points
+  /// fills 32 bits, or 0 if no such tensor is contiguous along K.
+  int64_t scaleWordK = 0;
+  /// Whether a row's bytes must not depend on the number of rows.
+  bool isBatchInvariant = false;
+  /// Whether a weight times its scale may round to 16 bits.
+  bool mayRoundDecoding = false;
+  bool mayAccumulateInF16 = false;
+};
+
+} // namespace mlir::qgemm
+
+#endif // QGEMM_SCHEDULE_WORKLOAD_H

@@ -1,0 +1,24 @@
+// What choosing and checking a CPU's schedule share.
+
+#ifndef QGEMM_LIB_BACKEND_GENERIC_SCHEDULE_HEURISTICS_H
+#define QGEMM_LIB_BACKEND_GENERIC_SCHEDULE_HEURISTICS_H
+
+#include "qgemm/Backend/Generic/CpuBackend.h"
+
+namespace mlir::qgemm::tile::generic {
+
+/// The rows of a tile that is multiplied by table lookup. Their i16
+/// accumulators fill a cache line.
+inline constexpr int64_t kTableRows = 32;
+
+/// The K step of an instruction whose operands cannot carry scales, or 0.
+int64_t getForcedK(Instruction instruction, const Product &product);
+
+/// `instruction` is the one that the schedule names, at any width.
+llvm::Error checkSchedule(const CpuBackend &backend, Instruction instruction,
+                          const Schedule &s, const Workload &work,
+                          const Target &target);
+
+} // namespace mlir::qgemm::tile::generic
+
+#endif // QGEMM_LIB_BACKEND_GENERIC_SCHEDULE_HEURISTICS_H

@@ -1,0 +1,226 @@
+// Chooses a CPU's schedules. The sizes were measured on Zen 4.
+
+#include "../IR/Dialect.h"
+#include "Heuristics.h"
+#include "Packing.h"
+#include "qgemm/Schedule/Elementwise.h"
+#include "qgemm/Schedule/Rules.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::generic;
+
+static constexpr int64_t kTableColumns = 1280;
+
+static int64_t getLanes(Instruction instruction) {
+  return instruction.getInfo().shape[kColumn];
+}
+
+/// An instruction that is narrower than the target's vectors is from an older
+/// extension, which cannot encode the upper registers.
+static bool hasManyRegisters(Instruction instruction, const Target &target) {
+  return target.vectorRegisters >= 32 &&
+         getLanes(instruction) == getLanes(target);
+}
+
+template <typename InstructionAttr>
+static Instruction find(ArrayRef<Instruction> instructions) {
+  const Instruction *found =
+      llvm::find_if(instructions, llvm::IsaPred<InstructionAttr>);
+  return found == instructions.end() ? nullptr : *found;
+}
+
+/// Enough for the buffers to hold about as much of K whatever the step is.
+static int64_t countStages(const Schedule &s) {
+  if (s.uses<TableAttr>())
+    return 1;
+  int64_t held = s.uses<FmaAttr>() ? 128 : 256;
+  if (s.copy == CopyMethod::Direct)
+    held = 1024;
+  return std::max<int64_t>(held / s.tileK, 1);
+}
+
+/// The weights are decoded into buffers, and many rows share that work.
+static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
+                                  const Target &target) {
+  bool isWide = hasManyRegisters(instruction, target);
+  Schedule s{.instruction = instruction.getName().str(),
+             .copy = CopyMethod::Plain};
+  s.gating = work.isGated ? Gating::Together : Gating::None;
+  s.vector = {1, getLanes(instruction)};
+  s.registers = {6, isWide ? 4 : 2};
+  bool isFloat = isa<FmaAttr>(instruction) ||
+                 !instruction.getInfo().accumulatorElement.isInteger();
+  s.tile = {isFloat && !work.isGated ? 192 : 96, 128};
+  // Groups share no weights, so each is finished while its rows are in cache.
+  s.band = work.isGrouped ? 64 : 1;
+  s.tileK = getForcedK(instruction, work.product);
+  if (isa<TableAttr>(instruction)) {
+    s.registers = {1, 1};
+    s.tile = {kTableRows, kTableColumns / (work.isGated ? 2 : 1)};
+    s.tileK = 128;
+  } else if (isa<FmaAttr>(instruction)) {
+    // Scales on shorter blocks cost less when they are applied in decoding.
+    int64_t run = getScaleRun(work.product);
+    s.tileK = run >= 64 ? run : 128;
+  } else if (s.tileK == 0) {
+    s.tileK = 256;
+  } else if (s.tileK < 128 || !isFloat) {
+    // Totals that are updated this often want registers too.
+    s.registers[kRow] = isWide ? 3 : 4;
+  }
+  s.stages = countStages(s);
+  return s;
+}
+
+/// The weights are decoded in registers, once for each register tile.
+static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
+                                  const Target &target) {
+  const Product &product = work.product;
+  bool isWide = hasManyRegisters(instruction, target);
+  Schedule s = getStagedSchedule(instruction, work, target);
+  s.copy = CopyMethod::Direct;
+  s.tile = {96, std::max(work.block, kPanelVectors * s.vector[kColumn])};
+  s.registers = {isWide ? s.registers[kRow] : 2, kPanelVectors};
+  if (isa<FmaAttr>(instruction)) {
+    s.tileK = std::max(getScaleRun(product), kShortestStep);
+    s.registers[kRow] = isWide ? 4 : 2;
+    s.tile[kRow] = 2 * s.registers[kRow];
+  } else if (product.isInteger()) {
+    // Activations that must be widened need a buffer.
+    s.tileK =
+        getElementBits(instruction.getInfo().lhsElement) > 8 ? 1024 : 4096;
+  }
+  s.stages = countStages(s);
+  return s;
+}
+
+/// Whether a vector of weights lies together in memory.
+static bool isPrepacked(const Workload &work, const Target &target) {
+  int64_t rows = getPanelRows(work.rhsLayout), lanes = getLanes(target);
+  return rows && rows % lanes == 0 &&
+         work.product.rhs.origin[kRow] % lanes == 0;
+}
+
+/// Whether the weights can be transposed in registers with no checks on bounds.
+static bool hasWholeRows(const Workload &work) {
+  const Operand &rhs = work.product.rhs;
+  auto type = cast<ShapedType>(rhs.data.getType());
+  return type.hasStaticShape() && type.getDimSize(kRow) % 32 == 0 &&
+         type.getDimSize(kColumn) % 64 == 0 && rhs.origin[kRow] % 32 == 0 &&
+         getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
+}
+
+/// The kernels for few rows, if the weights' layout allows any.
+static Variants chooseDirect(ArrayRef<Instruction> instructions,
+                             const Workload &work, const Target &target) {
+  const Product &product = work.product;
+  Instruction best = instructions.front();
+  // Bytes are summed alike in every kernel, but floats are not.
+  if (work.isBatchInvariant && !product.isBytes())
+    return {};
+  Schedule s = getDirectSchedule(
+      product.isBytes() ? best : find<FmaAttr>(instructions), work, target);
+  if (!isPrepacked(work, target)) {
+    // Transposing takes registers, and each row of weights is a stream.
+    s.registers = {2, 2};
+    s.tile = {4, std::max(work.block, 2 * s.vector[kColumn])};
+    return hasWholeRows(work) ? Variants{{s, s.tile[kRow]}} : Variants();
+  }
+  if (!product.isBytes())
+    return {{s, s.tile[kRow]}};
+
+  // With enough registers, bytes are so cheap to decode that buffers never pay.
+  // A taller register tile decodes less, and a wider one streams better.
+  Schedule tall = s;
+  if (hasManyRegisters(best, target)) {
+    tall.registers = {6, 2};
+    return product.isInteger() ? Variants{{s}} : Variants{{s, 12}, {tall}};
+  }
+  if (!product.rhs.getElementType().isInteger(2))
+    return {{s, 8}};
+  s.registers[kRow] = s.tile[kRow] = 1;
+  tall.registers = {4, 2};
+  return {{s, 1}, {tall}};
+}
+
+/// The most rows that do better without tables, or 0 if all do.
+static int64_t countRowsWithoutTables(Instruction best, const Workload &work) {
+  // Tables only beat an instruction that has to keep widening its accumulators.
+  // A table takes many columns to pay for. Its tiles are so large that few rows
+  // would leave threads idle, or much of the last tile empty.
+  constexpr int64_t kFewestColumns = 1024, kFewestTasks = 24;
+  if (best.getInfo().exactSteps == 0 || work.columns < kFewestColumns ||
+      work.isGrouped)
+    return 0;
+  int64_t across = llvm::divideCeilSigned(work.columns, kTableColumns);
+  return std::max<int64_t>(kFewestTasks / across, 5) * kTableRows - 8;
+}
+
+static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
+                       const Target &target) {
+  Instruction best = instructions.front(),
+              table = find<TableAttr>(instructions);
+  Variants variants = chooseDirect(instructions, work, target);
+  if (variants.empty() || variants.back().maxRows != 0)
+    variants.push_back({getStagedSchedule(best, work, target)});
+  if (int64_t rows = table ? countRowsWithoutTables(best, work) : 0) {
+    variants.back().maxRows = rows;
+    variants.push_back({getStagedSchedule(table, work, target)});
+  }
+  return variants;
+}
+
+llvm::Expected<Variants> CpuBackend::scheduleMatmul(const Workload &work,
+                                                    const Target &target,
+                                                    StringRef hint) const {
+  SmallVector<Instruction> instructions =
+      listInstructions(work.product, target, getLanes(target));
+  if (hint.empty())
+    return choose(instructions, work, target);
+
+  // What the hint leaves open depends on what it names.
+  auto names = llvm::map_to_vector(
+      instructions, [](Instruction each) { return each.getName(); });
+  Schedule s{.instruction = names.front().str(), .copy = CopyMethod::Plain};
+  if (llvm::Error error = s.update(hint))
+    return blameHint(hint, std::move(error));
+  if (!llvm::is_contained(names, s.instruction))
+    return blameHint(hint,
+                     llvm::createStringError(
+                         s.instruction + " cannot multiply these operands (" +
+                         work.product.str() + ") on " + target.name +
+                         "; the choices are " + llvm::join(names, ", ")));
+  Instruction instruction =
+      instructions[llvm::find(names, s.instruction) - names.begin()];
+  s = (s.copy == CopyMethod::Direct ? getDirectSchedule : getStagedSchedule)(
+      instruction, work, target);
+  llvm::cantFail(s.update(hint));
+  s.stages = countStages(s);
+  llvm::cantFail(s.update(hint));
+  if (llvm::Error error = checkSchedule(*this, instruction, s, work, target))
+    return blameHint(hint, std::move(error));
+  return Variants{{s}};
+}
+
+llvm::Expected<Schedule>
+CpuBackend::scheduleElementwise(const Layout &layout, unsigned elementBits,
+                                int64_t, const Target &target) const {
+  llvm::Expected<Point> run =
+      findStorageRun(layout, elementBits,
+                     target.vectorBytes * 8 / std::clamp(elementBits, 8U, 32U));
+  if (!run)
+    return run.takeError();
+  return Schedule{.tile = getElementwiseTile(layout, *run, {8, 64}),
+                  .band = kWholeRows,
+                  .vector = *run};
+}
+
+Schedule CpuBackend::scheduleReduction(int64_t length,
+                                       const Target &target) const {
+  int64_t lanes = getLanes(target), k = 4 * lanes;
+  if (length)
+    k = std::min<int64_t>(k, llvm::PowerOf2Ceil(length));
+  return {.tileK = k, .band = kWholeRows, .vector = {1, std::min(lanes, k)}};
+}

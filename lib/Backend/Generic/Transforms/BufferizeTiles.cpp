@@ -1,0 +1,120 @@
+// Stores into stack buffers the tiles that loops carry, which are too large for
+// a CPU's registers, and those that would otherwise be recomputed for each use.
+// qgeneric-vectorize then makes one loop nest of each store.
+
+#include "KOrder.h"
+#include "Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile::generic {
+#define GEN_PASS_DEF_BUFFERIZETILES
+#include "Passes.h.inc"
+
+namespace {
+
+struct Buffer {
+  /// For tiles like `tile`, which are made by or inside `op`. It holds whole
+  /// runs of `length` columns.
+  Buffer(Emitter &b, Operation *op, Value tile, int64_t length = 1,
+         const Layout &layout = Layout::rowMajor())
+      : shape(getShape(tile)) {
+    TileBuffer scratch{cast<VectorType>(tile.getType()).getElementType(), shape,
+                       layout};
+    Position sizes = getUsefulSizes(b, op, shape);
+    sizes[kColumn] = b.roundUp(sizes[kColumn], length);
+    place = scratch.getPosition(b, scratch.allocate(b), sizes);
+  }
+  Value load(Emitter &b) const { return b.make<LoadOp>(place, shape); }
+
+  Point shape;
+  ViewPosition place;
+};
+
+void bufferize(Value tile, int64_t length = 1,
+               std::optional<Point> vector = {}) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || isa<LoadOp, arith::ConstantOp>(op))
+    return;
+  Emitter b(op);
+  b.setInsertionPointAfter(op);
+  Buffer buffer(b, op, tile, length);
+  auto store = b.make<StoreOp>(tile, buffer.place, vector);
+  tile.replaceAllUsesExcept(buffer.load(b), store);
+}
+
+LogicalResult bufferizeCarried(scf::ForOp loop) {
+  if (llvm::none_of(loop.getResults(), isTile))
+    return success();
+  if (!llvm::all_of(loop.getResults(), isTile) ||
+      !loop->getParentOfType<KernelOp>())
+    return loop.emitOpError("must carry only tiles, inside a kernel");
+
+  if (staysInRegisters(loop)) {
+    // What a loop around it carries is stored already.
+    for (Value sum : loop.getResults())
+      if (!llvm::all_of(sum.getUsers(), llvm::IsaPred<scf::YieldOp>))
+        bufferize(sum);
+    return success();
+  }
+
+  Emitter b(loop);
+  SmallVector<Buffer> buffers;
+  // Tables give a column of accumulators at a time.
+  bool isByColumn = usesLookupTable(loop);
+  Layout layout =
+      isByColumn ? Layout::rowMajor().transposed() : Layout::rowMajor();
+  for (Value initial : loop.getInitArgs())
+    b.make<StoreOp>(initial,
+                    buffers.emplace_back(b, loop, initial, 1, layout).place,
+                    isByColumn ? Point{kTableRows, 1} : std::optional<Point>());
+  // The epilogue wants rows again.
+  if (isByColumn) {
+    for (Value sum : loop.getResults())
+      bufferize(sum, 1, Point{8, 8});
+  }
+  b.loop(loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+         [&](Value k) {
+           loop.getInductionVar().replaceAllUsesWith(k);
+           for (auto [carried, buffer] :
+                llvm::zip(loop.getRegionIterArgs(), buffers))
+             carried.replaceAllUsesWith(buffer.load(b));
+           moveLoopBody(loop, b.getBlock());
+           OpBuilder::InsertionGuard guard(b);
+           for (auto [next, buffer] :
+                llvm::zip(loop.getYieldedValues(), buffers)) {
+             // Right after its definition, the memory that it reads is intact.
+             b.setInsertionPointAfterValue(next);
+             b.make<StoreOp>(next, buffer.place);
+           }
+         });
+  replaceOp(loop, llvm::map_to_vector(buffers, [&](const Buffer &buffer) {
+              return buffer.load(b);
+            }));
+  return success();
+}
+
+/// Keeps the values that are both reduced and quantized, and their maxima.
+void bufferizeAround(ReduceOp reduce) {
+  Value values = reduce.getInput();
+  while (values.hasOneUse() && values.getDefiningOp() &&
+         values.getDefiningOp()->getNumOperands() > 0 &&
+         isTile(values.getDefiningOp()->getOperand(0)))
+    values = values.getDefiningOp()->getOperand(0);
+  bufferize(values,
+            getShape(reduce.getInput())[kColumn] / getShape(reduce)[kColumn]);
+  if (getShape(reduce) != Point{1, 1})
+    bufferize(reduce);
+}
+
+struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
+  void runOnOperation() override {
+    if (failed(rewriteEach<scf::ForOp>(getOperation(), bufferizeCarried)))
+      return signalPassFailure();
+    llvm::for_each(collect<ReduceOp>(getOperation()), bufferizeAround);
+    for (auto repeat : collect<RepeatOp>(getOperation()))
+      bufferize(repeat.getInput());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::generic

@@ -1,0 +1,73 @@
+// Decodes the tiles of one K step into the types that a CPU's instruction
+// takes.
+
+#include "qgemm/Backend/Generic/CpuBackend.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::generic;
+
+/// One side's values as whole numbers, plus `offset`. A tensor of zero points
+/// is left out.
+static Value decodeToIntegers(Emitter &b, const Operand &side, Type element,
+                              int64_t offset) {
+  Type own = side.getElementType();
+  Value codes = side.data;
+  if (isa<FloatType>(own)) {
+    Value whole = b.mul(TileNumerics(b).toF32(codes), getIntegerFactor(own));
+    return b.add(b.make<arith::FPToSIOp>(withElement(codes, element), whole),
+                 offset);
+  }
+  offset -= side.constantZero;
+  // This offset only flips the sign bit.
+  if (side.encoding == Encoding::Signed &&
+      offset == -llvm::minIntN(getElementBits(own)))
+    return b.zext(b.bitXor(codes, offset), element);
+  return b.add(decodeIntegers(b, codes, side.encoding, element), offset);
+}
+
+/// One side's values plus `offset`, as `element`. With `validK`, the columns
+/// past it are zero.
+static Value decode(Emitter &b, const Operand &side, Type element,
+                    int64_t offset, Value validK) {
+  if (side.isPlain() && side.getElementType() == element && offset == 0)
+    return side.data;
+  Value values;
+  if (element.isInteger()) {
+    values = decodeToIntegers(b, side, element, offset);
+  } else {
+    TileNumerics numerics(b);
+    values = numerics.fromF32(
+        numerics.dequantize(side.data,
+                            getScaling(b, side, getShape(side.data))),
+        element);
+  }
+  // A load gives zero bits past the end, which only plain data reads as zero.
+  return validK && !side.isPlain() ? b.make<MaskOp>(values, validK) : values;
+}
+
+/// The byte instructions take unsigned weights.
+bool CpuBackend::needsRowSums(const Product &product) const {
+  return product.isBytes() &&
+         (product.getRhsOffset() != 0 || product.rhs.zeros);
+}
+
+PartialProduct CpuBackend::emitDot(Emitter &b, ScaledDotOp op,
+                                   const Product &decoded) const {
+  InstructionInfo info = op.getInstructionAttr().getInfo();
+  bool isInIntegers = info.accumulatorElement.isInteger();
+  int64_t offset = isInIntegers && op.getSums() ? decoded.getRhsOffset() : 0;
+  Value validK = op.getValidK();
+  Value lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
+  // Zero times any integer is zero, but not zero times any float.
+  Value rhs = decode(b, decoded.rhs, info.rhsElement, offset,
+                     isInIntegers ? Value() : validK);
+  Value dot =
+      b.make<DotOp>(VectorType::get(getShape(op), info.accumulatorElement), lhs,
+                    rhs, validK, op.getInstructionAttr());
+  int64_t factor =
+      isInIntegers ? getIntegerFactor(decoded.rhs.getElementType()) : 1;
+  return {dot, 1.0 / static_cast<double>(factor)};
+}

@@ -1,0 +1,79 @@
+#include "KOrder.h"
+
+#include "../Schedule/Packing.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::generic;
+
+/// The most weights in a word, and what every K step is a multiple of.
+static constexpr int64_t kLongestWord = 16;
+
+KOrder KOrder::of(DotOp dot) {
+  KOrder steps{dot.getInstruction().getInfo().k, 1, 1};
+  ViewOp view = findData(dot.getRhs()).getPosition().view;
+  Layout layout = view.getLayout();
+  if (view.getScratch()) {
+    if (steps.k > 1)
+      steps.stride = layout.digits.back().step;
+  } else if (std::optional<Layout> word =
+                 getWordOrder(layout, view.getBits())) {
+    int64_t perWord = word->size();
+    steps.perRead = getPanelRows(layout)
+                        ? perWord
+                        : std::min(kWordsPerChunk * perWord, getKGranule(dot));
+    if (steps.k > 1 && perWord >= steps.k)
+      steps.stride = word->at(perWord / steps.k)[kColumn];
+    if (steps.getPeriod() > std::max(perWord, steps.k))
+      steps.stride = 1;
+  }
+  return steps;
+}
+
+Layout KOrder::getFragment(int64_t rows) const {
+  Layout fragment = Layout::rectangle({rows, k});
+  if (k > 1)
+    fragment.digits.back().step = stride;
+  return fragment;
+}
+
+Layout KOrder::getStorage(int64_t rows) const {
+  Layout storage{{{kRow, rows}, {kColumn, getPeriod()}}};
+  if (stride > 1)
+    storage.digits.push_back({kColumn, 1, stride});
+  llvm::append_range(storage.digits, getFragment(rows).digits);
+  return rows == 1 && stride == 1 ? Layout::rowMajor() : storage;
+}
+
+LoadOp generic::findData(Value operand) {
+  // Decoding has the data as the first operand of each op.
+  while (!operand.getDefiningOp<LoadOp>())
+    operand = operand.getDefiningOp()->getOperand(0);
+  return operand.getDefiningOp<LoadOp>();
+}
+
+int64_t generic::getKGranule(DotOp dot) {
+  constexpr int64_t kCacheLine = 64;
+  int64_t granule = std::gcd(getShape(dot.getLhs())[kColumn], kCacheLine);
+  // Not the activations' size: once they are in a buffer, that is no longer K.
+  std::optional<int64_t> size = getConstantIntValue(
+      findData(dot.getRhs()).getPosition().view.getColumns());
+  return size && *size % kLongestWord == 0 ? std::gcd(granule, *size) : granule;
+}
+
+SmallVector<scf::ForOp> generic::collectProductLoops(Operation *root) {
+  return llvm::filter_to_vector(collect<scf::ForOp>(root), [](scf::ForOp loop) {
+    return !loop.getOps<DotOp>().empty() && !getSchedule(loop).isForGpu();
+  });
+}
+
+bool generic::staysInRegisters(scf::ForOp loop) {
+  return !loop.getOps<DotOp>().empty() && !usesLookupTable(loop) &&
+         llvm::all_of(loop.getOps(), [](Operation &op) {
+           return isa<LoadOp>(op) || isMemoryEffectFree(&op);
+         });
+}

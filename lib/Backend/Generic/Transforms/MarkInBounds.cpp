@@ -1,0 +1,64 @@
+// Marks loads in a matmul's K loop as in bounds, so that they need no masks. A
+// CPU visits only the useful part of an edge tile, row by row and in whole
+// vectors from a start that is in bounds, so most loads cannot leave their
+// views.
+
+#include "KOrder.h"
+#include "Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile::generic {
+#define GEN_PASS_DEF_MARKINBOUNDS
+#include "Passes.h.inc"
+
+namespace {
+
+/// Whether a visit of `span` that starts in bounds stays there.
+bool divides(int64_t span, LoadOp load, unsigned axis) {
+  std::optional<int64_t> size =
+      getConstantIntValue(load.getPosition().view.getSizes()[axis]);
+  return size && *size % span == 0;
+}
+
+/// The weights' padding only reaches accumulators that are not stored.
+bool hasWholeVectors(LoadOp load, int64_t span) {
+  IndexMap map = IndexMap::of(load, kRow);
+  BlockAttr block = load.getBlockAttr();
+  if (getShape(load)[kRow] == 1)
+    return true;
+  return map.step == 1 && map.origin % span == 0 &&
+         (!block || block.getRows() == 1) &&
+         (divides(span, load, kRow) ||
+          load.getPosition().view.getLayout().getGranule(kRow) % span == 0);
+}
+
+void markInBounds(scf::ForOp loop) {
+  const Schedule &schedule = getSchedule(loop);
+  int64_t span = schedule.vector[kColumn];
+  if (schedule.copy == CopyMethod::Direct)
+    span *= schedule.registers[kColumn];
+  DotOp dot = *loop.getOps<DotOp>().begin();
+  LoadOp lhs = findData(dot.getLhs());
+  bool hasWholeSteps = divides(getKGranule(dot), lhs, kColumn);
+
+  for (auto load : loop.getOps<LoadOp>()) {
+    // Only tables take the activations' rows by the vector.
+    if (load.getRow() == lhs.getRow() ? !usesLookupTable(loop)
+                                      : hasWholeVectors(load, span))
+      load.setRowsInBounds(true);
+    if (hasWholeSteps || getShape(load)[kColumn] == 1)
+      load.setColumnsInBounds(true);
+  }
+  if (hasWholeSteps)
+    for (auto mask : collect<MaskOp>(loop))
+      replaceOp(mask, mask.getInput());
+}
+
+struct MarkInBounds : impl::MarkInBoundsBase<MarkInBounds> {
+  void runOnOperation() override {
+    llvm::for_each(collectProductLoops(getOperation()), markInBounds);
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::generic

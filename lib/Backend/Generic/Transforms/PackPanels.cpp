@@ -1,0 +1,158 @@
+// Packing, as in BLIS. Decodes a matmul's operands once, into buffers that stay
+// in cache and that the instruction reads in order. The buffers are padded with
+// zeros, so the multiplying loop needs no bounds checks.
+//
+//   for k { dot(decode(a), decode(w)) }
+//     =>
+//   for k0 step stages { for k { store decode(a), decode(w) }; for k { dot } }
+
+#include "KOrder.h"
+#include "Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+namespace mlir::qgemm::tile::generic {
+#define GEN_PASS_DEF_PACKPANELS
+#include "Passes.h.inc"
+
+namespace {
+
+/// Splits `loop` into runs of `count` steps. Returns the loop within a run,
+/// which counts from zero.
+scf::ForOp stripMine(scf::ForOp loop, int64_t count) {
+  Emitter b(loop);
+  Value run = b.mul(loop.getStep(), count), end = loop.getUpperBound();
+  SmallVector<Value> within;
+  auto moveBody = [&](Value k, ValueRange carried) {
+    loop.getInductionVar().replaceAllUsesWith(k);
+    for (auto [old, sum] : llvm::zip(loop.getRegionIterArgs(), carried))
+      old.replaceAllUsesWith(sum);
+    moveLoopBody(loop, b.getBlock());
+    return llvm::to_vector(loop.getYieldedValues());
+  };
+  replaceOp(loop, b.loop(loop.getLowerBound(), end, run, loop.getInitArgs(),
+                         [&](Value start, ValueRange totals) {
+                           return within = b.loop(
+                                      b.index(0), b.min(b.sub(end, start), run),
+                                      loop.getStep(), totals,
+                                      [&](Value offset, ValueRange carried) {
+                                        return moveBody(b.add(start, offset),
+                                                        carried);
+                                      });
+                         }));
+  return within.front().getDefiningOp<scf::ForOp>();
+}
+
+/// Moves the stores of `loop` into a copy of it that runs first.
+void splitOffStores(scf::ForOp loop) {
+  Emitter b(loop);
+  b.loop(loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+         [&](Value offset) {
+           IRMapping copies;
+           copies.map(loop.getInductionVar(), offset);
+           copies.map(loop.getRegionIterArgs(), loop.getInitArgs());
+           for (Operation &op : loop.getBody()->without_terminator())
+             b.clone(op, copies);
+         });
+  for (auto store : collect<StoreOp>(loop))
+    store.erase();
+}
+
+class PanelPacker {
+public:
+  explicit PanelPacker(scf::ForOp loop)
+      : b(loop), loop(loop), schedule(getSchedule(loop)),
+        dots(collect<DotOp>(loop)), steps(KOrder::of(dots.front())),
+        granule(getKGranule(dots.front())) {}
+
+  void run() {
+    bool stagesRhs = schedule.copy == CopyMethod::Plain;
+    if (!stagesRhs && steps.stride == 1 &&
+        dots.front().getLhs().getDefiningOp<LoadOp>())
+      return;
+    useful = getUsefulSizes(b, loop, getShape(dots.front()));
+    offset = b.index(0);
+    if (schedule.stages > 1) {
+      loop = stripMine(loop, schedule.stages);
+      offset = loop.getInductionVar();
+    }
+
+    int64_t lanes = schedule.vector[kColumn];
+    for (DotOp dot : dots) {
+      // A second product of the same activations reads the same buffer.
+      if (!findData(dot.getLhs()).getPosition().view.getScratch())
+        packOperand(dot, dot.getLhs(), useful[kRow], 1,
+                    {1, std::min(granule, lanes * steps.k)});
+      if (stagesRhs)
+        packOperand(dot, dot.getRhs(), useful[kColumn],
+                    lanes * schedule.registers[kColumn],
+                    {lanes, std::max(steps.perRead, 4 * steps.k)});
+    }
+    // Only the weights' scales and zero points are turned to lie along a row.
+    if (stagesRhs)
+      for (auto grid : collect<vector::TransposeOp>(loop))
+        packScales(grid);
+    if (schedule.stages > 1)
+      splitOffStores(loop);
+  }
+
+private:
+  void packOperand(DotOp dot, Value tile, Value rows, int64_t panel,
+                   Point vector) {
+    b.setInsertionPoint(dot);
+    Point shape = getShape(tile);
+    TileBuffer buffer{cast<VectorType>(tile.getType()).getElementType(),
+                      {shape[kRow], shape[kColumn] * schedule.stages},
+                      steps.getStorage(panel)};
+    Value end = dot.getValidK()
+                    ? b.add(offset, b.roundUp(dot.getValidK(), granule))
+                    : b.index(buffer.shape[kColumn]);
+    ViewPosition place =
+        buffer.getPosition(b, buffer.allocate(b), Position{rows, end});
+    place.position[kColumn] = offset;
+    place.inBounds[kColumn] = !dot.getValidK();
+    b.make<StoreOp>(tile, place, vector);
+    tile.replaceUsesWithIf(b.make<LoadOp>(place, shape), [](OpOperand &use) {
+      return isa<DotOp>(use.getOwner());
+    });
+  }
+
+  /// Each step has one row of the buffer.
+  void packScales(Value tile) {
+    b.setInsertionPointAfterValue(tile);
+    Point shape = getShape(tile);
+    TileBuffer buffer{cast<VectorType>(tile.getType()).getElementType(),
+                      {schedule.stages, shape[kColumn]}};
+    ViewPosition place =
+        buffer.getPosition(b, buffer.allocate(b),
+                           Position{b.index(schedule.stages), useful[kColumn]});
+    place.position[kRow] = b.div(offset, schedule.tileK);
+    place.inBounds[kRow] = true;
+    auto store = b.make<StoreOp>(tile, place);
+    tile.replaceAllUsesExcept(b.make<LoadOp>(place, shape), store);
+  }
+
+  Emitter b;
+  scf::ForOp loop;
+  const Schedule &schedule;
+  SmallVector<DotOp> dots;
+  KOrder steps;
+  int64_t granule;
+  /// The part of the result's tile that matters.
+  Position useful;
+  /// Where a step starts in the buffers, along K.
+  Value offset;
+};
+
+struct PackPanels : impl::PackPanelsBase<PackPanels> {
+  void runOnOperation() override {
+    for (scf::ForOp loop : collectProductLoops(getOperation()))
+      if (!usesLookupTable(loop))
+        PanelPacker(loop).run();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::generic

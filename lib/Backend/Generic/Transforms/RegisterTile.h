@@ -1,0 +1,47 @@
+// The microkernel: the innermost loops of a matmul on a CPU.
+
+#ifndef QGEMM_LIB_BACKEND_GENERIC_TRANSFORMS_REGISTERTILE_H
+#define QGEMM_LIB_BACKEND_GENERIC_TRANSFORMS_REGISTERTILE_H
+
+#include "KOrder.h"
+#include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
+
+namespace mlir::qgemm::tile::generic {
+
+/// Computes several fragments of a tile side by side, so that each operand that
+/// the instruction loads serves a row or a column of them.
+class RegisterTile {
+public:
+  /// `registers` counts rows and vectors, from `corner` on.
+  RegisterTile(Emitter &b, Evaluator &evaluator, Position corner,
+               Point registers, int64_t lanes);
+
+  /// Computes the fragments of `store`, and writes them.
+  void write(StoreOp store);
+
+private:
+  using Accumulators = SmallVector<Value>;
+
+  /// Binds the fragments of the dot or the loop that `tile` comes from.
+  void prepare(Value tile);
+  Accumulators get(Value tile);
+  Accumulators runLoop(OpResult result);
+  Accumulators sumExactly(DotOp dot);
+  Accumulators sum(DotOp dot, Value first, Value length);
+  void addStep(DotOp dot, Value k, int64_t step,
+               MutableArrayRef<Value> accumulators);
+  int64_t countFields(DotOp dot) const;
+  Accumulators repeat(Value end, int64_t step, int64_t instructionK,
+                      Accumulators carried,
+                      function_ref<void(Value, Accumulators &)> body);
+
+  Emitter &b;
+  Evaluator &evaluator;
+  Point registers;
+  int64_t lanes;
+  SmallVector<Fragment> fragments;
+};
+
+} // namespace mlir::qgemm::tile::generic
+
+#endif // QGEMM_LIB_BACKEND_GENERIC_TRANSFORMS_REGISTERTILE_H

@@ -1,0 +1,89 @@
+#ifndef QGEMM_NVIDIA_TD
+#define QGEMM_NVIDIA_TD
+
+include "qgemm/Dialect/Tile/IR/TileBase.td"
+
+def Nvidia_Dialect : Dialect {
+  let name = "qnvidia";
+  let cppNamespace = "::mlir::qgemm::tile::nvidia";
+  let summary = "The tensor cores and the TMA of NVIDIA's GPUs (internal)";
+  let dependentDialects = ["::mlir::qgemm::tile::TileDialect", "::mlir::NVVM::NVVMDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Nvidia_TargetAttr : Tile_TargetAttr<Nvidia_Dialect>;
+
+def Nvidia_MmaSyncAttr
+    : Tile_InstructionAttr<Nvidia_Dialect, "MmaSync", "mma.sync", ["emitFinish"]> {
+  let summary = "A warp's m16n8 on 32 bytes of K, from registers";
+  let parameters = (ins "::mlir::Type":$lhs, "::mlir::Type":$rhs,
+                        "::mlir::Type":$accumulator);
+}
+
+def Nvidia_WgmmaAttr : Tile_InstructionAttr<Nvidia_Dialect, "Wgmma", "wgmma",
+                                            ["emitBegin", "emitFinish"]> {
+  let summary = "A warpgroup's m64nN on 32 bytes of K. Only lhs may be in registers";
+  let parameters = (ins "int64_t":$columns, "::mlir::Type":$lhs,
+                        "::mlir::Type":$rhs, "::mlir::Type":$accumulator);
+}
+
+def Nvidia_MmaBlockScaleAttr
+    : Tile_InstructionAttr<Nvidia_Dialect, "MmaBlockScale", "mma.block_scale"> {
+  let summary = "Blackwell's `mma.sync` that applies a scale to each `block` of K";
+  let parameters = (ins "::mlir::Type":$lhs, "::mlir::Type":$rhs, "int64_t":$block);
+}
+
+def Nvidia_LdMatrixOp : Tile_FragmentReadOp<Nvidia_Dialect, "ldmatrix"> {
+  let summary = "A warp loads 8x16-byte matrices, four bytes of each to a lane";
+  let description = [{
+    The position is the warp's. The fragment's last digit counts the elements in
+    those four bytes, and its other digits place the matrices.
+  }];
+}
+
+def Nvidia_StMatrixOp : Tile_FragmentWriteOp<Nvidia_Dialect, "stmatrix"> {
+  let summary = "A warp stores 8x8 matrices of 16-bit elements, two from each lane";
+  let description = "As for `ldmatrix`, but the two may be neighbours in a column.";
+}
+
+def Nvidia_WgmmaDescriptorOp
+    : Tile_AccessOpBase<Nvidia_Dialect, "wgmma_descriptor", [Pure]> {
+  let summary = "The matrix descriptor of a `wgmma` operand in shared memory";
+  let arguments = position;
+  let results = (outs I64:$result);
+  let builders = [OpBuilder<(ins "const ViewPosition &":$position), [{
+    addPosition<Properties>($_builder, $_state, position);
+    $_state.addTypes($_builder.getI64Type());
+  }]>];
+  let assemblyFormat = "$view `[` $row `,` $column `]` attr-dict `:` type($view)";
+}
+
+def Nvidia_ProducerBarrierOp
+    : Op<Nvidia_Dialect, "producer_barrier", [Tile_OfPipeline]> {
+  let summary = "The mbarrier that TMA copies into the acquired stage must signal";
+  let arguments = (ins Tile_PipelineType:$pipeline);
+  let results = (outs LLVM_PointerInAddressSpace<3>:$barrier);
+  let assemblyFormat = "$pipeline attr-dict";
+}
+
+def Nvidia_TensorMapOp
+    : Op<Nvidia_Dialect, "tensor_map", [SameVariadicOperandSize]> {
+  let summary = "Makes, on the host, the TMA descriptor of a row-major matrix";
+  let description = [{
+    With `count`, it has a third axis, over a `qtile.stack`. With `last`, its
+    box has only as many rows as the matrix's last box has in bounds.
+  }];
+  let arguments = (ins
+    Tile_Pointer:$data, I64:$stride, Index:$rows, Index:$columns,
+    Optional<Index>:$count, Optional<I64>:$every,
+    Tile_Positive:$element_bytes, DenseI64ArrayAttr:$box, I64Attr:$swizzle,
+    UnitAttr:$last);
+  let results = (outs Tile_Pointer:$result);
+  let assemblyFormat = [{
+    $data `[` $rows `,` $columns `]` `stride` $stride
+    (`times` $count^ `every` $every)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // QGEMM_NVIDIA_TD

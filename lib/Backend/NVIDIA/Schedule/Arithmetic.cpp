@@ -1,0 +1,185 @@
+// Picks the fastest tensor-core type in which nothing rounds.
+
+#include "Heuristics.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::nvidia;
+
+static const Operand &getSide(const Workload &work, bool isRhs) {
+  return isRhs ? work.product.rhs : work.product.lhs;
+}
+
+static Operand withoutScales(Operand side) {
+  side.scales.clear();
+  return side;
+}
+
+/// The longest step within which none of a side's scales changes.
+static int64_t getConstantK(const Operand &side) {
+  return Product{side, side}.getConstantScaleK(kPromotionInterval);
+}
+
+static bool holdsCodes(OperandKind kind, const Operand &side) {
+  return isExactIn(withoutScales(side),
+                   getOperandType({.operands = kind}, side));
+}
+
+/// Whether all of a side's scales that vary along K may go into decoding.
+static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
+  Operand side = getSide(work, isRhs);
+  llvm::erase_if(side.scales, isConstantAlongK);
+  return getOperandBits(s, work) == 16 && holdsCodes(s.operands, side) &&
+         (isExactIn(side, getOperandType(s, side)) ||
+          (isRhs && work.mayRoundDecoding));
+}
+
+OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
+  const auto &[lhs, rhs] = work.product;
+  auto holdsBoth = [&](OperandKind kind) {
+    return holdsCodes(kind, lhs) && holdsCodes(kind, rhs);
+  };
+  auto either = [&](function_ref<bool(Type)> test) {
+    return test(lhs.getElementType()) || test(rhs.getElementType());
+  };
+  int64_t depth = work.product.getConstantScaleK(kPromotionInterval);
+  if (holdsBoth(OperandKind::Int8) && depth >= 32)
+    return OperandKind::Int8;
+  if (work.product.isInteger())
+    return OperandKind::F16;
+  // With shorter blocks, applying the scales would take longer than the
+  // products.
+  if (getArchitecture(target).hasFp8 && holdsBoth(OperandKind::Fp8) &&
+      depth >= 64 && either(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
+    return OperandKind::Fp8;
+  bool isF16 = either(llvm::IsaPred<Float16Type>) &&
+               holdsBoth(OperandKind::F16) && depth >= 16;
+  return isF16 ? OperandKind::F16 : OperandKind::Bf16;
+}
+
+int64_t nvidia::getOperandBits(const Schedule &s, const Workload &work) {
+  if (s.uses<MmaBlockScaleAttr>())
+    return std::max(
+               work.product.lhs.getElementType().getIntOrFloatBitWidth(),
+               work.product.rhs.getElementType().getIntOrFloatBitWidth()) == 4
+               ? 4
+               : 8;
+  return s.operands == OperandKind::Bf16 || s.operands == OperandKind::F16 ? 16
+                                                                           : 8;
+}
+
+bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
+  // A few rows have fewer accumulators to scale than there are weights.
+  constexpr int64_t kFewRows = 64;
+  const Operand &rhs = work.product.rhs;
+  return mayFold(s, work, true) &&
+         !llvm::all_of(rhs.scales, isConstantAlongK) &&
+         (getConstantK(rhs) < kPromotionInterval || s.tile[kRow] > kFewRows ||
+          work.isBatchInvariant);
+}
+
+/// The longest step whose sum f32 holds exactly.
+static int64_t getExactStep(const Product &product) {
+  double steps =
+      0x1p24 / getLargestCode(product.lhs) / getLargestCode(product.rhs);
+  return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(steps)));
+}
+
+int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
+  int64_t step = kPromotionInterval;
+  if (s.uses<MmaBlockScaleAttr>())
+    return step;
+  if (work.product.isInteger())
+    return s.operands == OperandKind::Int8
+               ? step
+               : std::min(step, getExactStep(work.product));
+  for (bool isRhs : {false, true}) {
+    int64_t depth = getConstantK(getSide(work, isRhs));
+    // Blocks that are shorter than an instruction are decoded in f32.
+    if (!(isRhs ? s.foldScales : mayFold(s, work, false)) &&
+        depth * getOperandBits(s, work) >= 256)
+      step = std::min(step, depth);
+  }
+  return step;
+}
+
+bool nvidia::isReady(const Schedule &s, const Workload &work, bool isRhs) {
+  Operand side = getDecodedPart(s, getSide(work, isRhs), isRhs);
+  return side.isPlain() && side.getElementType() == getOperandType(s, side);
+}
+
+static bool isDecodedWhole(const Schedule &s, const Workload &work,
+                           bool isRhs) {
+  Operand side = getDecodedPart(s, getSide(work, isRhs), isRhs);
+  return s.uses<MmaBlockScaleAttr>() || (isRhs && s.foldScales) ||
+         isExactIn(side, getOperandType(s, side));
+}
+
+int64_t nvidia::countTerms(const Schedule &s, const Workload &work,
+                           bool isRhs) {
+  return isDecodedWhole(s, work, isRhs)
+             ? 1
+             : countTerms(getDecodedPart(s, getSide(work, isRhs), isRhs));
+}
+
+bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
+  if (s.operands == OperandKind::Fp8 || s.f16Accumulators ||
+      s.uses<MmaBlockScaleAttr>() ||
+      (work.product.isInteger() && s.operands != OperandKind::Int8))
+    return true;
+  return llvm::any_of(std::array{false, true}, [&](bool isRhs) {
+    const Operand &side = getSide(work, isRhs);
+    return countTerms(s, work, isRhs) > 1 ||
+           llvm::count_if(side.scales, std::not_fn(isConstantAlongK)) !=
+               std::ssize(getDecodedPart(s, side, isRhs).scales);
+  });
+}
+
+void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
+                             const Workload &work, const Target &target) {
+  const Product &product = work.product;
+  int64_t step = s.getStep(), bits = getOperandBits(s, work);
+  rules.require(llvm::isPowerOf2_64(s.tileK) && s.tileK <= 512 &&
+                    s.tileK % step == 0,
+                "the tile's K must be a power of two up to 512, and a multiple "
+                "of the step");
+  rules.require(step * bits >= 256 && step <= kPromotionInterval,
+                "the step must be from " + Twine(256 / bits) + " to 128");
+  if (s.uses<MmaBlockScaleAttr>()) {
+    rules.require(
+        getNativeScaleBlock(product) != 0,
+        "mma.block_scale needs NVFP4 on both sides, or MX formats on both");
+    rules.require(
+        step > getNativeScaleBlock(product) && !s.foldScales &&
+            !s.f16Accumulators,
+        "mma.block_scale needs a step of several blocks, fold=no and sums=f32");
+    return;
+  }
+  rules.require(s.operands != OperandKind::Fp8 ||
+                    getArchitecture(target).hasFp8,
+                target.name + " has no FP8 tensor cores; sm_89 is the first");
+  rules.require(!s.foldScales || mayFold(s, work, true),
+                "fold=yes needs 16-bit operands that hold a weight times its "
+                "scale, or inexact decoding");
+  rules.require(
+      s.operands == OperandKind::Bf16 ||
+          (isDecodedWhole(s, work, false) && isDecodedWhole(s, work, true)),
+      "its operands cannot hold the values of " + product.str() +
+          " within a step");
+  rules.require(
+      !product.isInteger() || s.operands == OperandKind::Int8 ||
+          (s.operands == OperandKind::F16 && step <= getExactStep(product) &&
+           !s.f16Accumulators),
+      "an exact integer product needs operands=int8, or f16 with a short step");
+  rules.require(!s.f16Accumulators ||
+                    (work.mayAccumulateInF16 && s.operands == OperandKind::F16),
+                "sums=f16 needs operands=f16, and a product that asks for it");
+  if (s.uses<WgmmaAttr>())
+    rules.require(isReady(s, work, !s.swapOperands) &&
+                      countTerms(s, work, s.swapOperands) == 1,
+                  "wgmma decodes only its first operand, which with swap=yes "
+                  "is the weights, and not into several terms");
+}

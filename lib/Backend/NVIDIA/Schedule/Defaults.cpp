@@ -1,0 +1,179 @@
+// Fills in a schedule, field by field. Each default suits the fields before it,
+// whether those are defaults too or come from a hint.
+
+#include "Heuristics.h"
+#include "TmaBoxes.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::nvidia;
+
+/// Up to this many rows, reading the weights takes all the time.
+static constexpr int64_t kFewRows = 64;
+
+/// For each multiprocessor. More would get in the way of the kernel before.
+static constexpr int64_t kPrefetchBytes = 40960;
+
+static StringRef chooseInstruction(const Schedule &s, const Workload &work,
+                                   const Target &target) {
+  if (getArchitecture(target).hasBlockScaledMma &&
+      getNativeScaleBlock(work.product))
+    return MmaBlockScaleAttr::getMnemonic();
+  bool fits = (isReady(s, work, false) && countTerms(s, work, true) == 1) ||
+              (isReady(s, work, true) && countTerms(s, work, false) == 1);
+  return getArchitecture(target).hasWgmma && fits ? WgmmaAttr::getMnemonic()
+                                                  : MmaSyncAttr::getMnemonic();
+}
+
+static int64_t chooseTileK(const Schedule &s, const Workload &work) {
+  int64_t bits = std::max<int64_t>(getOperandBits(s, work), 8),
+          step = s.getStep();
+  if (s.gating == Gating::Shared)
+    return step;
+  // Narrow weights would make a stage too small to be worth its barriers.
+  if (s.tile[kRow] <= 32 && isReady(s, work, false) &&
+      work.product.rhs.getElementType().getIntOrFloatBitWidth() < 8)
+    return 2 * kPromotionInterval;
+  int64_t depth = s.tile[kRow] > kFewRows ? 1024 / bits : kPromotionInterval;
+  // Less than a word of scales cannot be copied without waiting for it.
+  if (work.scaleWordK > depth && work.scaleWordK <= 2 * kPromotionInterval)
+    depth = llvm::bit_ceil<uint64_t>(work.scaleWordK);
+  return hasPartialAccumulators(s, work) ? std::max(depth, step) : depth;
+}
+
+static Point chooseWarps(const Schedule &s, const Workload &work) {
+  unsigned down = getStripAxis(s), across = 1 - down;
+  Point warps = {1, 1};
+  int64_t strips = std::max<int64_t>(s.tile[down] / kWarpRows, 1);
+  if (s.uses<WgmmaAttr>()) {
+    warps[down] = strips % 8 == 0 ? 8 : std::min<int64_t>(strips, 12);
+  } else if (s.swapOperands) {
+    warps[down] = std::min<int64_t>(
+        strips, s.tile[across] > kFewRows && work.block <= 64 ? 4 : 8);
+    warps[across] = s.tile[across] > kFewRows ? 2 : 1;
+  } else {
+    warps = {2, work.packs ? std::clamp<int64_t>(
+                                 s.tile[kColumn] / kPackedColumns, 1, 4)
+                           : 4};
+  }
+  return warps;
+}
+
+static CopyMethod chooseStore(const Schedule &s, const Workload &work) {
+  if (work.packs)
+    return getStrip(s)[kColumn] % kPackedColumns == 0 ? CopyMethod::Direct
+                                                      : CopyMethod::Plain;
+  bool isSmall = s.tile[kRow] * s.tile[kColumn] <= 2048;
+  if (isSmall || work.resultBits.empty())
+    return CopyMethod::Direct;
+  if (s.copy == CopyMethod::Bulk && work.hasAlignedResults)
+    return CopyMethod::Bulk;
+  return s.swapOperands ? CopyMethod::Plain : CopyMethod::Direct;
+}
+
+static Overlap chooseOverlap(Schedule s, const Workload &work) {
+  if (!s.uses<WgmmaAttr>() || !s.warpSpecialized || s.getLhsStages() < 3)
+    return Overlap::None;
+  // With no scales to apply, there is too little to do beside an MMA.
+  auto varies = [](const Operand &side) {
+    return !llvm::all_of(side.scales, isConstantAlongK);
+  };
+  if (isReady(s, work, s.swapOperands) && hasPartialAccumulators(s, work) &&
+      !varies(work.product.lhs) && !varies(work.product.rhs))
+    return Overlap::None;
+  // With few rows, decoding takes longer than the MMAs do.
+  if (!hasPartialAccumulators(s, work) && !isReady(s, work, s.swapOperands) &&
+      s.tile[kRow] <= 16)
+    return Overlap::Decoding;
+  s.overlap = Overlap::Mma;
+  return countRegisters(s, work) <= getRegisterLimit(s) ? Overlap::Mma
+                                                        : Overlap::None;
+}
+
+static int64_t chooseUnroll(const Schedule &s, const Workload &work) {
+  constexpr int64_t kSteps = 4;
+  // Gating and direct stores take the registers that unrolling needs.
+  bool pays = s.gating == Gating::None &&
+              (s.overlap != Overlap::None || (s.store == CopyMethod::Bulk &&
+                                              hasPartialAccumulators(s, work)));
+  return pays ? std::max<int64_t>(kSteps * s.getStep() / s.tileK, 1) : 1;
+}
+
+static int64_t countMostStages(Schedule s, const Workload &work,
+                               const Target &target) {
+  s.stages = s.copy == CopyMethod::Plain ? 2 : (s.warpSpecialized ? 12 : 8);
+  while (s.stages > 1 && countSharedBytes(s, work) > getSharedLimit(s, target))
+    --s.stages;
+  return s.stages;
+}
+
+Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
+                                  const Workload &work, const Target &target) {
+  Schedule s{.instruction = MmaSyncAttr::getMnemonic().str(),
+             .tile = config.tile,
+
+             .band = 16,
+             .gating = work.isGated ? Gating::Together : Gating::None,
+             .cluster = config.cluster,
+             .swapOperands = config.swapOperands,
+             .splitK = config.splitK};
+  auto set = [&](auto &field, auto value) {
+    field = value;
+    if (!hint.empty())
+      llvm::cantFail(s.update(hint));
+  };
+  set(s.operands, chooseOperands(work, target));
+  set(s.f16Accumulators, work.mayAccumulateInF16 &&
+                             s.operands == OperandKind::F16 &&
+                             !work.product.isInteger());
+  set(s.foldScales, chooseFold(s, work));
+  set(s.step, chooseStep(s, work));
+  set(s.instruction, chooseInstruction(s, work, target));
+  // `mma.block_scale` has its own use for the scales.
+  set(s.foldScales, chooseFold(s, work));
+  set(s.step, chooseStep(s, work));
+  set(s.tileK, chooseTileK(s, work));
+  bool isWgmma = s.uses<WgmmaAttr>();
+  // `mma.sync` holds a step of both operands in registers.
+  bool holdsMuch = !isWgmma && getOperandBits(s, work) == 16 &&
+                   !work.isBatchInvariant && s.gating != Gating::Shared;
+  set(s.step, std::min({s.step, s.tileK,
+                        holdsMuch && !hasPartialAccumulators(s, work)
+                            ? 64
+                            : kPromotionInterval}));
+
+  set(s.warps, chooseWarps(s, work));
+  set(s.copy, isWgmma ? CopyMethod::Bulk : CopyMethod::Async);
+  set(s.warpSpecialized, isWgmma && s.copy != CopyMethod::Plain);
+  set(s.producerWarps,
+      s.copy == CopyMethod::Bulk && !work.scaleWordK &&
+              TmaBoxes::of(
+                  work.rhsLayout,
+                  work.product.rhs.getElementType().getIntOrFloatBitWidth(),
+                  {s.tile[kColumn], s.tileK})
+          ? 2
+          : kWarpsPerGroup);
+  set(s.store, chooseStore(s, work));
+  set(s.dependentLaunch, getArchitecture(target).hasClusters);
+  if (s.tile[kRow] % (s.warps[kRow] * 8) != 0 ||
+      s.tile[kColumn] % (s.warps[kColumn] * 8) != 0)
+    return s;
+
+  set(s.blocks, s.warpSpecialized ? config.blocks : 1);
+  if (countMostStages(s, work, target) < (s.warpSpecialized ? 3 : 2) &&
+      !work.packs)
+    set(s.store, CopyMethod::Direct);
+  set(s.persistent,
+      s.warpSpecialized && s.splitK == 1 && (s.blocks == 1 || work.isGrouped));
+  set(s.stages, countMostStages(s, work, target));
+  set(s.evictFirst, s.copy == CopyMethod::Bulk && s.tile[kRow] <= 128);
+  set(s.prefetch,
+      s.warpSpecialized
+          ? std::max<int64_t>(
+                kPrefetchBytes / s.blocks / countStageBytes(s, work, true), 1)
+          : 0);
+  set(s.overlap, chooseOverlap(s, work));
+  set(s.unroll, chooseUnroll(s, work));
+  return s;
+}

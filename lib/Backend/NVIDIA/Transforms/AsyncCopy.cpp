@@ -1,0 +1,189 @@
+#include "AsyncCopy.h"
+
+#include "Barriers.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/IndexAnalysis.h"
+
+#include <numeric>
+
+namespace mlir::qgemm::tile::nvidia {
+namespace {
+
+/// The address of an element that starts on a byte.
+Value getAddress(Emitter &b, const ViewPosition &place) {
+  AddressGenerator addresses(b, place);
+  std::optional<AddressGenerator::Distance> distance =
+      addresses.getDistance({0, 0});
+  return distance ? addresses.getAddress(*distance)
+                  : addresses.find({0, 0}).first;
+}
+
+/// Elements that are neighbours both in memory and in the stage.
+struct Piece {
+  explicit Piece(LoadOp load) : bits(load.getPosition().view.getBits()) {
+    Digit last = load.getPosition().view.getLayout().digits.back();
+    IndexMap map = IndexMap::of(load, last.axis);
+    BlockAttr block = load.getBlockAttr();
+    axis = last.axis;
+    if (last.step != 1 || map.step != 1 || (block && block.getSize(axis) != 1))
+      return;
+    length = std::gcd(getShape(load)[axis], Swizzle::kChunkBytes * 8 / bits);
+    if (!last.isLeading())
+      length = Residue::of(load.getPosition().position[axis],
+                           std::gcd(length, std::gcd(last.radix, map.origin)))
+                   .multipleOf;
+  }
+  Point getShapeOfOne() const { return along(length, 1); }
+  Point along(int64_t count, int64_t across = 0) const {
+    return axis == kRow ? Point{count, across} : Point{across, count};
+  }
+
+  int64_t countBytes() const { return length * bits / 8; }
+
+  int64_t bits, length = 1;
+  unsigned axis;
+};
+
+ViewPosition shift(Emitter &b, ViewPosition place, Position by) {
+  for (unsigned axis : {kRow, kColumn})
+    place.position[axis] = b.add(place.position[axis], by[axis]);
+  return place;
+}
+
+/// Where an element of a load is in its view.
+ViewPosition getSource(Emitter &b, LoadOp load, Position at) {
+  ViewPosition source = shift(b, load.getPosition(), at);
+  BlockAttr block = load.getBlockAttr();
+  for (unsigned axis : {kRow, kColumn}) {
+    Value &index = source.position[axis];
+    index = IndexMap::of(load, axis).apply(b, index);
+    if (block)
+      index =
+          block.isWhole(axis) ? b.index(0) : b.div(index, block.getSize(axis));
+  }
+  return source;
+}
+
+/// How many of `length` elements along `axis` are in bounds.
+Value countInside(Emitter &b, const ViewPosition &source, unsigned axis,
+                  int64_t length) {
+  auto getRoom = [&](unsigned along) {
+    return source.inBounds[along]
+               ? b.index(length)
+               : b.sub(source.view.getSizes()[along], source.position[along]);
+  };
+  return b.select(b.gt(getRoom(1 - axis), 0),
+                  b.min(b.max(getRoom(axis), 0), length), 0);
+}
+
+void copyPiece(Emitter &b, const ViewPosition &source,
+               const ViewPosition &target, const Piece &piece, bool isScales) {
+  // The hardware reads this many bytes, and fills the rest with zeros.
+  int64_t bytes = piece.countBytes();
+  Value size =
+      b.zext(b.ceilDiv(b.mul(countInside(b, source, piece.axis, piece.length),
+                             piece.bits),
+                       8),
+             b.getI32Type());
+  Value global = b.make<LLVM::AddrSpaceCastOp>(
+      b.getType<LLVM::LLVMPointerType>(1), getAddress(b, source));
+  b.make<NVVM::CpAsyncOp>(getAddress(b, target), global, bytes,
+                          isScales ? NVVM::LoadCacheModifierKind::CA
+                                   : NVVM::LoadCacheModifierKind::CG,
+                          getConstantIntValue(size) == bytes ? Value() : size);
+}
+
+/// Whether a piece of a scale tensor is aligned, and is not cut by the edge.
+/// cp.async can read part of a piece, but memcheck takes that for a read of all
+/// of it.
+Value isOneCopy(Emitter &b, const ViewPosition &source, const Piece &piece) {
+  if (piece.length == 1)
+    return b.boolean(true);
+  Value address =
+      b.make<LLVM::PtrToIntOp>(b.getI32Type(), getAddress(b, source));
+  Value inside = countInside(b, source, piece.axis, piece.length);
+  return b.bitAnd(b.eq(b.bitAnd(address, piece.countBytes() - 1), 0),
+                  b.eq(b.rem(inside, piece.length), 0));
+}
+
+/// Data is aligned, or the kernel is not chosen. Scales need not be.
+void copyPieces(Emitter &b, const Threads &threads, LoadOp load,
+                StoreOp store) {
+  Piece piece(load), element = piece;
+  element.length = 1;
+  threads.forEachPiece(
+      b, getShape(load), piece.getShapeOfOne(), true, [&](Position at) {
+        ViewPosition source = getSource(b, load, at),
+                     target = shift(b, store.getPosition(), at);
+        bool isScales = load.getBlock().has_value();
+        b.when(
+            isScales ? isOneCopy(b, source, piece) : b.boolean(true),
+            [&] { copyPiece(b, source, target, piece, isScales); },
+            [&] {
+              if (piece.bits < 8 * kLeastAsyncBytes) {
+                Layout run = Layout::rectangle(piece.getShapeOfOne());
+                b.make<WriteOp>(b.make<ReadOp>(source, run), target, run);
+                return;
+              }
+              for (int64_t i : llvm::seq(piece.length)) {
+                Position by = {b.index(piece.along(i)[kRow]),
+                               b.index(piece.along(i)[kColumn])};
+                copyPiece(b, shift(b, source, by), shift(b, target, by),
+                          element, isScales);
+              }
+            });
+      });
+}
+
+} // namespace
+
+int64_t countPieceBytes(LoadOp load) { return Piece(load).countBytes(); }
+
+/// A long run of scales goes as one copy wherever it is whole and aligned,
+/// since cp.async would take more of shared memory's time from the tensor
+/// cores.
+void copyAsync(Emitter &b, const Threads &threads, StoreOp store,
+               ProducerCommitOp commit) {
+  constexpr int64_t kLeastBytes = 512;
+  auto load = store.getValue().getDefiningOp<LoadOp>();
+  Piece piece(load);
+  auto [rows, columns] = getShape(load);
+  int64_t bytes = rows * piece.bits / 8;
+  auto byPieces = [&] { copyPieces(b, threads, load, store); };
+  if (getSchedule(commit).copy != CopyMethod::Bulk || columns != 1 ||
+      piece.axis != kRow || piece.countBytes() != Swizzle::kChunkBytes ||
+      !load.getPosition().view.getLayout().digits.back().isLeading() ||
+      bytes < kLeastBytes)
+    return byPieces();
+
+  ViewPosition source = getSource(b, load, {b.index(0), b.index(0)});
+  Value address = getAddress(b, source);
+  Value residue = b.bitAnd(b.make<LLVM::PtrToIntOp>(b.getI32Type(), address),
+                           Swizzle::kChunkBytes - 1);
+  Value barrier = b.make<ProducerBarrierOp>(commit.getPipeline());
+  b.when(
+      b.bitAnd(b.eq(countInside(b, source, kRow, rows), rows),
+               b.eq(residue, 0)),
+      [&] {
+        threads.elect(b, [&] {
+          copyInBulk(b, getAddress(b, store.getPosition()), address, bytes,
+                     barrier);
+        });
+      },
+      byPieces);
+}
+
+void prefetchAsync(Emitter &b, const Threads &threads, LoadOp load) {
+  threads.forEachPiece(b, getShape(load), Piece(load).getShapeOfOne(), false,
+                       [&](Position at) {
+                         ViewPosition source = getSource(b, load, at);
+                         b.when(b.gt(countInside(b, source, kRow, 1), 0), [&] {
+                           emitAsm(b, "prefetch.global.L2 [$0];", "l", nullptr,
+                                   getAddress(b, source));
+                         });
+                       });
+}
+
+} // namespace mlir::qgemm::tile::nvidia

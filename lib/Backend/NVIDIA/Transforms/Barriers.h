@@ -1,0 +1,53 @@
+// mbarriers in shared memory.
+
+#ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_BARRIERS_H
+#define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_BARRIERS_H
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "qgemm/Support/Intrinsics.h"
+
+namespace mlir::qgemm::tile::nvidia {
+
+inline constexpr int64_t kBarrierBytes = 8;
+
+inline Value toSharedAddress(Emitter &b, Value pointer) {
+  return b.make<LLVM::PtrToIntOp>(b.getI32Type(), pointer);
+}
+
+/// `test` is the instruction, as `try_wait.parity`. The loop is inside the
+/// assembly, because a branch that LLVM can see makes ptxas spill a large
+/// tile's accumulators.
+inline void waitForPhase(Emitter &b, StringRef test, Value barrier,
+                         Value phase) {
+  emitAsm(b,
+          "{\n.reg .pred done;\nAGAIN:\nmbarrier." + test +
+              ".shared.b64 done, [$0], $1;\n@!done bra AGAIN;\n}",
+          "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), phase});
+}
+
+inline void arriveAndExpect(Emitter &b, Value barrier, Value bytes) {
+  emitAsm(b, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
+          "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), bytes});
+}
+
+/// Copies bytes that are aligned to 16 from global memory. The barrier's phase
+/// lasts until they land, if this thread has yet to arrive.
+inline void copyInBulk(Emitter &b, Value target, Value source, int64_t bytes,
+                       Value barrier) {
+  emitAsm(b,
+          "mbarrier.expect_tx.shared.b64 [$2], $3;\n"
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+          "[$0], [$1], $3, [$2];",
+          "r,l,r,r,~{memory}", nullptr,
+          {toSharedAddress(b, target), source, toSharedAddress(b, barrier),
+           b.i32(bytes)});
+}
+
+/// Between a thread's stores to shared memory, and TMA's or wgmma's reads.
+inline void fenceAsyncProxy(Emitter &b) {
+  emitAsm(b, "fence.proxy.async.shared::cta;", "~{memory}", nullptr, {});
+}
+
+} // namespace mlir::qgemm::tile::nvidia
+
+#endif // QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_BARRIERS_H

@@ -1,0 +1,110 @@
+// Programmatic dependent launch. A kernel initializes its barriers while the
+// stream's previous kernel is still running, and executes `griddepcontrol.wait`
+// before it touches global memory. Until then it may prefetch its first weights
+// into L2. That is safe even if the previous kernel writes them, since L2 sees
+// the write too.
+
+#include "Passes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+namespace mlir::qgemm::tile::nvidia {
+#define GEN_PASS_DEF_DEPENDENTLAUNCH
+#include "Passes.h.inc"
+
+namespace {
+
+void waitForPrevious(Emitter &b) {
+  emitAsm(b, "griddepcontrol.wait;", "~{memory}", nullptr, {});
+}
+
+void letNextStart(Emitter &b) {
+  emitAsm(b, "griddepcontrol.launch_dependents;", "~{memory}", nullptr, {});
+}
+
+/// `value` made again at `b`, from what `mapping` gives for the loops' indices.
+Value recompute(Emitter &b, Value value, scf::ForOp tiles, IRMapping &mapping) {
+  Operation *op = value.getDefiningOp();
+  if (op && !mapping.contains(value) && tiles->isAncestor(op)) {
+    for (Value operand : op->getOperands())
+      recompute(b, operand, tiles, mapping);
+    b.clone(*op, mapping);
+  }
+  return mapping.lookupOrDefault(value);
+}
+
+/// Whether the activations fill at most one row of tiles, so that the kernel
+/// waits for memory.
+Value hasFewRows(Emitter &b, scf::ForOp tiles, const Schedule &schedule) {
+  IRMapping mapping;
+  for (auto copy : collect<StoreOp>(tiles))
+    if (auto load = findSource<LoadOp>(copy.getValue());
+        load && !load.getBlock() && !copy.getWeights())
+      return b.le(
+          recompute(b, load.getPosition().view.getRows(), tiles, mapping),
+          schedule.tile[kRow]);
+  return b.boolean(true);
+}
+
+/// Prefetches for the first `count` steps of the first tile.
+void prefetchWeights(Emitter &b, scf::ForOp tiles, int64_t count) {
+  scf::ForOp steps = *tiles.getOps<scf::ForOp>().begin();
+  IRMapping mapping;
+  mapping.map(tiles.getInductionVar(), tiles.getLowerBound());
+  auto get = [&](Value value) { return recompute(b, value, tiles, mapping); };
+  Value first = get(steps.getLowerBound()), step = get(steps.getStep());
+  Value end =
+      b.min(b.add(first, b.mul(step, count)), get(steps.getUpperBound()));
+  b.loop(first, end, step, [&](Value k) {
+    mapping.map(steps.getInductionVar(), k);
+    for (auto copy : steps.getOps<StoreOp>())
+      if (copy.getEngine() && copy.getWeights())
+        b.make<PrefetchOp>(get(copy.getValue()), *copy.getEngine(),
+                           copy.getPosition().view.getSwizzle());
+  });
+}
+
+void launchDependently(KernelOp kernel) {
+  const Schedule &schedule = getSchedule(kernel);
+  if (!schedule.dependentLaunch)
+    return;
+  Emitter b(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()));
+  for (auto pipeline : kernel.getOps<PipelineOp>())
+    b.setInsertionPointAfter(pipeline);
+  auto split = kernel.getOps<WarpSpecializeOp>();
+  // Groups are read from memory, so nothing is known before the wait.
+  bool knowsTiles = !split.empty() && collect<FindGroupOp>(kernel).empty();
+  if (!knowsTiles)
+    waitForPrevious(b);
+  if (split.empty())
+    return letNextStart(b);
+
+  WarpSpecializeOp roles = *split.begin();
+  scf::ForOp tiles = *roles.getRoles().back().getOps<scf::ForOp>().begin();
+  b.setInsertionPoint(tiles);
+  Value isFew = knowsTiles ? hasFewRows(b, tiles, schedule) : b.boolean(true);
+  if (knowsTiles) {
+    if (schedule.prefetch > 0)
+      b.when(isFew, [&] { prefetchWeights(b, tiles, schedule.prefetch); });
+    waitForPrevious(b);
+    for (Region &role : roles.getRoles().drop_back()) {
+      b.setInsertionPointToStart(&role.front());
+      waitForPrevious(b);
+    }
+  }
+  // The next kernel's prefetches then queue behind our last loads, and keep the
+  // memory busy during the change. With more rows it does better to start all
+  // at once, since blocks that share loads then sit near each other.
+  b.setInsertionPointAfter(tiles);
+  b.when(isFew, [&] { letNextStart(b); });
+}
+
+struct DependentLaunch : impl::DependentLaunchBase<DependentLaunch> {
+  void runOnOperation() override {
+    llvm::for_each(collect<KernelOp>(getOperation()), launchDependently);
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::nvidia

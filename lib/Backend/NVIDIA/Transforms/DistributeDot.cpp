@@ -1,0 +1,198 @@
+// A thread's part in a dot, and in a reduction across threads.
+
+#include "../IR/TensorCores.h"
+#include "Distributor.h"
+#include "SharedMemory.h"
+#include "qgemm/Support/Intrinsics.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::nvidia;
+
+/// The bits that an instruction's register gives an element.
+static int64_t getRegisterBits(const InstructionInfo &info) {
+  return 32 / info.lhs.fragment.digits.back().radix;
+}
+
+bool Distributor::isReady(Value tile, const InstructionInfo &info) {
+  auto load = tile.getDefiningOp<LoadOp>();
+  if (!load || load.getStep() || load.getBlock())
+    return false;
+  ViewOp view = load.getPosition().view;
+  Layout layout = view.getLayout();
+  ArrayRef<Digit> digits = layout.digits;
+  return view.getScratch() && view.getSwizzle() &&
+         view.getBits() == getRegisterBits(info) && layout.packing.isDense() &&
+         digits[digits.size() - 2] == Digit{kRow};
+}
+
+/// An operand that is decoded, or gathered. All of its K is read at once, which
+/// allows wide loads.
+Value Distributor::getInRegisters(Value tile, const OperandLayout &spread,
+                                  Value row, Point offset) {
+  Position own = locateInFragment(b, spread.lanes, threads.lane);
+  // The lanes are the same for every operand, so the row is what tells them
+  // apart.
+  Fragment key{{row, nullptr}, {offset[kRow], 0}, spread.fragment};
+  key.layout.digits.insert(key.layout.digits.begin(),
+                           {kColumn, info.k, getShape(tile)[kColumn] / info.k});
+  Value all = lookUp(tile, key);
+  if (!all) {
+    Fragment fragment = key;
+    fragment.base = {b.add(row, own[kRow]), own[kColumn]};
+    all = get(tile, fragment);
+    if (&spread != &info.lhsScales && &spread != &info.rhsScales &&
+        getElementBits(all.getType()) < getRegisterBits(info))
+      all = b.make<DecodeOp>(withElement(all, b.getI8Type()), all,
+                             Encoding::Signed);
+    bind(tile, key, all);
+  }
+  int64_t size = spread.fragment.size();
+  return b.slice(all, offset[kColumn] / info.k * size, size);
+}
+
+/// An instruction's operand, for the warp whose part of `tile` starts at `row`.
+Value Distributor::getOperand(Value tile, const OperandLayout &spread,
+                              Value row, Point offset) {
+  if (auto scaled = tile.getDefiningOp<WithScalesOp>())
+    tile = scaled.getInput();
+  Fragment fragment{{row, nullptr}, offset, spread.fragment};
+  if (Value earlier = lookUp(tile, fragment))
+    return earlier;
+
+  Value operand;
+  if (!isReady(tile, info)) {
+    operand = getInRegisters(tile, spread, row, offset);
+    // wgmma's fence must come after its registers are written.
+    if (info.isAsynchronous)
+      operand = pin(
+          b, b.reinterpret(
+                 b.bitcast(operand, b.getIntegerType(getRegisterBits(info))),
+                 b.getI32Type()));
+  } else {
+    // The warps of a group issue one wgmma for all their rows.
+    constexpr int64_t kGroupRows = kWarpRows * kWarpsPerGroup;
+    Fragment corner = fragment;
+    if (info.isAsynchronous && &spread == &info.lhs)
+      corner.base[kRow] = b.mul(b.div(row, kGroupRows), kGroupRows);
+    ViewPosition place =
+        corner.within(b, tile.getDefiningOp<LoadOp>().getPosition());
+    operand = info.isAsynchronous ? Value(b.make<WgmmaDescriptorOp>(place))
+                                  : b.make<LdMatrixOp>(place, spread.fragment);
+  }
+  bind(tile, fragment, operand);
+  return operand;
+}
+
+Value Distributor::multiply(DotOp dot, const Fragment &strip, Value initial) {
+  Instruction instruction = dot.getInstruction();
+  unsigned down = getStripAxis(schedule);
+  Value lhs = dot.getLhs(), rhs = dot.getRhs();
+  if (schedule.swapOperands)
+    std::swap(lhs, rhs);
+  int64_t depth = getShape(lhs)[kColumn], size = info.result.fragment.size();
+  auto getLhs = [&](int64_t k) {
+    return getOperand(lhs, info.lhs, warpCorner[down], {strip.offset[down], k});
+  };
+  for (int64_t k = 0; k < depth; k += info.k)
+    getLhs(k);
+
+  int64_t count = strip.layout.size() / size;
+  auto accumulators =
+      llvm::map_to_vector(llvm::seq(count), [&](int64_t i) -> Value {
+        return b.make<MmaBeginOp>(getAccumulatorType(info), instruction,
+                                  initial ? b.slice(initial, i * size, size)
+                                          : Value());
+      });
+  // Four chains keep the tensor core busy. More would only take registers.
+  constexpr int64_t kChains = 4;
+  for (int64_t start = 0; start < count; start += kChains) {
+    for (int64_t k = 0; k < depth; k += info.k) {
+      for (int64_t i : llvm::seq(start, std::min(start + kChains, count))) {
+        Point offset = {i * info.shape[kColumn], k};
+        SmallVector<Value> scales;
+        if (info.scaleBlock)
+          scales = {
+              getInRegisters(lhs.getDefiningOp<WithScalesOp>().getScales(),
+                             info.lhsScales, warpCorner[down],
+                             {strip.offset[down], k}),
+              getInRegisters(rhs.getDefiningOp<WithScalesOp>().getScales(),
+                             info.rhsScales, warpCorner[1 - down], offset)};
+        accumulators[i] = b.make<MmaOp>(
+            instruction, getLhs(k),
+            getOperand(rhs, info.rhs, warpCorner[1 - down], offset),
+            accumulators[i], scales);
+      }
+    }
+  }
+  for (Value &sum : accumulators)
+    sum = b.make<MmaFinishOp>(VectorType::get(size, info.accumulatorElement),
+                              instruction, sum);
+  return b.concat(accumulators);
+}
+
+Value Distributor::multiply(DotOp dot, const Fragment &strip) {
+  return multiply(dot, strip, nullptr);
+}
+
+/// A dot that is only added to an accumulator starts from that accumulator,
+/// unless the instruction would drop its low bits.
+Value Distributor::evaluate(Operation *op, const Fragment &fragment) {
+  auto dot = isa<arith::AddFOp, arith::AddIOp>(op)
+                 ? op->getOperand(0).getDefiningOp<DotOp>()
+                 : DotOp();
+  if (dot && dot->hasOneUse() && !schedule.f16Accumulators &&
+      (info.lhsElement.isInteger() || getRegisterBits(info) == 16))
+    return multiply(dot, fragment, get(op->getOperand(1), fragment));
+  return Evaluator::evaluate(op, fragment);
+}
+
+SmallVector<Fragment> Distributor::getRuns(const Fragment &results,
+                                           int64_t length) {
+  return {
+      first.shifted({results.offset[kRow], results.offset[kColumn] * length})};
+}
+
+Value Distributor::combineThreads(Value own, const Fragment &results,
+                                  int64_t length,
+                                  function_ref<Value(Value, Value)> combine) {
+  Type element = cast<VectorType>(own.getType()).getElementType();
+  for (int64_t bit = 1; bit < kWarpSize; bit *= 2) {
+    Point neighbour = lanes.at(bit);
+    if (neighbour[kRow] != 0 || neighbour[kColumn] >= length)
+      continue;
+    SmallVector<Value> words =
+        getElements(b, b.reinterpret(own, b.getI32Type()));
+    for (Value &word : words)
+      word = exchangeWithLane(b, word, bit);
+    own = combine(own, b.reinterpret(fromElements(b, words), element));
+  }
+  int64_t warpWidth = info.registers ? getStrip(schedule)[kColumn] : columns;
+  return length > warpWidth
+             ? combineWarps(own, results, length / warpWidth, combine)
+             : own;
+}
+
+/// Where a run spans `count` warps, their parts of it meet in shared memory.
+Value Distributor::combineWarps(Value own, const Fragment &results,
+                                int64_t count,
+                                function_ref<Value(Value, Value)> combine) {
+  TileBuffer parts{b.getI32Type(),
+                   {schedule.tile[kRow], schedule.warps[kColumn]}};
+  Value memory = allocateShared(b, parts, 1);
+  ViewPosition place =
+      results.without(kColumn).within(b, parts.getPosition(b, memory));
+  auto at = [&](Value warp) {
+    return ViewPosition{place.view, {place.position[kRow], warp}};
+  };
+  Value warp = b.div(warpCorner[kColumn], getStrip(schedule)[kColumn]);
+  b.when(b.eq(laneCorner[kColumn], 0),
+         [&] { b.make<WriteOp>(own, at(warp), results.layout); });
+  threads.synchronize(b);
+  for (int64_t other : llvm::seq<int64_t>(1, count))
+    own =
+        combine(own, b.make<ReadOp>(at(b.bitXor(warp, other)), results.layout));
+  threads.synchronize(b);
+  return own;
+}

@@ -1,0 +1,83 @@
+// The state of qnvidia-distribute for one role. All tiles of a kernel have one
+// distribution, which is that of the MMA's accumulator if there is an MMA.
+// Elementwise ops therefore need no exchange between threads.
+
+#ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTOR_H
+#define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTOR_H
+
+#include "Threads.h"
+#include "Tma.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
+
+namespace mlir::qgemm::tile::nvidia {
+
+class Distributor : Evaluator {
+public:
+  /// For the ops of `role`.
+  Distributor(Emitter &b, Region &role);
+  void run();
+
+  /// Whether a tensor core can read `tile` from its stage as it is.
+  static bool isReady(Value tile, const InstructionInfo &info);
+
+private:
+  // Distribute.cpp: who holds what, and control flow.
+  void spreadAsResultOf(const InstructionInfo &instruction);
+  void spreadByRuns();
+  SmallVector<Fragment, 0> getFragments(Value tile) const;
+  SmallVector<Value> getAll(ValueRange tiles);
+  void replaceByFragments(ValueRange tiles, ValueRange values);
+  void distribute(Block &block);
+  void distributeLoop(scf::ForOp loop);
+  void distributeSplitK(SplitKReduceOp op);
+
+  // DistributeDot.cpp: products, and reductions across threads.
+  Value evaluate(Operation *op, const Fragment &fragment) override;
+  Value multiply(DotOp dot, const Fragment &strip) override;
+  Value multiply(DotOp dot, const Fragment &strip, Value initial);
+  Value getOperand(Value tile, const OperandLayout &spread, Value row,
+                   Point offset);
+  Value getInRegisters(Value tile, const OperandLayout &spread, Value row,
+                       Point offset);
+  SmallVector<Fragment> getRuns(const Fragment &results,
+                                int64_t length) override;
+  Value combineThreads(Value own, const Fragment &results, int64_t length,
+                       function_ref<Value(Value, Value)> combine) override;
+  Value combineWarps(Value own, const Fragment &results, int64_t count,
+                     function_ref<Value(Value, Value)> combine);
+
+  // DistributeStore.cpp: memory that threads reach from their registers.
+  void distributeStore(StoreOp store);
+  void copyToStage(StoreOp store);
+  bool takesLongRuns(Value tile) const;
+  SmallVector<Fragment, 0> getLongRuns(const Fragment &strip);
+  void writeInLongRuns(StoreOp store, const Fragment &strip, Value values);
+  void readOperandsEarly(StoreOp store);
+
+  // StagedStore.cpp: results that leave through shared memory.
+  bool isStaged(StoreOp store) const;
+  void writeThroughShared(StoreOp store);
+  void writeToBuffer(Value values, const ViewPosition &buffer);
+  void copyOutByLanes(const ViewPosition &buffer, const ViewPosition &target);
+  void waitForTmaStores();
+
+  Region &role;
+  const Schedule &schedule;
+  Threads threads;
+  /// This thread's first fragment, and the offsets of all of them.
+  Fragment first;
+  Layout repeats;
+  /// The corners of the threads' fragments, and the width that they span.
+  Layout lanes;
+  int64_t columns = 1;
+  /// In a product.
+  InstructionInfo info;
+  Position warpCorner, laneCorner;
+  TensorMaps maps;
+  bool hasTmaStores = false;
+};
+
+} // namespace mlir::qgemm::tile::nvidia
+
+#endif // QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTOR_H

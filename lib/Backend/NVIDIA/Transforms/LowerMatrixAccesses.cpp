@@ -1,0 +1,106 @@
+// Lowers `qnvidia.ldmatrix`, `stmatrix` and `wgmma_descriptor`: computes their
+// addresses in swizzled shared memory, and emits the NVVM ops.
+
+#include "Passes.h"
+#include "Threads.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+namespace mlir::qgemm::tile::nvidia {
+#define GEN_PASS_DEF_LOWERMATRIXACCESSES
+#include "Passes.h.inc"
+
+namespace {
+
+/// Each lane names one row of one matrix. Null unless rows are whole.
+Value getRowAddress(Emitter &b, ViewPosition place, Layout fragment) {
+  fragment.digits.back() = {kRow, 1, 8};
+  Value lane = b.zext(b.make<NVVM::LaneIdOp>(b.getI32Type()), b.getIndexType());
+  Position own = locateInFragment(b, fragment, lane);
+  for (unsigned axis : {kRow, kColumn})
+    place.position[axis] = b.add(place.position[axis], own[axis]);
+  AddressGenerator addresses(b, place);
+  std::optional<AddressGenerator::Distance> distance =
+      addresses.getDistance({0, 0});
+  return distance ? addresses.getAddress(*distance) : Value();
+}
+
+LogicalResult lowerReadMatrices(LdMatrixOp op) {
+  Emitter b(op);
+  Layout fragment = op.getFragment().getLayout();
+  Value address = getRowAddress(b, op.getPosition(), fragment);
+  if (!address)
+    return op.emitOpError("needs a row-major view");
+  int64_t matrices = fragment.size() / fragment.digits.back().radix;
+  Value words = b.make<NVVM::LdMatrixOp>(
+      getStructType(VectorType::get(matrices, b.getI32Type())), address,
+      matrices, NVVM::MMALayout::row,
+      b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
+  Value codes = b.reinterpret(structToVector(b, words),
+                              b.getIntegerType(getElementBits(op.getType())));
+  replaceOp(op, b.bitcast(codes, op.getType().getElementType()));
+  return success();
+}
+
+LogicalResult lowerWriteMatrices(StMatrixOp op) {
+  Emitter b(op);
+  Layout fragment = op.getFragment().getLayout();
+  Value address = getRowAddress(b, op.getPosition(), fragment);
+  if (!address)
+    return op.emitOpError("needs a row-major view");
+  b.make<NVVM::StMatrixOp>(
+      address, getElements(b, b.reinterpret(op.getValue(), b.getI32Type())),
+      fragment.digits.back().axis == kColumn ? NVVM::MMALayout::row
+                                             : NVVM::MMALayout::col,
+      b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
+  op.erase();
+  return success();
+}
+
+LogicalResult lowerDescriptor(WgmmaDescriptorOp op) {
+  // Addresses and strides count 16 bytes. The stride is that of 8 rows.
+  constexpr int64_t kUnit = 16, kAddressMask = 0x3FFF;
+  Emitter b(op);
+  ViewPosition place = op.getPosition();
+  AddressGenerator addresses(b, place);
+  std::optional<AddressGenerator::Distance> distance =
+      addresses.getDistance({0, 0});
+  if (!distance)
+    return op.emitOpError("needs a row-major view");
+  // The modes 1, 2 and 3 are for rows of 128, 64 and 32 bytes.
+  uint64_t width = place.view.getSwizzle();
+  auto fields = static_cast<int64_t>(uint64_t{8 - llvm::Log2_64(width)} << 62 |
+                                     (8 * width / kUnit) << 32);
+  auto [varying, fixed] = addresses.getLinearOffset(*distance);
+  Type i32 = b.getI32Type();
+  // The tensor cores wait for this, so all but the stage is kept out of the
+  // loop.
+  Value base = place.view.getData(), stage = b.i32(0);
+  if (auto step = base.getDefiningOp<LLVM::GEPOp>()) {
+    base = step.getBase();
+    stage = b.zext(b.div(step.getDynamicIndices().front(), kUnit), i32);
+  }
+  Value address =
+      b.add(b.make<LLVM::PtrToIntOp>(i32, base), b.zext(varying, i32));
+  Value start =
+      b.zext(b.add(b.bitAnd(b.div(address, kUnit), kAddressMask), stage),
+             b.getI64Type());
+  replaceOp(op, b.add(start, fields + fixed / kUnit));
+  return success();
+}
+
+struct LowerMatrixAccesses
+    : impl::LowerMatrixAccessesBase<LowerMatrixAccesses> {
+  void runOnOperation() override {
+    if (failed(rewriteEach<LdMatrixOp>(getOperation(), lowerReadMatrices)) ||
+        failed(rewriteEach<StMatrixOp>(getOperation(), lowerWriteMatrices)) ||
+        failed(rewriteEach<WgmmaDescriptorOp>(getOperation(), lowerDescriptor)))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::nvidia

@@ -1,0 +1,50 @@
+// This back end's passes, in the order in which they run. The top of each
+// pass's source file describes it.
+
+#ifndef QGEMM_NVIDIA_PASSES_TD
+#define QGEMM_NVIDIA_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Nvidia_Pass<string name, string what>
+    : Pass<"qnvidia-" # name, "::mlir::ModuleOp"> {
+  let summary = "(internal) " # what;
+  let dependentDialects = ["::mlir::qgemm::tile::nvidia::NvidiaDialect"];
+}
+
+def Multibuffer : Nvidia_Pass<"multibuffer",
+  "Send the K loop's loads through a multi-stage pipeline in shared memory">;
+def SplitK : Nvidia_Pass<"split-k",
+  "Share each K loop among the blocks of a cluster">;
+def WarpSpecialize : Nvidia_Pass<"warp-specialize",
+  "Give the copies to producer warps, and the rest to consumer warps">;
+def DependentLaunch : Nvidia_Pass<"dependent-launch",
+  "Overlap a kernel's start with the end of the one before it">;
+def SplitTmaWarp : Nvidia_Pass<"split-tma-warp",
+  "Give the TMA copies a producer warp of their own">;
+def LowerCopies : Nvidia_Pass<"lower-copies",
+  "Turn asynchronous copies into TMA and cp.async instructions">;
+def Distribute : Nvidia_Pass<"distribute",
+  "Give each thread its fragments of every tile">;
+def OverlapPromotion : Nvidia_Pass<"overlap-promotion",
+  "Delay each wait for wgmma, so that the next step starts beside it">;
+def LowerMatrixAccesses : Nvidia_Pass<"lower-matrix-accesses",
+  "Compute the addresses of ldmatrix, stmatrix and wgmma descriptors">;
+def UnpackInRegisters : Nvidia_Pass<"unpack-in-registers",
+  "Decode narrow elements a 32-bit register at a time">;
+def LowerSplitK : Nvidia_Pass<"lower-split-k",
+  "Reduce partial tiles through distributed shared memory">;
+def LowerPipelines : Nvidia_Pass<"lower-pipelines",
+  "Turn pipelines into mbarriers and phases">;
+def LowerWarpSpecialize : Nvidia_Pass<"lower-warp-specialize",
+  "Turn roles into branches on the warp's number">;
+def LowerWgmma : Nvidia_Pass<"lower-wgmma",
+  "Emit wgmma with its fences, commits and waits">;
+def LowerMath : Nvidia_Pass<"lower-math",
+  "Compute transcendental functions on the special-function unit">;
+def LowerConversions : Nvidia_Pass<"lower-conversions",
+  "Convert from f32 with the instructions that the target has">;
+def OutlineLaunches : Nvidia_Pass<"outline-launches",
+  "Make each kernel a GPU function, and launch it">;
+
+#endif // QGEMM_NVIDIA_PASSES_TD

@@ -1,0 +1,206 @@
+// Lowers `qtile.decode`. A GPU has no instructions on narrow elements, so they
+// are unpacked with `lop3`, `prmt` and shifts that work on all the elements of
+// a 32-bit register at once.
+
+#include "PackedCodes.h"
+#include "Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+namespace mlir::qgemm::tile::nvidia {
+#define GEN_PASS_DEF_UNPACKINREGISTERS
+#include "Passes.h.inc"
+
+namespace {
+
+/// The fields of a float type.
+struct Fields {
+  explicit Fields(Type type) {
+    const llvm::fltSemantics &semantics =
+        cast<FloatType>(type).getFloatSemantics();
+    fraction = APFloat::semanticsPrecision(semantics) - 1;
+    exponent = getElementBits(type) - 1 - fraction;
+    bias = 1 - APFloat::semanticsMinExponent(semantics);
+  }
+  int64_t fraction, exponent, bias;
+};
+
+class Decoder {
+public:
+  explicit Decoder(DecodeOp op)
+      : op(op), b(op), from(getElementTypeOrSelf(op.getInput())),
+        to(getElementTypeOrSelf(op.getType())), bits(getElementBits(from)),
+        laneBits(getElementBits(to)) {}
+
+  Value run() {
+    if (isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(from))
+      return decodeGenerically(b, op);
+    if (from.isInteger())
+      return laneBits == 8 ? integersToBytes() : integersToHalves();
+    if (to.isInteger())
+      return each([&](PackedCodes lanes) {
+        return b.bitAnd(lanes.move(b, 0, 0), everyLane(getOnes(bits)));
+      });
+    return isa<Float8E8M0FNUType>(from) ? powersToBf16() : floatsToFloats();
+  }
+
+private:
+  static int64_t getOnes(int64_t count) { return (int64_t{1} << count) - 1; }
+  Value everyLane(int64_t pattern) {
+    return b.i32(pattern * (0xFFFFFFFF / getOnes(laneBits)));
+  }
+
+  /// ptxas makes two instructions of these when two operands are constants.
+  Value logic(int64_t table, Value x, Value y, Value z) {
+    return emitPureAsm(b, "lop3.b32 $0, $1, $2, $3, " + Twine(table) + ";",
+                       "=r,r,r,r", b.getI32Type(), {x, y, z});
+  }
+  Value maskAndFlip(Value x, int64_t mask, Value flipped) {
+    return logic(0x6A, x, everyLane(mask), flipped);
+  }
+  Value choose(Value mask, Value ifSet, Value ifClear) {
+    return logic(0xCA, mask, ifSet, ifClear);
+  }
+  Value spreadSigns(Value bytes) {
+    return permuteBytes(b, bytes, bytes, 0xBA98);
+  }
+
+  /// The result, from a rule for one register.
+  Value each(function_ref<Value(PackedCodes)> rule) {
+    if (!codes)
+      codes.emplace(b, op.getInput());
+    int64_t count = getLength(op.getInput()), perWord = 32 / laneBits;
+    SmallVector<Value> words;
+    for (int64_t first = 0; first < count; first += perWord)
+      words.push_back(rule(codes->gather(llvm::map_to_vector(
+          llvm::seq(first, first + perWord),
+          [&](int64_t i) { return std::min(i, count - 1); }))));
+    Value lanes =
+        b.reinterpret(fromElements(b, words), b.getIntegerType(laneBits));
+    return b.bitcast(b.slice(lanes, 0, count), to);
+  }
+
+  int64_t getSignBit() {
+    return op.getEncoding() == Encoding::Signed ? int64_t{1} << (bits - 1) : 0;
+  }
+  /// What getUnsigned() adds to a value.
+  int64_t getOffset() {
+    return getSignBit() + static_cast<int64_t>(op.getZero()) +
+           (op.getEncoding() == Encoding::Ternary ? 2 : 0);
+  }
+  Value getUnsigned(PackedCodes lanes, int64_t upperBits) {
+    Value word = lanes.move(b, 0, 0);
+    // The ternary code 0 means what 1 does.
+    if (op.getEncoding() == Encoding::Ternary)
+      word = logic(0xF2, word, lanes.move(b, 1, 0), everyLane(1));
+    return maskAndFlip(word, getOnes(bits),
+                       everyLane(upperBits | getSignBit()));
+  }
+
+  /// In the fraction of 2^fraction, a code counts ones.
+  Value integersToHalves() {
+    Fields fields(to);
+    int64_t base = int64_t{1} << fields.fraction,
+            baseBits = (fields.bias + fields.fraction) << fields.fraction;
+    int64_t offset = getOffset();
+    Value values;
+    if (bits <= fields.fraction) {
+      values =
+          each([&](PackedCodes lanes) { return getUnsigned(lanes, baseBits); });
+      int64_t first = offset <= base ? base + offset : base;
+      values = b.sub(values, first);
+      offset -= first - base;
+    } else {
+      // A byte's top bit lands in the exponent, and doubles the base.
+      auto take = [&](int64_t mask, int64_t flip) {
+        return each([&](PackedCodes lanes) {
+          return maskAndFlip(lanes.move(b, 0, 0), mask,
+                             everyLane(baseBits | flip));
+        });
+      };
+      values = take(base - 1, 0);
+      values = b.sub(values, take(base, base - getSignBit()));
+      offset -= base;
+    }
+    return offset ? b.sub(values, offset) : values;
+  }
+
+  /// E4M3 is a sign and a magnitude, in units of its smallest number.
+  Value integersToBytes() {
+    return each([&](PackedCodes lanes) {
+      if (!to.isInteger() && getSignBit() && op.getZero() == 0) {
+        Value code = b.bitAnd(lanes.move(b, 0, 0), everyLane(getOnes(bits)));
+        return choose(spreadSigns(lanes.move(b, bits - 1, 7)),
+                      b.sub(everyLane(0x80 + (1 << bits)), code), code);
+      }
+      // With 0x80 added, no lane borrows from the next.
+      Value code = getUnsigned(lanes, 0);
+      Value value =
+          b.bitXor(b.add(code, everyLane(0x80 - getOffset())), everyLane(0x80));
+      return to.isInteger()
+                 ? value
+                 : choose(spreadSigns(value),
+                          b.sub(everyLane(0x80 + getOffset()), code), value);
+    });
+  }
+
+  /// With its fields at the ends of the wider ones, a number is too small by
+  /// the difference of the biases, whether it is subnormal or not.
+  Value floatsToFloats() {
+    Fields own(from), wide(to);
+    int64_t low = wide.fraction - own.fraction,
+            top = wide.fraction + own.exponent;
+    Value values = each([&](PackedCodes lanes) {
+      Value magnitude = lanes.move(b, 0, low);
+      int64_t mask = getOnes(bits - 1) << low;
+      Value sign = b.bitAnd(lanes.move(b, bits - 1, laneBits - 1),
+                            everyLane(1 << (laneBits - 1)));
+      Value word = maskAndFlip(magnitude, mask, sign);
+      if (bits < 8 || own.exponent == wide.exponent)
+        return word;
+      // Only an infinity or a NaN carries, and then fills the exponent.
+      int64_t least = isa<Float8E5M2Type>(from) ? wide.fraction : low;
+      Value carry =
+          b.bitAnd(b.add(word, everyLane(1 << least)), everyLane(1 << top));
+      return b.add(b.mul(carry, getOnes(wide.exponent - own.exponent)), word);
+    });
+    return laneBits == 8 || op.getRaw()
+               ? values
+               : b.mul(values,
+                       std::ldexp(1.0, static_cast<int>(wide.bias - own.bias)));
+  }
+
+  /// As an exponent, E8M0's least code would be zero, and its NaN infinite.
+  Value powersToBf16() {
+    int64_t fraction = Fields(to).fraction;
+    Value values = each([&](PackedCodes lanes) {
+      return b.bitAnd(lanes.move(b, 0, fraction), everyLane(0xFF << fraction));
+    });
+    values = b.make<arith::MaxNumFOp>(values,
+                                      b.constant(values.getType(), 0x1p-127));
+    return b.make<vector::FMAOp>(values, b.constant(values.getType(), 0.0),
+                                 values);
+  }
+
+  DecodeOp op;
+  Emitter b;
+  Type from, to;
+  int64_t bits, laneBits;
+  std::optional<CodeGatherer> codes;
+};
+
+struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
+  void runOnOperation() override {
+    for (auto op : collect<DecodeOp>(getOperation())) {
+      if (isTile(op)) {
+        op.emitOpError("needs a fragment; run qnvidia-distribute first");
+        return signalPassFailure();
+      }
+      replaceOp(op, Decoder(op).run());
+    }
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::nvidia

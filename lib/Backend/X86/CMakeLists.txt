@@ -1,0 +1,10 @@
+add_qgemm_backend(X86
+  Backend.cpp
+  DecodeByLookup.cpp
+  Dialect.cpp
+  Instructions.cpp
+
+  DIALECT Dialect.td PASSES Passes.td LLVM_TARGET X86
+
+  DEPENDS QGemmGeneric
+)

@@ -1,0 +1,56 @@
+// The one analysis behind qgemm-raise. It follows a value back through moves
+// and casts, and writes it as a product such as (q - zero) * scale.
+
+#ifndef QGEMM_LIB_DIALECT_QGEMM_TRANSFORMS_RAISE_FACTORS_H
+#define QGEMM_LIB_DIALECT_QGEMM_TRANSFORMS_RAISE_FACTORS_H
+
+#include "Access.h"
+#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+
+namespace mlir::qgemm::raising {
+
+struct Form : Place {
+  /// How to read it, if it holds integers.
+  Encoding encoding = Encoding::Signed;
+};
+
+/// The tensors and scalars that hold the same numbers, from the latest to the
+/// earliest.
+struct Trail {
+  /// The earliest form whose elements suit `accepts`.
+  const Form *findEarliest(function_ref<bool(Type)> accepts) const;
+
+  SmallVector<Form, 0> forms;
+  /// Set if the numbers are one constant.
+  std::optional<double> constant;
+  /// Where the walk stopped, which may be in the body of a linalg op.
+  Form end;
+};
+
+/// `values - zero`, or the reciprocal of `values`.
+struct Factor {
+  Trail values;
+  std::optional<Trail> zero;
+  bool divides = false;
+};
+
+using Factors = SmallVector<Factor, 0>;
+
+/// A data type of at most 8 bits.
+bool isNarrow(Type element);
+/// f32, bf16 or f16.
+bool isWide(Type element);
+
+/// Follows moves and casts alone. Without `dropsRoundings` it keeps the values.
+Trail follow(const Place &place, bool dropsRoundings,
+             Encoding encoding = Encoding::Signed);
+
+/// Splits the products that lead to narrow data or to `root`.
+Factors factorize(const Place &place, Value root = nullptr);
+
+/// The op that kept factorize() from reaching narrow data, if one did.
+Operation *findObstacle(const Factors &factors);
+
+} // namespace mlir::qgemm::raising
+
+#endif // QGEMM_LIB_DIALECT_QGEMM_TRANSFORMS_RAISE_FACTORS_H

@@ -1,0 +1,133 @@
+// Tiles of matmuls and reductions. The one K loop of every target is made here.
+
+#include "Tiler.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+/// `step` gets the columns, how many of them count (null if `isEven` says that
+/// all always do), and the carried tiles.
+SmallVector<Value> Tiler::buildKLoop(Value start, Value end, bool isEven,
+                                     bool inBounds, ValueRange initial,
+                                     LoopBody step) {
+  return b.loop(
+      start, end, schedule.getStep(), initial,
+      [&](Value k, ValueRange carried) {
+        Value valid =
+            isEven ? Value() : b.min(b.sub(end, k), schedule.getStep());
+        return step({k, schedule.getStep(), inBounds, {}}, valid, carried);
+      });
+}
+
+Operand Tiler::loadOperand(const Operand &operand, const Window &window) {
+  Value data = load(operand.data, window);
+  Operand loaded = loadGrids(operand, window);
+  loaded.data = data;
+  return loaded;
+}
+
+static void markAsWeights(const Operand &tiles) {
+  tiles.data.getDefiningOp<LoadOp>().setWeights(true);
+  for (Value tile : tiles.getGrids())
+    tile.getDefiningOp<LoadOp>().setWeights(true);
+}
+
+void Tiler::emitMatmulLoop(ArrayRef<Branch> branches, const Window &window) {
+  auto getWindow = [&](const Branch &branch) {
+    Window own = window;
+    own[kColumn].map = branch.columns;
+    return own;
+  };
+  auto leader = cast<ScaledDotOp>(branches.front().product);
+  Value depth = getViewOf(leader.getLhs()).getColumns();
+  bool isEven = isMultiple(depth, schedule.tileK);
+  Value zero = b.constant(VectorType::get(schedule.tile, b.getF32Type()), 0);
+  SmallVector<Value> results = buildKLoop(
+      b.index(0), depth, isEven, isEven,
+      SmallVector<Value>(branches.size(), zero),
+      [&](Range columns, Value valid, ValueRange carried) {
+        Operand lhs =
+            loadOperand(leader.getProduct().lhs, {window[kRow], columns});
+        Value rowSums;
+        if (leader.getSums())
+          rowSums = loadGrid(
+              {leader.getSums(),
+               b.getAttr<BlockAttr>(1, leader.getProduct().getByteRun())},
+              {0, 0}, {window[kRow], columns});
+        SmallVector<Value> next;
+        for (auto [branch, sum] : llvm::zip(branches, carried)) {
+          auto op = cast<ScaledDotOp>(branch.product);
+          Operand rhs = loadOperand(op.getProduct().rhs,
+                                    {getWindow(branch)[kColumn], columns});
+          markAsWeights(rhs);
+          next.push_back(b.make<ScaledDotOp>(Product{lhs, rhs}, rowSums, valid,
+                                             sum, op.getInstructionAttr()));
+        }
+        return next;
+      });
+  for (auto [branch, sum] : llvm::zip(branches, results))
+    accumulators[branch.product->getResult(0)].emplace_back(getWindow(branch),
+                                                            sum);
+}
+
+Value Tiler::tileOp(ScaledDotOp op, const Window &window) {
+  Value sum = llvm::find_if(accumulators[op], [&](const auto &entry) {
+                return entry.first == window;
+              })->second;
+  // Adding zero changes only the sign of a zero, which integer products
+  // specify.
+  Value dest = numerics.toF32(tile(op.getDest(), window));
+  if (op.getProduct().isInteger() || !matchPattern(dest, m_AnyZeroFloat()))
+    sum = b.add(dest, sum);
+  return numerics.fromF32(sum, getElementTypeOrSelf(op.getType()));
+}
+
+Value Tiler::accumulate(Statistic statistic, Value total, Value values) {
+  if (statistic == Statistic::AbsMax)
+    return b.max(total, getMagnitudeBits(values));
+  if (statistic == Statistic::Sum)
+    return b.add(total, b.sext(values, b.getI32Type()));
+  if (!getElementTypeOrSelf(values).isF64())
+    values = b.make<arith::ExtFOp>(
+        total.getType(), b.bitcast(getMagnitudeBits(values), b.getF32Type()));
+  return b.add(total, values);
+}
+
+Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
+  auto length = static_cast<int64_t>(op.getLength());
+  Value size = getViewOf(op.getInput()).getColumns();
+  Value start = b.mul(window[kColumn].position, length);
+  Value end = length ? b.min(b.add(start, length), size) : size;
+  bool isEven = length % schedule.tileK == 0;
+  bool isMean = op.getStatistic() == Statistic::AbsMean;
+  Type element = isMean ? Type(b.getF64Type()) : b.getI32Type();
+  int64_t rows = window[kRow].extent;
+
+  Value totals = buildKLoop(
+      start, end, isEven, isEven && isMultiple(size, schedule.tileK),
+      b.constant(VectorType::get({rows, schedule.tileK}, element), 0),
+      [&](Range columns, Value valid,
+          ValueRange carried) -> SmallVector<Value> {
+        Value values = load(op.getInput(), {window[kRow], columns});
+        if (valid)
+          values = b.make<MaskOp>(values, valid);
+        return {accumulate(op.getStatistic(), carried.front(), values)};
+      })[0];
+  auto type = VectorType::get({rows, 1}, element);
+  Value total =
+      b.make<ReduceOp>(type, totals, op.getStatistic() == Statistic::AbsMax);
+  Type wanted = op.getType().getElementType();
+  if (!isMean)
+    return b.bitcast(total, wanted);
+  Value count = b.zext(b.max(b.sub(end, start), 1), b.getI32Type());
+  count = b.make<arith::SIToFPOp>(element, count);
+  Value mean = b.div(total, b.make<vector::BroadcastOp>(type, count));
+  if (wanted == element)
+    return mean;
+  return b.make<arith::TruncFOp>(type.clone(wanted), mean);
+}

@@ -1,0 +1,13 @@
+add_qgemm_component(QGemmJit
+  Binary.cpp
+  Device.cpp
+  GraphTimer.cpp
+  LoadedCode.cpp
+  Program.cpp
+  TargetSelection.cpp
+
+  DEPENDS QGemmCompile QGemmReference
+
+  USES
+  LLVMOrcJIT
+)

@@ -1,0 +1,140 @@
+#include "qgemm/Jit/Program.h"
+
+#include "Binary.h"
+#include "Status.h"
+#include "qgemm/Compile/Lowering.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Jit/LoadedCode.h"
+#include "qgemm/Jit/TargetSelection.h"
+#include "qgemm/Reference/Interpreter.h"
+#include "qgemm/Runtime/CudaDriver.h"
+#include "llvm/Support/ThreadPool.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+class InterpretedProgram final : public Program {
+public:
+  InterpretedProgram(std::unique_ptr<Source> source, StringRef name,
+                     reference::HopperSums hopperSums = {})
+      : Program(std::move(source), name), hopperSums(std::move(hopperSums)) {
+    // Calls share the context, so it needs its locks. No thread is started.
+    getFunction().getContext()->enableMultithreading();
+  }
+
+  Error call(QGemmCall &call) const override {
+    return reference::interpret(getFunction(), call, hopperSums);
+  }
+
+private:
+  reference::HopperSums hopperSums;
+};
+
+class CompiledProgram final : public Program {
+public:
+  CompiledProgram(std::unique_ptr<Source> source, const Target &target,
+                  const Device *device)
+      : Program(std::move(source), target.name, device), target(target) {}
+  ~CompiledProgram() override { cuda::release(gpuModule); }
+
+  Error build(llvm::MemoryBufferRef text, const CompileOptions &options);
+
+  Error call(QGemmCall &call) const override {
+    auto run = [&] { return toError(code(call)); };
+    return device && !call.isQuery ? device->withContext(run) : run();
+  }
+
+  void releaseSource() override { source.reset(); }
+
+private:
+  Error loadKernels();
+
+  const Target &target;
+  Binary binary;
+  QGemmGpuModule gpuModule = {};
+  LoadedCode code;
+};
+} // namespace
+
+/// In parallel, because the driver compiles PTX as it loads it.
+Error CompiledProgram::loadKernels() {
+  cuda::release(gpuModule);
+  std::vector<std::string> failures(binary.images.size());
+  llvm::DefaultThreadPool pool;
+  for (int32_t index = 0; index < std::ssize(failures); ++index)
+    pool.async([&, index] {
+      failures[index] = toString(device->withContext([&] {
+        return toError(
+            cuda::load(gpuModule, index, binary.images[index].c_str()));
+      }));
+    });
+  pool.wait();
+  for (const std::string &failure : failures)
+    if (!failure.empty())
+      return llvm::createStringError(failure);
+  return Error::success();
+}
+
+Error CompiledProgram::build(llvm::MemoryBufferRef text,
+                             const CompileOptions &options) {
+  Recipe recipe{text,    *source,
+                options, target,
+                device,  device ? target.backend->findAssembler() : nullptr};
+  recipe.options.tuning = findTuning(*source, target, options);
+  if (Error error = recipe.obtain().moveInto(binary))
+    return error;
+  if (Error refusal = loadKernels()) {
+    if (!recipe.assembler)
+      return refusal;
+    // Whichever ptxas is installed may be too new for the driver.
+    source->addWarning("using the driver's compiler, because " +
+                       toString(std::move(refusal)));
+    recipe.assembler.reset();
+    if (Error error = recipe.obtain().moveInto(binary))
+      return error;
+    if (Error error = loadKernels())
+      return error;
+  }
+  report = std::move(binary.report);
+  return code.load(std::exchange(binary.object, {}), gpuModule);
+}
+
+static Expected<std::unique_ptr<Program>>
+modelHopper(std::unique_ptr<Source> source, StringRef schedule) {
+  auto sums = reference::HopperSums::plan(source->getFunction(), schedule);
+  if (!sums)
+    return sums.takeError();
+  for (const std::string &gap : sums->getGaps())
+    source->addWarning(gap + "; it is summed as by target 'reference'");
+  return std::make_unique<InterpretedProgram>(
+      std::move(source), reference::kHopperReference, std::move(*sums));
+}
+
+Program::~Program() = default;
+
+Expected<std::unique_ptr<Program>>
+Program::compile(llvm::MemoryBufferRef source, const CompileOptions &options) {
+  const Target *target = nullptr;
+  if (Error error = resolveTarget(options).moveInto(target))
+    return error;
+  std::unique_ptr<Source> parsed;
+  if (Error error = Source::parse(source, options.entry).moveInto(parsed))
+    return error;
+  if (options.target == reference::kHopperReference)
+    return modelHopper(std::move(parsed), options.schedule);
+  if (!target)
+    return std::make_unique<InterpretedProgram>(std::move(parsed),
+                                                kReferenceTarget);
+
+  const Device *device = nullptr;
+  if (Error error = chooseDevice(*target, options).moveInto(device))
+    return error;
+  auto program =
+      std::make_unique<CompiledProgram>(std::move(parsed), *target, device);
+  if (Error error = program->build(source, options))
+    return error;
+  return program;
+}

@@ -1,0 +1,6 @@
+add_qgemm_component(QGemmTuning
+  Trial.cpp
+  Tuner.cpp
+
+  DEPENDS QGemmRunner
+)

@@ -1,0 +1,56 @@
+// RUN: qgemm-opt %s --qnvidia-unpack-in-registers --split-input-file --verify-diagnostics \
+// RUN:   | FileCheck %s --implicit-check-not=qtile.decode --implicit-check-not=qtile.read
+
+// One word holds all eight codes, with each pair 16 bits apart, so no byte has to move.
+// A code in the fraction of 1024 counts ones, and flipping its sign bit adds 8.
+// CHECK-LABEL: @int4_to_f16
+// CHECK: llvm.load {{.*}} -> vector<1xi32>
+// CHECK-NOT: prmt
+// CHECK-DAG: arith.constant [[#0x000F000F]] : i32
+// CHECK-DAG: arith.constant [[#0x64086408]] : i32
+// CHECK-COUNT-4: lop3.b32
+// CHECK: %[[BASE:.*]] = arith.constant dense<1.032000e+03> : vector<8xf16>
+// CHECK: arith.subf %{{.*}}, %[[BASE]]
+func.func @int4_to_f16(%shared: !llvm.ptr<3>, %n: index) -> vector<8xf16> {
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : i64
+  %slot = qtile.view %shared[%n, %n] stride %c64 {scratch} : !llvm.ptr<3> -> !qtile.view<i4>
+  %codes = qtile.read %slot[%c0, %c0] <[c mod 4, c/4 mod 2]> : !qtile.view<i4> -> vector<8xi4>
+  %values = qtile.decode signed %codes : vector<8xi4> to vector<8xf16>
+  return %values : vector<8xf16>
+}
+
+// With its fields in bf16's, a code is too small by 2^126. A raw result stays so.
+// CHECK-LABEL: @fp4_to_bf16
+// CHECK: prmt.b32
+// CHECK: arith.constant [[#0x01C001C0]] : i32
+// CHECK: lop3.b32
+// CHECK: %[[FACTOR:.*]] = arith.constant dense<8.507{{[0-9]+}}e+37> : vector<2xbf16>
+// CHECK: arith.mulf %{{.*}}, %[[FACTOR]]
+// CHECK: lop3.b32
+// CHECK-NOT: arith.mulf
+// CHECK: return
+func.func @fp4_to_bf16(%codes: vector<2xf4E2M1FN>) -> (vector<2xbf16>, vector<2xbf16>) {
+  %values = qtile.decode signed %codes : vector<2xf4E2M1FN> to vector<2xbf16>
+  %raw = qtile.decode signed %codes {raw} : vector<2xf4E2M1FN> to vector<2xbf16>
+  return %values, %raw : vector<2xbf16>, vector<2xbf16>
+}
+
+// Four zero points are subtracted at once. With 0x80 added, no byte borrows from the next.
+// CHECK-LABEL: @uint4_to_int8
+// CHECK: %[[CODES:.*]] = llvm.inline_asm {{.*}}lop3.b32
+// CHECK: %[[LESS_THREE:.*]] = arith.constant [[#0x7D7D7D7D]] : i32
+// CHECK: %[[BIASED:.*]] = arith.addi %[[CODES]], %[[LESS_THREE]]
+// CHECK: arith.xori %[[BIASED]],
+func.func @uint4_to_int8(%codes: vector<4xi4>) -> vector<4xi8> {
+  %values = qtile.decode unsigned %codes {zero = 3} : vector<4xi4> to vector<4xi8>
+  return %values : vector<4xi8>
+}
+
+// -----
+
+func.func @tile(%codes: vector<8x8xi4>) -> vector<8x8xf16> {
+  // expected-error @below {{needs a fragment; run qnvidia-distribute first}}
+  %values = qtile.decode signed %codes : vector<8x8xi4> to vector<8x8xf16>
+  return %values : vector<8x8xf16>
+}
