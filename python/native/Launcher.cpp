@@ -19,7 +19,10 @@ struct Launcher {
   Object program;
   Object resultDtypes, byteDtype;
   /// The attributes of a `Device`.
-  Object viewers, copy, empty, assign, stream, trackCall, finish;
+  Object viewers, copy, empty, padRows, emptyPadded, assign, stream, trackCall,
+      finish;
+  /// For each argument and then each result, whether its rows must be aligned.
+  std::vector<bool> isAligned;
 };
 
 /// An array and its view, both kept alive.
@@ -51,7 +54,7 @@ public:
 private:
   bool look(Object array, Operand &operand) const;
   bool allocate(std::span<const int64_t> shape, PyObject *dtype,
-                Operand &operand) const;
+                Operand &operand, bool isPadded = false) const;
   bool checkOut(const bindings::Slot &slot,
                 std::span<const int64_t> shape) const;
   bool prepareDevice(Operand &workspace);
@@ -105,9 +108,10 @@ bool Call::look(Object array, Operand &operand) const {
 }
 
 bool Call::allocate(std::span<const int64_t> shape, PyObject *dtype,
-                    Operand &operand) const {
+                    Operand &operand, bool isPadded) const {
   Object sizes = makeTuple(shape, PyLong_FromLongLong);
-  return sizes && look(invoke(launcher.empty, sizes.get(), dtype), operand);
+  const Object &empty = isPadded ? launcher.emptyPadded : launcher.empty;
+  return sizes && look(invoke(empty, sizes.get(), dtype), operand);
 }
 
 bool Call::readArguments(PyObject *arguments) {
@@ -121,8 +125,14 @@ bool Call::readArguments(PyObject *arguments) {
       return false;
     if (out.view && out.view->overlaps(*operand.view))
       return fail("out overlaps the input " + slot.name);
-    if (!operand.view->isUsable() &&
-        !look(invoke(launcher.copy, operand.array.get()), operand))
+    bool isAligned = launcher.isAligned[index];
+    if ((!operand.view->isUsable() ||
+         (isAligned && !operand.view->hasAlignedRows())) &&
+        !look(invoke(isAligned ? launcher.padRows : launcher.copy,
+                     PyCapsule_CheckExact(operand.array.get())
+                         ? operand.view->owner.get()
+                         : operand.array.get()),
+              operand))
       return false;
     if (!operand.view->isUsable())
       return fail("the rows of " + slot.name +
@@ -161,7 +171,10 @@ bool Call::makeResults() {
     Operand &result = operands[index];
     if (out.view && out.view->isUsable())
       result = {.array = share(out.array.get()), .view = out.view};
-    else if (!allocate(shape, dtype, result) ||
+    else if (!allocate(shape, dtype, result,
+                       launcher.isAligned[index] && shape.back() *
+                                                        slot.elementBytes %
+                                                        View::kRowAlignment) ||
              !checkType(slot, slot.name, *result.view))
       return false;
     tensors[index++] = result.view->getTensor();
@@ -261,11 +274,13 @@ static PyObject *launch(PyObject *self, PyObject *const *arguments,
 
 PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
   PyObject *program = nullptr, *device = nullptr;
-  PyObject *resultDtypes = nullptr, *byteDtype = nullptr;
+  PyObject *resultDtypes = nullptr, *byteDtype = nullptr, *isAligned = nullptr;
   auto launcher = std::make_unique<Launcher>();
-  if (!PyArg_ParseTuple(arguments, "OOO!O", &program, &device, &PyTuple_Type,
-                        &resultDtypes, &byteDtype))
+  if (!PyArg_ParseTuple(arguments, "OOO!OO!", &program, &device, &PyTuple_Type,
+                        &resultDtypes, &byteDtype, &PyTuple_Type, &isAligned))
     return nullptr;
+  for (Py_ssize_t index = 0; index < PyTuple_Size(isAligned); ++index)
+    launcher->isAligned.push_back(PyTuple_GetItem(isAligned, index) == Py_True);
   Object function(PyObject_GetAttrString(program, "function"));
   launcher->function =
       function ? unwrap<CompiledFunction>(function.get()) : nullptr;
@@ -278,6 +293,8 @@ PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
   };
   if (!launcher->function || !bind(launcher->viewers, "viewers") ||
       !bind(launcher->copy, "copy_any") || !bind(launcher->empty, "empty") ||
+      !bind(launcher->padRows, "pad_rows") ||
+      !bind(launcher->emptyPadded, "empty_padded") ||
       !bind(launcher->assign, "assign") || !bind(launcher->stream, "stream") ||
       !bind(launcher->trackCall, "track_call") ||
       !bind(launcher->finish, "finish"))

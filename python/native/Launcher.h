@@ -27,7 +27,7 @@ struct CompiledFunction : mlir::qgemm::bindings::Function {
 /// that this thread makes.
 inline thread_local PyObject *recordedCalls = nullptr;
 
-/// make_launcher(program, device, result_dtypes, byte_dtype).
+/// make_launcher(program, device, result_dtypes, byte_dtype, is_aligned).
 /// `_native.pyi` describes the callable that it returns.
 PyObject *makeLauncher(PyObject *module, PyObject *arguments);
 

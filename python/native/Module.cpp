@@ -90,6 +90,13 @@ static PyObject *isUsable(PyObject *, PyObject *capsule) {
   return view ? PyBool_FromLong(view->isUsable() ? 1 : 0) : nullptr;
 }
 
+static PyObject *hasAlignedRows(PyObject *, PyObject *capsule) {
+  const View *view = unwrap<View>(capsule);
+  return view ? PyBool_FromLong(view->isUsable() && view->hasAlignedRows() ? 1
+                                                                           : 0)
+              : nullptr;
+}
+
 static PyObject *overlaps(PyObject *, PyObject *arguments) {
   PyObject *first = nullptr, *second = nullptr;
   if (!PyArg_ParseTuple(arguments, "OO", &first, &second))
@@ -119,6 +126,7 @@ PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef functions[] = {
       {"compile", compile, METH_VARARGS},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
+      {"has_aligned_rows", hasAlignedRows, METH_O},
       {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},
       {"is_usable", isUsable, METH_O},
       {"list_targets", listTargets, METH_NOARGS},

@@ -54,6 +54,17 @@ bool View::isUsable() const {
          (rank == 0 || strides[rank - 1] == elementBytes);
 }
 
+bool View::hasAlignedRows() const {
+  auto bits = reinterpret_cast<intptr_t>(data);
+  for (int64_t axis = 0; axis + 1 < rank; ++axis) {
+    bits |= strides[axis];
+    if (strides[axis] <
+        (axis + 2 == rank ? shape[axis + 1] * elementBytes : strides[axis + 1]))
+      return false;
+  }
+  return isEmpty() || bits % kRowAlignment == 0;
+}
+
 bool View::overlaps(const View &other) const {
   Extent own(*this), theirs(other);
   if (isEmpty() || other.isEmpty() || own.end <= theirs.begin ||
@@ -118,7 +129,12 @@ static PyObject *makeView(PyObject *owner, char *data, int64_t elementBytes,
   int64_t dense = elementBytes;
   for (int64_t axis = rank - 1; axis >= 0; --axis) {
     bool matters = strides && shape[axis] > 1 && !isEmpty;
-    view->strides[axis] = matters ? strides[axis] * strideUnit : dense;
+    int64_t &stride = view->strides[axis];
+    stride = matters ? strides[axis] * strideUnit : dense;
+    if (shape[axis] == 1 && axis + 1 < rank)
+      stride =
+          (std::max(dense, view->strides[axis + 1]) + View::kRowAlignment - 1) &
+          -View::kRowAlignment;
     dense *= std::max<int64_t>(shape[axis], 1);
   }
   return wrap(std::move(view));

@@ -13,6 +13,8 @@ namespace qgemm::python {
 
 struct View {
   static constexpr const char *kName = "qgemm.View";
+  /// What a GPU's asynchronous copies need, in bytes.
+  static constexpr int64_t kRowAlignment = 16;
 
   std::span<const int64_t> getShape() const {
     return {shape.data(), static_cast<size_t>(rank)};
@@ -21,6 +23,9 @@ struct View {
   /// Whether a kernel can use the memory as it is: rows are contiguous, strides
   /// are not negative, and elements are aligned.
   bool isUsable() const;
+  /// Whether each row starts on a boundary of kRowAlignment, after the end of
+  /// the row before it.
+  bool hasAlignedRows() const;
   /// Whether the two may share a byte. Exact for slices of one matrix.
   bool overlaps(const View &other) const;
   /// Whether two elements may share a byte, as those of a broadcast do.
@@ -33,7 +38,8 @@ struct View {
   int64_t rank = 0;
   int64_t elementBytes = 0;
   std::array<int64_t, QGEMM_MAX_RANK> shape{};
-  /// In bytes. Where a stride does not matter, it is that of a dense array.
+  /// In bytes. Where a stride does not matter, it is that of an array with
+  /// aligned rows.
   std::array<int64_t, QGEMM_MAX_RANK> strides{};
   bool isWritable = true;
 };

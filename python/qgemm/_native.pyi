@@ -62,7 +62,12 @@ def replace(old: Function, new: Function, /) -> None: ...
 
 # The launcher keeps the program alive.
 def make_launcher(
-    program: Program, device: Device, result_dtypes: tuple[Any, ...], byte_dtype: Any, /
+    program: Program,
+    device: Device,
+    result_dtypes: tuple[Any, ...],
+    byte_dtype: Any,
+    is_aligned: tuple[bool, ...],
+    /,
 ) -> Launcher: ...
 def measure_workspace(launcher: Launcher, arguments: tuple[Any, ...], /) -> int: ...
 
@@ -84,6 +89,9 @@ def view_address(
 
 # Whether a kernel can use the memory without a copy.
 def is_usable(view: View, /) -> bool: ...
+
+# Whether it is usable, and its rows are apart and start on 16-byte boundaries.
+def has_aligned_rows(view: View, /) -> bool: ...
 
 # Whether the two may share a byte.
 def overlaps(view: View, other: View, /) -> bool: ...

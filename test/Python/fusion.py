@@ -116,8 +116,8 @@ def record_compiled(monkeypatch):
     """Forget all epilogues, and return a list that gains each one that is compiled from now on."""
     compiled, make_launcher = [], fused_matmul.make_own_launcher
 
-    def record(source, device, target, schedule):
-        launch = make_launcher(source, device, target, schedule)
+    def record(source, device, target, schedule, operands):
+        launch = make_launcher(source, device, target, schedule, operands)
         compiled.append(Compiled(source, launch, target, schedule))
         return compiled[-1]
 

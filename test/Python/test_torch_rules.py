@@ -170,7 +170,7 @@ def test_a_state_is_loaded_in_place_and_layers_share_nothing(device):
     layer, twin, other = (
         qt.Linear(weight),
         qt.Linear(weight),
-        qt.Linear(make_linear("fp8_row").weight),
+        qt.Linear(qg.quantize(torch.randn(32, 32), "fp8_row")),
     )
     x, addresses = torch.randn(3, 32, device=device), [b.data_ptr() for b in layer.buffers()]
     before = twin(x)

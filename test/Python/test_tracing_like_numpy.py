@@ -53,7 +53,7 @@ def trace(code, x=X, w=IDENTITY, target="reference", **names):
         "s = np.ones((), F32); y = d + s; s += 1; y",
         # Dtypes.
         "d.astype(F16) * d.astype(F16)",
-        "d.astype(BF16) * 0.1 + 1",
+        "d.astype(BF16) * BF16(0.1) + BF16(1)",
         "(d * 100).astype(F16) ** 2",
         "d.astype(F16) * d.astype(BF16)",
         "d.astype(F16) * F32(0.1)",

@@ -18,6 +18,7 @@ from .._native import Error
 #: An array of NumPy, PyTorch, JAX or CuPy.
 Array = Any
 
+ROW_ALIGNMENT = 16
 _CACHE_LINE = 64
 
 
@@ -76,6 +77,25 @@ class Device(abc.ABC):
     def copy_any(array: Array) -> Array:
         """Do the same for an array of any library."""
         return locate("an operand", array).copy(array)
+
+    @property
+    def pads_rows(self) -> bool:
+        """Whether a product's operands get rows that start every `ROW_ALIGNMENT` bytes.
+
+        A GPU's asynchronous copies need that. JAX has no strides to express it.
+        """
+        return self.gpu is not None and self.is_mutable
+
+    def empty_padded(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Allocate an array with such rows."""
+        step = ROW_ALIGNMENT // dtype.itemsize
+        return self.empty((*shape[:-1], -(-shape[-1] // step) * step), dtype)[..., : shape[-1]]
+
+    def pad_rows(self, array: Array) -> Array:
+        """Return a copy with such rows."""
+        result = self.empty_padded(array.shape, array.dtype)
+        self.assign(result, array)
+        return result
 
     def scalar(self, value: float) -> Array:
         """Return an f32 array of no axes."""
@@ -308,6 +328,17 @@ def check_together(what: str, device: Device, other_what: str, other: Device) ->
     """Check that one call can use both. On a GPU, two libraries would be on two streams."""
     if device is not other and (device.gpu is not None or other.gpu is not None):
         raise Error(f"{what} is in {device}, but {other_what} is in {other}")
+
+
+def align_rows(array: Array) -> Array:
+    """Return the array itself, or a copy with padded rows if its device multiplies that faster."""
+    device = locate("an operand", array)
+    if not device.pads_rows or _native.has_aligned_rows(find_view(array)):
+        return array
+    result = device.pad_rows(array)
+    if device.track_call:
+        device.track_call((array,), (result,), False)
+    return result
 
 
 def find_view(array: Array) -> "_native.View":

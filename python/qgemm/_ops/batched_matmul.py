@@ -46,8 +46,9 @@ def _launch(problems: Sequence[Problem], options: Options) -> list[Array]:
         launch = kernels[key]
     except (KeyError, TypeError):
         device, source = find_device("a", problems[0][0]), _write_batch(problems, options)
+        names = [f"{side}{number}" for side in "aw" for number in range(len(problems))]
         launch = kernels.add(
-            key, make_own_launcher(source, device, options.target, options.schedule)
+            key, make_own_launcher(source, device, options.target, options.schedule, names)
         )
     results = launch(tuple(arguments))
     return list(results) if len(problems) > 1 else [results]

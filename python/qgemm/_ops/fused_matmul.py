@@ -18,10 +18,10 @@ from .._native import Error
 from .._qtensor.parts import list_movable
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
-from .._runtime.programs import make_own_launcher
+from .._runtime.programs import FIRST_RESULT, make_own_launcher
 from .._tracing.trace import Groups, Step, Trace, current
 from .._tracing.values import Requantized, Traced, read_number
-from .operands import choose_result, find_device, write_products
+from .operands import OPERAND_NAMES, choose_result, find_device, write_products
 from .quantize import quantize
 from .quantized_result import Encoder, GlobalScale, finish_quantized
 
@@ -248,6 +248,6 @@ def _make_plan(
         if ending
         else (function.finish(result), None)
     )
-    return Plan(
-        make_own_launcher(source, device, options.target, options.schedule), assumed, encoder
-    )
+    operands = [*OPERAND_NAMES, *[FIRST_RESULT] * bool(ending)]
+    launch = make_own_launcher(source, device, options.target, options.schedule, operands)
+    return Plan(launch, assumed, encoder)

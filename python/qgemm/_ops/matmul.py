@@ -15,7 +15,7 @@ from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .fused_matmul import Options, multiply
-from .operands import check_shapes, choose_result, find_device, write_products
+from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
 
 
 def matmul(
@@ -99,4 +99,6 @@ def _make_launcher(
     function.product_attributes = options.list_attributes()
     result = choose_result(options.out_dtype, out, device)
     products = write_products(function, a, [w], options.quantize, result)
-    return make_own_launcher(function.finish(*products), device, options.target, options.schedule)
+    return make_own_launcher(
+        function.finish(*products), device, options.target, options.schedule, OPERAND_NAMES
+    )

@@ -12,6 +12,9 @@ from .._ir.builder import Function, Matrix
 from .._native import Error
 from .._qtensor.tensor import QTensor
 
+#: The arguments that hold the data of the operands that `write_products` adds.
+OPERAND_NAMES = ("a", "w", "gate", "up")
+
 
 def check_shapes(a: QTensor | Array, w: QTensor | Array) -> None:
     """Check that `a` can be multiplied by `w` transposed."""

@@ -1,7 +1,7 @@
 """`prepack`."""
 
 from .. import _native
-from .._arrays.devices import Array
+from .._arrays.devices import Array, align_rows
 from .._arrays.stacks import stack
 from .._formats.number_types import WIDE
 from .._formats.storage import Storage
@@ -27,8 +27,15 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
         raise Error(f"prepack takes a QTensor, not {type(w).__name__}")
     if isinstance(w, PermutedQTensor):
         return PermutedQTensor(prepack(w.sorted, target=target), w.order)
-    if len(w.shape) == 3:
-        return _prepack_stack(w, target)
+    packed = _prepack_stack(w, target) if len(w.shape) == 3 else _prepack_matrix(w, target)
+    data, *rest = packed._arrays
+    if (aligned := align_rows(data)) is data:
+        return packed
+    given = (aligned, *packed._given[1:])
+    return assemble(w.format, packed._storage, w.shape[-2], (aligned, *rest), given)
+
+
+def _prepack_matrix(w: QTensor, target: str) -> QTensor:
     old, device, rows = w._storage, w._device, w.shape[0]
     target = resolve_target(target, device)
     form = _native.find_packed_storage(
@@ -98,7 +105,7 @@ def _write_repack_scales(old: Storage, new: Storage, rows: int) -> str:
 
 def _prepack_stack(w: QTensor, target: str) -> QTensor:
     plain = [w[index] for index in range(w.shape[0])]
-    packed = [prepack(each, target=target) for each in plain]
+    packed = [_prepack_matrix(each, target) for each in plain]
     if packed[0] is plain[0]:
         return w
     arrays = [

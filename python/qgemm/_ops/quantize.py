@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.devices import Array, locate
+from .._arrays.devices import Array, align_rows, locate
 from .._arrays.stacks import count_matrices, stack, take
 from .._checks import check_choice, check_matrix
 from .._formats.format import Format, as_format
@@ -16,7 +16,7 @@ from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
-from .._runtime.programs import make_own_launcher
+from .._runtime.programs import FIRST_RESULT, make_own_launcher
 from .._tracing.values import Requantized, Traced, get_trace, read_number
 from .quantized_result import Encoder, GlobalScale, finish_quantized
 
@@ -62,7 +62,7 @@ def quantize(
         function, element = Function("quantize"), find_wide("the dtype of x", x.dtype)
         values = function.argument("x", (None, check_matrix("x", shape)[1]), element.ir)
         source, encoder = finish_quantized(function, values, options)
-        launch = make_own_launcher(source, device, target)
+        launch = make_own_launcher(source, device, target, operands=[FIRST_RESULT])
         kernels.add(key, (launch, encoder))
 
     if global_scale is None:
@@ -103,6 +103,7 @@ def _quantize_stack(
         ]
         first = parts[0]
         arrays = [stack(each) for each in zip(*(part._arrays for part in parts), strict=True)]
+        arrays[0] = align_rows(arrays[0])
     return Encoder(format, first._storage).wrap(rows, tuple(arrays), None)
 
 

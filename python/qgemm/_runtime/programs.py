@@ -4,6 +4,7 @@ import os
 import re
 import threading
 import warnings
+from collections.abc import Collection
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from .._formats.number_types import DTYPE_OF_IR
 from .._native import Error
 from .cache import kernels
 
+FIRST_RESULT = "<first result>"
 _LOCATION = re.compile(r"^<source>[:\d]*: ", re.MULTILINE)
 
 
@@ -100,9 +102,18 @@ def check_schedule(schedule: str | None) -> str:
 
 
 def make_launcher(
-    source: str | bytes, device: Device, target: str, schedule: str | None = None, entry: str = ""
+    source: str | bytes,
+    device: Device,
+    target: str,
+    schedule: str | None = None,
+    entry: str = "",
+    operands: Collection[str] = (),
 ) -> "_native.Launcher":
-    """Compile `source` to be called on arrays on `device`."""
+    """Compile `source` to be called on arrays on `device`.
+
+    `operands` names the arguments that a product reads, and has `FIRST_RESULT` if a later product
+    will read that. Their rows are padded where the device needs it.
+    """
     target = resolve_target(target, device)
     request = Request(source, entry, target, check_schedule(schedule), device.gpu or 0)
     program = compiler.compile(request)
@@ -112,15 +123,22 @@ def make_launcher(
     for text in program.warnings:
         warnings.warn(f"qgemm: {forget_location(text)}", stacklevel=2)
     dtypes = tuple(device.dtype(result.dtype) for result in program.results)
-    return _native.make_launcher(program, device, dtypes, device.dtype("uint8"))
+    names = [slot.name for slot in program.arguments]
+    names += [FIRST_RESULT, *[""] * len(program.results)]
+    is_aligned = tuple(device.pads_rows and name in operands for name in names)
+    return _native.make_launcher(program, device, dtypes, device.dtype("uint8"), is_aligned)
 
 
 def make_own_launcher(
-    source: str, device: Device, target: str, schedule: str | None = None
+    source: str,
+    device: Device,
+    target: str,
+    schedule: str | None = None,
+    operands: Collection[str] = (),
 ) -> "_native.Launcher":
     """Do the same for IR that this package wrote, whose line numbers mean nothing to users."""
     try:
-        return make_launcher(source, device, target, schedule)
+        return make_launcher(source, device, target, schedule, operands=operands)
     except Error as error:
         raise Error(forget_location(str(error))) from None
 

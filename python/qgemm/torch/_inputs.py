@@ -15,7 +15,7 @@ from .._ops.quantize import dequantize, quantize
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import rebuild, to_torch
 from .._runtime.cache import kernels
-from .._runtime.programs import make_own_launcher
+from .._runtime.programs import FIRST_RESULT, make_own_launcher
 from ._spec import ORDER, Spec
 
 
@@ -46,7 +46,9 @@ def _quantize_statically(x: Tensor, format: Format, scale: Tensor, is_per_row: b
         values = function.argument("x", (None, x.shape[1]), find_wide("the input", x.dtype).ir)
         scales = function.argument("scale", storage.grid(None), WIDE["f32"].ir)
         source = function.finish(function.encode(values, Operand(storage, values, scale=scales)))
-        launch, _ = kernels.add(key, (make_own_launcher(source, device, "auto"), storage))
+        launch, _ = kernels.add(
+            key, (make_own_launcher(source, device, "auto", operands=[FIRST_RESULT]), storage)
+        )
     return rebuild(format, storage, len(x), [launch((x, scale)), scale], None)
 
 

@@ -71,7 +71,8 @@ class Linear(QuantizedModule):
         weight: Of shape ``(out_features, in_features)``, from any library.
         bias: Of shape ``(out_features,)``.
         activations: The format that `x` is quantized to, or None to leave it in floating point.
-            The default depends on the weights' format and on the device.
+            The default depends on the weights' format and on the device. Another layer's `weight`
+            brings that layer's choice.
     """
 
     #: Whether `weight` is shown as ``(in_features, out_features)``, as GPT-2's ``Conv1D`` has it.

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .._arrays.devices import align_rows
 from .._checkpoint.layer import LIMIT, STATIC_SCALE, Activations, Layer, Unsupported
 from .._checkpoint.layer_state import describe_layer, name_description, parse_description
 from .._checkpoint.own_format import reading_description
@@ -75,10 +76,10 @@ class Weight(torch.nn.Module):
                 torch.empty(each.shape, dtype=each.dtype, device=device) for each in arrays
             ], spec
         borrowed = {each.data_ptr() for each in flatten(Layer(given, inputs=inputs), None)[0]}
-        copy = {"memory_format": torch.contiguous_format}
-        return [
-            each.clone(**copy) if each.data_ptr() in borrowed else each for each in arrays
-        ], spec
+        for index, array in enumerate(arrays):
+            if array.data_ptr() in borrowed:
+                arrays[index] = array.clone(memory_format=torch.contiguous_format)
+        return [align_rows(arrays[0]), *arrays[1:]], spec
 
     def _hold(self, layer: Layer, device: torch.device) -> None:
         arrays, self.spec = self._pack(layer, device)
@@ -122,7 +123,7 @@ class Weight(torch.nn.Module):
         if probe.is_meta and before.type != "meta":
             self._hold(self._unpack(), probe.device)
         super()._apply(fn, recurse)
-        if self.device.type not in (before.type, "meta"):
+        if self.device != before and self.device.type != "meta":
             self._hold(self._unpack(), self.device)
         return self
 
