@@ -16,6 +16,7 @@ void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createCheckShapes());
   manager.addPass(createCSEPass());
   manager.addPass(createFuseEpilogue());
+  manager.addPass(createDecodeAhead());
   manager.addPass(createExpandGraph());
   manager.addPass(createCSEPass());
   manager.addPass(createFormKernels());

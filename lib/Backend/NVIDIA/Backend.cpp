@@ -60,6 +60,10 @@ class NvidiaBackend final : public Backend {
     registerPass([] { return createConvertNVVMToLLVMPass(); });
   }
 
+  std::optional<DecodedForm>
+  chooseDecodedForm(const Workload &work, const Target &target) const override {
+    return nvidia::chooseDecodedForm(work, target);
+  }
   llvm::Expected<Variants> scheduleMatmul(const Workload &work,
                                           const Target &target,
                                           StringRef hint) const override {

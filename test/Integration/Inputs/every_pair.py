@@ -48,12 +48,15 @@ PAIRS = [(lhs, rhs) for lhs in ELEMENTS for rhs in ELEMENTS]
 MODULE = "\n".join(write_pair(number, *pair) for number, pair in enumerate(PAIRS))
 
 for target in sys.argv[1:]:
-    passes = [f"set-target=target={target}", "check-shapes", "expand-graph", "form-kernels"]
-    command = ["qgemm-opt", *(f"--qtile-{name}" for name in [*passes, "select-schedules"])]
+    passes = [f"set-target=target={target}", "check-shapes", "decode-ahead", "expand-graph"]
+    passes += ["form-kernels", "select-schedules"]
+    command = ["qgemm-opt", *(f"--qtile-{name}" for name in passes)]
     scheduled = subprocess.run(command, input=MODULE, stdout=subprocess.PIPE, text=True, check=True)
     for (lhs, rhs), text in zip(PAIRS, scheduled.stdout.split("func.func")[1:], strict=True):
         schedules = re.findall(r'schedule = "v1:instruction=([\w.]+)([^"]*)', text)
         assert schedules, (target, lhs, rhs)
+        if target == "sm_90a" and ELEMENTS[rhs] <= 8:
+            assert schedules[0][0] == "wgmma", (lhs, rhs)
         for instruction, rest in schedules:
             if target.startswith("sm_"):
                 assert instruction in ON_GPUS, (target, lhs, rhs)

@@ -138,6 +138,35 @@ bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
   });
 }
 
+std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
+                                                     const Target &target) {
+  if (getArchitecture(target).hasBlockScaledMma &&
+      getNativeScaleBlock(work.product))
+    return std::nullopt;
+  Schedule s{.instruction = MmaSyncAttr::getMnemonic().str(),
+             .operands = chooseOperands(work, target)};
+  s.foldScales = chooseFold(s, work);
+  s.step = chooseStep(s, work);
+  // In the loop, the least pairs of two sides' terms are left out.
+  if (isReady(s, work, false) || countTerms(s, work, true) > 1)
+    return std::nullopt;
+  Operand lhs = work.product.lhs;
+  DecodedForm form{getOperandType(s, lhs),
+                   mayFold(s, work, false) ||
+                       !getDecodedPart(s, lhs, false).scales.empty(),
+                   1};
+  llvm::erase_if(lhs.scales, [&](const Grid &scale) {
+    return !form.appliesScales || isConstantAlongK(scale);
+  });
+  if (isExactIn(lhs, form.element))
+    return form;
+  form.terms = countTerms(lhs);
+  // Without `wgmma`, the terms share the weights' decoding in one loop.
+  return getArchitecture(target).hasWgmma && form.element.isBF16()
+             ? std::optional(form)
+             : std::nullopt;
+}
+
 void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                              const Workload &work, const Target &target) {
   const Product &product = work.product;

@@ -6,6 +6,7 @@
 #include "../IR/Dialect.h"
 #include "Block.h"
 #include "OperandTypes.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Schedule/Rules.h"
 
 namespace mlir::qgemm::tile::nvidia {
@@ -31,6 +32,8 @@ int64_t countTerms(const Schedule &s, const Workload &work, bool isRhs);
 /// Whether a step has a partial accumulator of its own, rather than adding to
 /// the total.
 bool hasPartialAccumulators(const Schedule &s, const Workload &work);
+std::optional<DecodedForm> chooseDecodedForm(const Workload &work,
+                                             const Target &target);
 void checkArithmetic(Rules &rules, const Schedule &s, const Workload &work,
                      const Target &target);
 

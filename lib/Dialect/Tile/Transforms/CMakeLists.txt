@@ -10,6 +10,7 @@ add_qgemm_component(QGemmTileTransforms
   Fragments/SubBytePacker.cpp
   Graph/ApplyTuning.cpp
   Graph/CheckShapes.cpp
+  Graph/DecodeAhead.cpp
   Graph/Destinations.cpp
   Graph/Epilogue.cpp
   Graph/ExpandGraph.cpp

@@ -22,6 +22,15 @@ struct PackedForm {
   int64_t constantZero;
 };
 
+/// What a matmul's activations are decoded into ahead of it.
+struct DecodedForm {
+  Type element;
+  /// Whether the scales that vary along K go into it. Zero points always do.
+  bool appliesScales;
+  /// More than one are bf16, and add up to the values.
+  int64_t terms;
+};
+
 /// The unscaled product of one K step.
 struct PartialProduct {
   Value tile;
@@ -68,6 +77,11 @@ public:
 
   // Scheduling. An error says why the target cannot run the kernel.
 
+  /// Nothing if the matmul takes its activations best as they are.
+  virtual std::optional<DecodedForm>
+  chooseDecodedForm(const Workload &work, const Target &target) const {
+    return std::nullopt;
+  }
   /// `hint` is a user's schedule, whole or in part, or is empty.
   virtual llvm::Expected<Variants> scheduleMatmul(const Workload &work,
                                                   const Target &target,

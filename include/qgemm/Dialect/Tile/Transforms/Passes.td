@@ -24,6 +24,8 @@ def FuseEpilogue : Pass<"qgemm-fuse-epilogue", "::mlir::ModuleOp"> {
   let summary = "Put each product and what can share its kernel in a qgemm.fused";
   let dependentDialects = ["::mlir::qgemm::tile::TileDialect"];
 }
+def DecodeAhead : Tile_Pass<"decode-ahead",
+  "Decode activations once, ahead of a matmul that cannot take them as they are">;
 def ExpandGraph : Tile_Pass<"expand-graph",
   "Split ops into reductions, matmuls and elementwise work">;
 def FormKernels : Tile_Pass<"form-kernels",

@@ -86,7 +86,7 @@ ViewOp Memory::allocate(Value tensor, std::optional<unsigned> problem) {
     size = problem ? pick(early, size, *problem) : size;
   Value stride =
       getStorageSizes(early, Layout::rowMajor(), sizes, bits)[kColumn];
-  if (bits == 8)
+  if (bits <= 16)
     stride = early.roundUp(stride, 16); // For asynchronous copies.
   Value offset = early.roundUp(workspace.getBytes(), QGEMM_WORKSPACE_ALIGNMENT);
   Value bytes = early.mul(sizes[kRow], stride);
