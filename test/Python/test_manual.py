@@ -87,6 +87,12 @@ def test_a_failing_contender_does_not_stop_the_cpu_benchmark(format):
     assert re.search(r"nonsense +FAILED: unknown target", result.stdout)
 
 
+def test_the_cpu_benchmark_of_random_products():
+    result = run_benchmark("cpu_formats.py", "--count", "2", "--seconds", "0")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(r"\d of 2 are under 0.9x", result.stdout)
+
+
 def test_the_cpu_benchmark_of_groups():
     result = run_benchmark("cpu_grouped.py", "--shape", "5x40x200", "--seconds", "0")
     assert result.returncode == 0, result.stdout + result.stderr

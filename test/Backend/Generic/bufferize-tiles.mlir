@@ -26,3 +26,20 @@ func.func @sum(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
   }
   return
 }
+
+// A factor for each column is gathered once, for all rows.
+// CHECK-LABEL: @factors
+// CHECK: %[[ROW:.*]] = vector.transpose
+// CHECK: qtile.store %[[ROW]], %[[BUFFER:.*]][
+// CHECK: %[[KEPT:.*]] = qtile.load %[[BUFFER]][
+// CHECK: vector.broadcast %[[KEPT]]
+func.func @factors(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f32>
+  qtile.kernel attributes {schedule = #qtile.schedule<"v1:tile=4x16x16">} {
+    %column = qtile.load %v[%i, %i] : !qtile.view<f32> -> vector<16x1xf32>
+    %row = vector.transpose %column, [1, 0] : vector<16x1xf32> to vector<1x16xf32>
+    %all = vector.broadcast %row : vector<1x16xf32> to !tile
+    qtile.store %all, %v[%i, %i] : !tile, !qtile.view<f32>
+  }
+  return
+}

@@ -4,6 +4,7 @@
 
 #include "KOrder.h"
 #include "Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile::generic {
@@ -106,6 +107,19 @@ void bufferizeAround(ReduceOp reduce) {
     bufferize(reduce);
 }
 
+/// An epilogue's factor for each column lies a row apart in memory, so a vector
+/// of them is gathered. That is done once, and not for each row.
+void bufferizeColumnFactors(vector::TransposeOp factors) {
+  auto isAcrossRows = [](Operation *user) {
+    return isa<vector::BroadcastOp>(user) &&
+           getShape(user->getResult(0))[kRow] > 1;
+  };
+  if (getShape(factors)[kRow] == 1 &&
+      factors->getBlock()->getOps<DotOp>().empty() &&
+      llvm::any_of(factors->getUsers(), isAcrossRows))
+    bufferize(factors);
+}
+
 struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
   void runOnOperation() override {
     if (failed(rewriteEach<scf::ForOp>(getOperation(), bufferizeCarried)))
@@ -113,6 +127,8 @@ struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
     llvm::for_each(collect<ReduceOp>(getOperation()), bufferizeAround);
     for (auto repeat : collect<RepeatOp>(getOperation()))
       bufferize(repeat.getInput());
+    llvm::for_each(collect<vector::TransposeOp>(getOperation()),
+                   bufferizeColumnFactors);
   }
 };
 
