@@ -45,7 +45,7 @@ void visitFields(Schedule &s, Visitor &visitor) {
   visitor.choice("operands", isGpuMatmul, s.operands, kOperands);
   visitor.numbers("step", s.step != 0, {&s.step});
   visitor.choice("sums", s.f16Accumulators, s.f16Accumulators, kSums);
-  visitor.choice("fold", isGpuMatmul, s.foldScales, kBooleans);
+  visitor.choice("fold", isGpuMatmul || s.foldScales, s.foldScales, kBooleans);
   visitor.choice("swap", isGpuMatmul, s.swapOperands, kBooleans);
   visitor.numbers("split", isGpuMatmul, {&s.splitK});
   visitor.choice("store", isGpuMatmul, s.store, kCopyMethods);

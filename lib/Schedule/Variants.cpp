@@ -20,13 +20,13 @@ Variants qgemm::splice(const Variants &variants, const Variant &winner,
     if (takesAll)
       variant.maxRows = minRows - 1;
     spliced.push_back(variant);
-    if (takesAll && (winner.needsAlignment() || !variant.needsAlignment()))
+    if (takesAll && (winner.isConditional() || !variant.isConditional()))
       break;
   }
   spliced.push_back(winner);
   for (const Variant &variant : variants)
     if (variant.takes(winner.maxRows + 1) ||
-        (winner.needsAlignment() && !variant.needsAlignment()))
+        (winner.isConditional() && !variant.isConditional()))
       spliced.push_back(variant);
   return spliced;
 }

@@ -93,8 +93,8 @@ struct Schedule {
   Gating gating = Gating::None;
   /// The K tiles that shared memory, or a CPU's packing buffers, hold.
   int64_t stages = 1;
-  /// Whether the weights' scales are applied in decoding even where they could
-  /// be applied to a partial accumulator.
+  /// Whether scales are applied in decoding even where they could be applied to
+  /// an accumulator: on a GPU the weights' that vary along K, and on a CPU all.
   bool foldScales = false;
 
   /// On a CPU, the rows and vectors of accumulators that stay in registers.

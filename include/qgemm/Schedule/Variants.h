@@ -8,11 +8,18 @@
 
 namespace mlir::qgemm {
 
+/// Below 2 to this power, 2^30 products with the largest narrow element, which
+/// is under 2^16, add up to a finite f32.
+inline constexpr int kBoundedExponent = 80;
+
 /// A schedule, and the calls that it is for.
 struct Variant {
   Schedule schedule;
   /// The most rows, or 0 for any number.
   int64_t maxRows = 0;
+  /// Whether every finite activation must be below 2^kBoundedExponent.
+  bool needsBoundedLhs = false;
+
   bool takes(int64_t rows) const { return !maxRows || rows <= maxRows; }
   /// Whether rows of both operands, and of results that are stored in bulk,
   /// must start on 16-byte boundaries.
@@ -21,13 +28,16 @@ struct Variant {
            schedule.copy == CopyMethod::Bulk ||
            schedule.store == CopyMethod::Bulk;
   }
+  /// Whether some calls with few enough rows cannot take it.
+  bool isConditional() const { return needsAlignment() || needsBoundedLhs; }
 };
 
 /// A call takes the first that fits it. The last fits every call. A schedule
 /// may come more than once.
 using Variants = llvm::SmallVector<Variant>;
 
-/// The schedule that an aligned call with that many rows takes.
+/// The schedule that a call with that many rows takes if it meets every
+/// condition.
 const Schedule &findSchedule(const Variants &variants, int64_t rows);
 
 /// Gives `winner` the calls with `minRows` up to its own most rows. Every other

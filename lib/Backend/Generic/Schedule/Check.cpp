@@ -73,6 +73,9 @@ llvm::Error generic::checkSchedule(const CpuBackend &backend,
                      s.tileK <= 128 && s.copy == CopyMethod::Plain),
                 "table needs copy=plain, and a tile of 32 rows, at most 1280 "
                 "columns of weights and at most 128 of K");
+  rules.require(!s.foldScales ||
+                    (isa<FmaAttr>(instruction) && !product.isInteger()),
+                "fold=yes needs instruction=fma and a floating-point sum");
   requireFit(rules, s, work);
   rules.require(s.gating != Gating::Shared, "gating=shared is for GPUs");
   int64_t products = work.isGated ? 2 : 1;

@@ -44,12 +44,12 @@ static int64_t countStages(const Schedule &s) {
 /// The weights are decoded into buffers, and many rows share that work.
 static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
-  bool isWide = hasManyRegisters(instruction, target);
+  bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s{.instruction = instruction.getName().str(),
              .copy = CopyMethod::Plain};
   s.gating = work.isGated ? Gating::Together : Gating::None;
   s.vector = {1, getLanes(instruction)};
-  s.registers = {6, isWide ? 4 : 2};
+  s.registers = {6, has32Registers ? 4 : 2};
   bool isFloat = isa<FmaAttr>(instruction) ||
                  !instruction.getInfo().accumulatorElement.isInteger();
   s.tile = {isFloat && !work.isGated ? 192 : 96, 128};
@@ -68,7 +68,7 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
     s.tileK = 256;
   } else if (s.tileK < 128 || !isFloat) {
     // Totals that are updated this often want registers too.
-    s.registers[kRow] = isWide ? 3 : 4;
+    s.registers[kRow] = has32Registers ? 3 : 4;
   }
   s.stages = countStages(s);
   return s;
@@ -78,14 +78,14 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
 static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
   const Product &product = work.product;
-  bool isWide = hasManyRegisters(instruction, target);
+  bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s = getStagedSchedule(instruction, work, target);
   s.copy = CopyMethod::Direct;
   s.tile = {96, std::max(work.block, kPanelVectors * s.vector[kColumn])};
-  s.registers = {isWide ? s.registers[kRow] : 2, kPanelVectors};
+  s.registers = {has32Registers ? s.registers[kRow] : 2, kPanelVectors};
   if (isa<FmaAttr>(instruction)) {
     s.tileK = std::max(getScaleRun(product), kShortestStep);
-    s.registers[kRow] = isWide ? 4 : 2;
+    s.registers[kRow] = has32Registers ? 4 : 2;
     s.tile[kRow] = 2 * s.registers[kRow];
   } else if (product.isInteger()) {
     // Activations that must be widened need a buffer.
@@ -158,6 +158,32 @@ static int64_t countRowsWithoutTables(Instruction best, const Workload &work) {
   return std::max<int64_t>(kFewestTasks / across, 5) * kTableRows - 8;
 }
 
+/// Whether its elements can use all of an f32's range.
+static bool isWide(const Operand &side) {
+  return isa<Float32Type, BFloat16Type>(side.getElementType());
+}
+
+/// Whether the products of unscaled elements could overflow although those of
+/// the operands' values do not.
+static bool mayOverflowUnscaled(const Product &product) {
+  return (isWide(product.lhs) || isWide(product.rhs)) &&
+         !(product.lhs.scales.empty() && product.rhs.scales.empty());
+}
+
+/// Whether the host can rule that out by looking at the activations. It must
+/// not look at rows that are in no group, which may hold anything.
+static bool canCheckRange(const Workload &work) {
+  return !isWide(work.product.rhs) && !work.isGrouped && !work.isBatchInvariant;
+}
+
+/// Folding is nearly free where many rows share the decoded weights. In
+/// registers it would cost up to a third of the time, so there it is left to a
+/// later variant, for the calls with huge activations.
+static bool chooseFold(const Schedule &s, const Workload &work) {
+  return mayOverflowUnscaled(work.product) &&
+         (s.copy == CopyMethod::Plain || !canCheckRange(work));
+}
+
 static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
                        const Target &target) {
   Instruction best = instructions.front(),
@@ -168,6 +194,11 @@ static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
   if (int64_t rows = table ? countRowsWithoutTables(best, work) : 0) {
     variants.back().maxRows = rows;
     variants.push_back({getStagedSchedule(table, work, target)});
+  }
+  for (Variant &variant : variants) {
+    variant.schedule.foldScales = chooseFold(variant.schedule, work);
+    variant.needsBoundedLhs =
+        mayOverflowUnscaled(work.product) && !variant.schedule.foldScales;
   }
   return variants;
 }
@@ -198,10 +229,19 @@ llvm::Expected<Variants> CpuBackend::scheduleMatmul(const Workload &work,
       instruction, work, target);
   llvm::cantFail(s.update(hint));
   s.stages = countStages(s);
+  s.foldScales = chooseFold(s, work);
   llvm::cantFail(s.update(hint));
   if (llvm::Error error = checkSchedule(*this, instruction, s, work, target))
     return blameHint(hint, std::move(error));
-  return Variants{{s}};
+  if (s.foldScales || !mayOverflowUnscaled(work.product))
+    return Variants{{s}};
+  if (!canCheckRange(work))
+    return blameHint(hint, llvm::createStringError(
+                               "fold=no could overflow on f32 or bf16 weights, "
+                               "in groups, or in a batch-invariant product"));
+  Variants variants = {{.schedule = s, .needsBoundedLhs = true}, {s}};
+  variants.back().schedule.foldScales = true;
+  return variants;
 }
 
 llvm::Expected<Schedule>

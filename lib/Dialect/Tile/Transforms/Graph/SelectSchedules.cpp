@@ -3,6 +3,7 @@
 
 #include "ApplyTuning.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
@@ -37,6 +38,35 @@ Value isAligned(Emitter &b, ViewOp view) {
   }
   return b.bitAnd(isApart,
                   b.eq(b.bitAnd(b.bitOr(address, view.getStride()), 15), 0));
+}
+
+/// Whether every finite element of a matrix of f32 or bf16 in the host's memory
+/// is below 2^kBoundedExponent. Magnitudes are ordered as their bits are.
+Value isBounded(Emitter &b, ViewOp view) {
+  constexpr int64_t kLanes = 32, kBias = 127, kInfinity = 255;
+  unsigned bits = view.getBits(), fractionBits = bits - 9;
+  Type integer = b.getIntegerType(bits);
+  auto scan = [&](Value row, Value column, Value largest) {
+    Value values = b.make<ReadOp>(ViewPosition{view, {row, column}},
+                                  Layout::rectangle({1, kLanes}));
+    Value magnitudes =
+        b.bitAnd(b.bitcast(values, integer), llvm::maxIntN(bits));
+    Value isFinite = b.lt(magnitudes, kInfinity << fractionBits);
+    return b.max(largest, b.select(isFinite, magnitudes, 0));
+  };
+  Value zero = b.index(0);
+  Value largest = b.loop(
+      zero, view.getRows(), 1, b.constant(VectorType::get(kLanes, integer), 0),
+      [&](Value row, ValueRange outer) {
+        return b.loop(
+            zero, view.getColumns(), kLanes, outer,
+            [&](Value column, ValueRange inner) -> SmallVector<Value> {
+              return {scan(row, column, inner.front())};
+            });
+      })[0];
+  return b.lt(
+      b.make<vector::ReductionOp>(vector::CombiningKind::MAXSI, largest),
+      (kBias + kBoundedExponent) << fractionBits);
 }
 
 /// The views of the results that a staged store can write.
@@ -90,6 +120,13 @@ std::pair<Value, std::string> getCondition(Emitter &b,
                                            size_t first, ScaledDotOp dot) {
   auto [holds, words] = testRows(b, variants, first, dot);
   holds = holds ? holds : b.boolean(true);
+  if (variants[first].needsBoundedLhs)
+    return {b.choose(
+                holds, b.getI1Type(),
+                [&] { return isBounded(b, getViewOf(dot.getLhs())); },
+                [&] { return b.boolean(false); }),
+            words + (words.empty() ? "" : ", and ") +
+                "activations are below 2^" + std::to_string(kBoundedExponent)};
   if (!variants[first].needsAlignment())
     return {holds, words};
   auto kernel = dot->getParentOfType<KernelOp>();

@@ -95,15 +95,32 @@ Value finishIntegers(Emitter &b, Value sum, const Operand &rhs, Value rowSums,
   return b.make<arith::SIToFPOp>(withElement(sum, b.getF32Type()), sum);
 }
 
-/// Gives the weights' scales a column for each of the step's, which sends them
-/// into decoding.
+/// Gives each scale at `placement` one column for each of the step's, which
+/// moves it into decoding.
+void foldScales(Emitter &b, Operand &side, Placement placement) {
+  for (Grid &scale : side.scales) {
+    if (place(scale) != placement)
+      continue;
+    scale.values = stretch(b, scale.values, getShape(side.data));
+    scale.block = b.getAttr<BlockAttr>(scale.block.getRows(), 1);
+  }
+}
+
+/// A GPU folds the weights' scales to save work in the K loop. A CPU folds
+/// every scale, so that no unscaled product can overflow.
 void foldScales(ScaledDotOp op) {
   Emitter b(op);
-  Operand rhs = op.getProduct().rhs;
-  for (Grid &scale : rhs.scales)
-    if (place(scale) == Placement::PartialAccumulator)
-      scale.values = stretch(b, scale.values, getShape(rhs.data));
+  auto [lhs, rhs] = op.getProduct();
+  foldScales(b, rhs, Placement::PartialAccumulator);
+  if (!getSchedule(op).isForGpu()) {
+    foldScales(b, rhs, Placement::AfterLoop);
+    foldScales(b, lhs, Placement::PartialAccumulator);
+    foldScales(b, lhs, Placement::AfterLoop);
+  }
+  op.getLhsGridsMutable().assign(lhs.getGrids());
   op.getRhsGridsMutable().assign(rhs.getGrids());
+  op.setLhsClauseAttr(lhs.getClause());
+  op.setRhsClauseAttr(rhs.getClause());
 }
 
 void report(ScaledDotOp op) {
