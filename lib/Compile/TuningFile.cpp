@@ -53,6 +53,13 @@ Tuning TuningFile::findFor(Source &source, const Target &target) const {
   if (Error error = read().moveInto(tuning))
     source.addWarning("ignoring the tuning file '" + path +
                       "': " + toString(std::move(error)));
+  for (const TunedSchedule &entry : tuning)
+    if (llvm::is_contained(depths, entry.k) &&
+        !llvm::is_contained(
+            llvm::map_range(getTargets(), std::mem_fn(&Target::name)),
+            entry.target))
+      source.addWarning("ignoring an entry of the tuning file '" + path +
+                        "': '" + entry.target + "' is not a concrete target");
   // The entries are part of the cache's key, so most others are left out.
   llvm::erase_if(tuning, [&](const TunedSchedule &entry) {
     return entry.target != target.name || !llvm::is_contained(depths, entry.k);

@@ -4,6 +4,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Schedule/Tuning.h"
 #include "qgemm/Support/Limits.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -68,6 +69,22 @@ static TunedSchedule identify(ScaledDotOp dot, const Workload &work,
   return entry;
 }
 
+/// Whether identify() gives this text for some product.
+static bool isWellFormed(StringRef product) {
+  std::string type = "(i[248]|b?f16|f32|f4E2M1FN|f6E(2M3|3M2)FN|f8E4M3FN(UZ)?|"
+                     "f8E5M2(FNUZ)?|f8E8M0FNU|i1)";
+  std::string block = " " + type + R"( per ([1-9][0-9]*|\*)x([1-9][0-9]*|\*))";
+  std::string operand = "(reordered )?" + type +
+                        "( as (unsigned|ternary))?( zero" + block +
+                        ")?( scale" + block + ")*";
+  return llvm::Regex(
+             "^" + operand + " times (two of )?" + operand + " to " + type +
+             "(, " + type +
+             ")*( per [0-9]+)?( in -?[0-9]+ columns)?(, masked|, grouped)?"
+             R"((, qgemm\.inexact_decode)?(, qgemm\.f16_sums)?$)")
+      .match(product);
+}
+
 static StringRef whyNotTunable(ScaledDotOp dot) {
   if (hasFlag(dot, QGemmDialect::kBatchInvariantAttr))
     return "it is batch-invariant, so its schedule must not follow M freely";
@@ -123,10 +140,9 @@ static llvm::Error apply(const TunedSchedule &entry, const Workload &work,
   if (!forced)
     return forced.takeError();
   bool takesEveryCall = entry.minRows == 1 && entry.maxRows == kMaxSize;
-  variants = takesEveryCall
-                 ? *forced
-                 : splice(variants, {forced->front().schedule, entry.maxRows},
-                          entry.minRows);
+  Variant winner = forced->front();
+  winner.maxRows = entry.maxRows;
+  variants = takesEveryCall ? *forced : splice(variants, winner, entry.minRows);
   return llvm::Error::success();
 }
 
@@ -156,8 +172,15 @@ void tile::applyTuning(ScaledDotOp dot, const Workload &work,
   });
   SmallVector<std::string> ranges;
   for (const TunedSchedule &entry : tuning) {
-    if (entry.getProductKey() != own.getProductKey())
+    if (entry.getProductKey() != own.getProductKey()) {
+      if (entry.n == own.n && entry.k == own.k && !isWellFormed(entry.product))
+        emitWarning(dot.getLoc())
+            << "ignoring the tuned schedule for " << entry.describeRows()
+            << ": '" << entry.product
+            << "' does not describe a product; this one is '" << own.product
+            << "'";
       continue;
+    }
     if (llvm::Error error = apply(entry, work, target, variants))
       emitWarning(dot.getLoc())
           << "ignoring the tuned schedule for " << entry.describeRows() << ": "
