@@ -168,6 +168,8 @@ void copyAsync(Emitter &b, const Threads &threads, StoreOp store,
                b.eq(residue, 0)),
       [&] {
         threads.elect(b, [&] {
+          // The consumers have read the last scales here with ordinary loads.
+          fenceAsyncProxy(b);
           copyInBulk(b, getAddress(b, store.getPosition()), address, bytes,
                      barrier);
         });

@@ -43,9 +43,15 @@ inline void copyInBulk(Emitter &b, Value target, Value source, int64_t bytes,
            b.i32(bytes)});
 }
 
-/// Between a thread's stores to shared memory, and TMA's or wgmma's reads.
-inline void fenceAsyncProxy(Emitter &b) {
-  emitAsm(b, "fence.proxy.async.shared::cta;", "~{memory}", nullptr, {});
+/// TMA and `wgmma` access memory through the async proxy, and other
+/// instructions through the generic one. Synchronization alone does not order
+/// the two: this fence must lie between an ordinary access to shared memory and
+/// a later asynchronous one, whether either reads or writes.
+inline void fenceAsyncProxy(Emitter &b, bool acrossCluster = false) {
+  emitAsm(b,
+          acrossCluster ? "fence.proxy.async.shared::cluster;"
+                        : "fence.proxy.async.shared::cta;",
+          "~{memory}", nullptr, {});
 }
 
 } // namespace mlir::qgemm::tile::nvidia

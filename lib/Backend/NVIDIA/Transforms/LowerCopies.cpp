@@ -4,6 +4,8 @@
 // addresses as its copy.
 
 #include "AsyncCopy.h"
+#include "Barriers.h"
+#include "Distributor.h"
 #include "Passes.h"
 #include "Threads.h"
 #include "Tma.h"
@@ -50,6 +52,30 @@ Value countRowsToEdge(Emitter &b, StoreOp copy) {
     return nullptr;
   return b.sub(countRows(b, source.view.getRows(), IndexMap::of(load, kRow)),
                source.position[kRow]);
+}
+
+/// Whether consumers read the tile that `copy` writes with ordinary loads or
+/// `ldmatrix`. Only `wgmma` on an operand that needs no decoding does not.
+bool isReadByGenericProxy(StoreOp copy) {
+  auto getBuffer = [](ViewOp view) {
+    Value data = view.getData();
+    while (auto offset = data.getDefiningOp<LLVM::GEPOp>())
+      data = offset.getBase();
+    return data;
+  };
+  auto isReadByWgmma = [](LoadOp load) {
+    return llvm::all_of(load->getUsers(), [&](Operation *user) {
+      auto dot = dyn_cast<DotOp>(user);
+      return dot && isa<WgmmaAttr>(dot.getInstruction()) &&
+             Distributor::isReady(load, dot.getInstruction().getInfo());
+    });
+  };
+  Value buffer = getBuffer(copy.getPosition().view);
+  return llvm::any_of(collect<LoadOp>(copy->getParentOfType<KernelOp>()),
+                      [&](LoadOp load) {
+                        return getBuffer(load.getPosition().view) == buffer &&
+                               !isReadByWgmma(load);
+                      });
 }
 
 struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
@@ -108,6 +134,14 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
       }
     }
     Threads::around(commit).elect(b, [&] {
+      // The acquire has ordered the consumers' reads before this thread, and
+      // the fence orders them before its copies.
+      if (llvm::any_of(copies, isReadByGenericProxy))
+        fenceAsyncProxy(
+            b, /*acrossCluster=*/llvm::any_of(copies, [](StoreOp copy) {
+              return copy.getEngine() == Engine::Multicast &&
+                     isReadByGenericProxy(copy);
+            }));
       Value barrier = b.make<ProducerBarrierOp>(commit.getPipeline());
       for (auto [copy, toEdge] : llvm::zip(copies, toEdges))
         copyByTma(b, copy, toEdge, barrier);
