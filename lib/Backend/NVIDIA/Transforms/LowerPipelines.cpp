@@ -130,9 +130,9 @@ private:
     b.when(b.eq(thread, 0), [&] {
       for (int64_t stage : llvm::seq(stages))
         for (bool isFull : {true, false})
-          b.make<NVVM::MBarrierInitOp>(getBarrier(b.i32(stage), isFull),
-                                       b.i32(isFull ? toFill : toEmpty),
-                                       Value());
+          b.make<NVVM::MBarrierInitOp>(
+              getBarrier(b.i32(stage), isFull),
+              b.i32(std::max<int64_t>(isFull ? toFill : toEmpty, 1)), Value());
       if (schedule.copy == CopyMethod::Bulk || schedule.splitK > 1)
         b.make<NVVM::FenceMbarrierInitOp>();
     });

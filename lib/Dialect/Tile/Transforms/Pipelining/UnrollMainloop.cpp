@@ -16,7 +16,12 @@ struct UnrollMainloop : impl::UnrollMainloopBase<UnrollMainloop> {
     // A loop that is left with one iteration dissolves into the one around it.
     auto loops = llvm::filter_to_vector(
         collect<scf::ForOp>(getOperation()),
-        [](scf::ForOp loop) { return !loop.getOps<MmaOp>().empty(); });
+        [](scf::ForOp loop) { // Upstream would erase a loop that never runs,
+                              // and with it one side of
+          // the pipeline.
+          std::optional<APInt> trips = loop.getStaticTripCount();
+          return !loop.getOps<MmaOp>().empty() && !(trips && trips->isZero());
+        });
     for (scf::ForOp loop : loops)
       if (int64_t count = getSchedule(loop).unroll; count > 1)
         (void)loopUnrollByFactor(loop, count);
