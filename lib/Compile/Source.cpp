@@ -14,18 +14,23 @@ using namespace mlir;
 using namespace mlir::qgemm;
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-qgemm::copyForParser(llvm::MemoryBufferRef buffer, int64_t limit) {
+qgemm::copyForParser(llvm::MemoryBufferRef buffer, int64_t limit,
+                     const DialectRegistry &registry) {
   StringRef bytes = buffer.getBuffer();
   llvm::Error error = checkBytes(bytes.size(), limit);
-  if (!error && !isBytecode(buffer))
-    error = checkNesting(bytes);
+  bytes.consume_front("\xEF\xBB\xBF");
+  std::unique_ptr<llvm::MemoryBuffer> copy;
+  if (!error) {
+    copy = llvm::MemoryBuffer::getMemBufferCopy(bytes,
+                                                buffer.getBufferIdentifier());
+    error = isBytecode(*copy) ? checkBytecodeNesting(*copy, registry)
+                              : checkNesting(bytes);
+  }
   if (error)
     return llvm::createStringError(buffer.getBufferIdentifier() +
                                    ": the IR is refused, because " +
                                    toString(std::move(error)));
-  bytes.consume_front("\xEF\xBB\xBF");
-  return llvm::MemoryBuffer::getMemBufferCopy(bytes,
-                                              buffer.getBufferIdentifier());
+  return copy;
 }
 
 // One function gives MLIR's threads nothing to share out.
@@ -42,10 +47,12 @@ Source::Source() : context(MLIRContext::Threading::DISABLED) {
 
 llvm::Expected<std::unique_ptr<Source>>
 Source::parse(llvm::MemoryBufferRef buffer, StringRef entry) {
-  auto copy = copyForParser(buffer, kMaxSourceBytes);
+  std::unique_ptr<Source> source(new Source);
+  auto copy = copyForParser(buffer, kMaxSourceBytes,
+                            source->context.getDialectRegistry());
   if (!copy)
     return copy.takeError();
-  std::unique_ptr<Source> source(new Source);
+
   llvm::SourceMgr files;
   files.AddNewSourceBuffer(std::move(*copy), SMLoc());
   source->module = parseSourceFile<ModuleOp>(files, &source->context);

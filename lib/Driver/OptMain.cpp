@@ -38,7 +38,7 @@ int mlir::qgemm::optMain(int argc, char **argv) {
   auto buffer = onlyLists ? llvm::MemoryBuffer::getMemBuffer("")
                           : readInput(input, kMaxModuleBytes);
   if (buffer)
-    buffer = copyForParser(**buffer, kMaxModuleBytes);
+    buffer = copyForParser(**buffer, kMaxModuleBytes, registry);
   if (!buffer)
     return toExitStatus(buffer.takeError());
 

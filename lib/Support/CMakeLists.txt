@@ -1,4 +1,5 @@
 add_qgemm_component(QGemmSupport
+  CheckBytecode.cpp
   CheckLimits.cpp
   Emitter.cpp
   Files.cpp
@@ -8,6 +9,7 @@ add_qgemm_component(QGemmSupport
 
   USES
   MLIRArithDialect
+  MLIRBytecodeReader
   MLIRFuncDialect
   MLIRLLVMDialect
   MLIRSCFDialect

@@ -50,6 +50,17 @@ def nested(depth):
     return f"#deep = {'[' * depth}{']' * depth}\n{shared(1)}"
 
 
+def aliased(depth):
+    """Each link adds a bracket and an alias."""
+    links = "".join(f"#a{i + 1} = [#a{i}]\n" for i in range(depth // 2))
+    return f"#a0 = {'[]' if depth % 2 else 'unit'}\n{links}{shared(1)}"
+
+
+def affine(operators):
+    terms = " + j floordiv 2" * (operators // 2) + " + 1" * (operators % 2)
+    return f"#map = affine_map<(i, j) -> (i{terms})>\n{shared(1)}"
+
+
 def padded(size):
     return shared(1).ljust(size)
 
@@ -79,6 +90,8 @@ LIMITS = {
     "epilogue": (shared, 512, "an epilogue has more than the limit of 512 ops"),
     "tensors": (summed, 32, "a kernel reads and writes 33 tensors, but the limit is 32"),
     "nesting": (nested, 256, "its brackets nest deeper than the limit of 256, on line 1"),
+    "aliases": (aliased, 2048, "its aliases nest deeper than the limit of 2048"),
+    "affine": (affine, 1024, "an expression has more operators than the limit of 1024"),
     "bytes": (padded, 16 << 20, "it is larger than the limit of 16 MiB"),
 }
 
@@ -124,6 +137,25 @@ def test_nesting_that_would_overflow_the_stack(opening):
     source = f"#deep = {opening * 200_000}"
     assert "nest deeper" in get_refusal("qgemm-opt", input=source)
     assert_refused(source, "nest deeper")
+
+
+@pytest.mark.parametrize(
+    ("first", "link"),
+    [
+        ('#a0 = loc("f":1:1)', "#a{1} = loc(callsite(#a{0} at #a0))"),
+        ('#a0 = loc("f":1:1)', '#a{1} // a name\n = loc("g"(#a{0}))'),
+        ("!a0 = i32", "!a{1} = () -> !a{0}"),
+    ],
+)
+def test_chains_of_aliases_that_would_overflow_the_stack(first, link):
+    source = "\n".join([first, *(link.format(i, i + 1) for i in range(50_000))])
+    assert "its aliases nest deeper" in get_refusal("qgemm-opt", input=source)
+    assert_refused(source, "its aliases nest deeper")
+
+
+@pytest.mark.parametrize("term", [" + j", " * 2", " mod 7", " ceildiv 3", " - - j"])
+def test_affine_expressions_that_would_overflow_the_stack(term):
+    assert_refused(f"#map = affine_map<(i, j) -> (i{term * 200_000})>", "more operators than")
 
 
 def test_the_pipelines_have_the_limits_too():

@@ -26,9 +26,10 @@ struct Parameter {
 };
 
 /// Copies text or bytecode for the parser, which takes no byte-order mark. It
-/// refuses more than `limit` bytes, and text that nests too deeply.
+/// refuses more than `limit` bytes, and IR that nests too deeply.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-copyForParser(llvm::MemoryBufferRef buffer, int64_t limit);
+copyForParser(llvm::MemoryBufferRef buffer, int64_t limit,
+              const DialectRegistry &registry);
 
 /// It owns its MLIRContext, and keeps that context's diagnostics.
 class Source {

@@ -50,6 +50,11 @@ inline constexpr int64_t kMaxFileEntries = int64_t{1} << 17;
 inline constexpr int64_t kMaxStoredRank = 32;
 /// Of brackets. The parsers recurse into them.
 inline constexpr int64_t kMaxSourceNesting = 256, kMaxJsonNesting = 16;
+/// The same with every alias expanded, where each alias counts as one more.
+/// Whatever walks an attribute, a type or a location recurses into those.
+inline constexpr int64_t kMaxAliasNesting = 2048;
+/// In one affine expression. The parser recurses at each.
+inline constexpr int64_t kMaxAffineOperators = 1024;
 
 } // namespace mlir::qgemm
 
