@@ -23,8 +23,31 @@ static constexpr StringLiteral kReserved =
     "(U?INT|SIZE|PTRDIFF|SIG_ATOMIC|WCHAR|WINT).*_(MIN|MAX|C|WIDTH)|"
     "(qgemm|QGemm|QGEMM).*)$";
 
+/// The macros and types of C's standard headers, which a caller may include
+/// before ours. Their functions and variables are found in the C library.
+static constexpr StringLiteral kStandard =
+    // <assert.h>, <stdarg.h>, <stddef.h>, <setjmp.h> and <stdnoreturn.h>.
+    "^(assert|NDEBUG|va_(arg|copy|end|list|start)|offsetof|unreachable|"
+    "(sig)?jmp_buf|sigsetjmp|noreturn|atexit|at_quick_exit|BITINT_MAXWIDTH|"
+    // <errno.h>, <stdio.h>, <stdlib.h>, <signal.h>, <locale.h> and <time.h>.
+    "E[0-9A-Z]+|errno|FILE|BUFSIZ|(FILENAME|FOPEN|TMP|RAND|MB_CUR|MB_LEN)_MAX|"
+    "[LP]_[a-z]+|(SEEK|EXIT|LC|CLOCKS?|TIMER?)_[A-Z_]+|WEOF|alloca|SIG[0-9A-Z_]"
+    "+|"
+    // <limits.h>, <float.h> and <inttypes.h>.
+    "([SU]?CHAR|U?(SHRT|L?LONG)|BOOL)_(BIT|MAX|MIN|WIDTH)|"
+    "(FLT|L?DBL|DECIMAL|FP|FE|MATH)_[0-9A-Z_]+|(PRI|SCN)[a-zX][0-9A-Z]+|"
+    // <math.h> and <complex.h>.
+    "HUGE_VAL[FL]?|INFINITY|NAN|M_(E|PI|[0-9]_.*|PI_.|LN.*|LOG.*|SQRT.*)|"
+    "math_errhandling|fpclassify|signbit|I|complex|imaginary|CMPLX[FL]?|"
+    "is(finite|greater(equal)?|inf|less(equal|greater)?|nan|(sub)?normal|"
+    "unordered|canonical|eqsig|signaling|zero)|"
+    // <stdatomic.h> and <threads.h>.
+    "(ATOMIC|atomic)_.*|memory_order.*|kill_dependency|once_flag|"
+    "ONCE_FLAG_INIT|TSS_DTOR_ITERATIONS|(mtx|thrd)_.*)$";
+
 bool qgemm::isReservedInC(StringRef name) {
-  return llvm::Regex(kReserved).match(name);
+  return llvm::Regex(kReserved).match(name) ||
+         llvm::Regex(kStandard).match(name);
 }
 
 llvm::Error qgemm::checkSymbol(StringRef symbol) {
