@@ -65,10 +65,10 @@ void prefetchWeights(Emitter &b, scf::ForOp tiles, int64_t count) {
   });
 }
 
-void launchDependently(KernelOp kernel) {
+LogicalResult launchDependently(KernelOp kernel) {
   const Schedule &schedule = getSchedule(kernel);
   if (!schedule.dependentLaunch)
-    return;
+    return success();
   Emitter b(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()));
   for (auto pipeline : kernel.getOps<PipelineOp>())
     b.setInsertionPointAfter(pipeline);
@@ -77,11 +77,17 @@ void launchDependently(KernelOp kernel) {
   bool knowsTiles = !split.empty() && collect<FindGroupOp>(kernel).empty();
   if (!knowsTiles)
     waitForPrevious(b);
-  if (split.empty())
-    return letNextStart(b);
+  if (split.empty()) {
+    letNextStart(b);
+    return success();
+  }
 
   WarpSpecializeOp roles = *split.begin();
-  scf::ForOp tiles = *roles.getRoles().back().getOps<scf::ForOp>().begin();
+  auto loops = roles.getRoles().back().getOps<scf::ForOp>();
+  scf::ForOp tiles = loops.empty() ? nullptr : *loops.begin();
+  if (!tiles || tiles.getOps<scf::ForOp>().empty())
+    return roles.emitOpError("needs loops over tiles and over K in its last "
+                             "role, as qnvidia-warp-specialize leaves them");
   b.setInsertionPoint(tiles);
   Value isFew = knowsTiles ? hasFewRows(b, tiles, schedule) : b.boolean(true);
   if (knowsTiles) {
@@ -98,11 +104,13 @@ void launchDependently(KernelOp kernel) {
   // at once, since blocks that share loads then sit near each other.
   b.setInsertionPointAfter(tiles);
   b.when(isFew, [&] { letNextStart(b); });
+  return success();
 }
 
 struct DependentLaunch : impl::DependentLaunchBase<DependentLaunch> {
   void runOnOperation() override {
-    llvm::for_each(collect<KernelOp>(getOperation()), launchDependently);
+    if (failed(rewriteEach<KernelOp>(getOperation(), launchDependently)))
+      signalPassFailure();
   }
 };
 

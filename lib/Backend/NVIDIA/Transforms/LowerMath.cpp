@@ -4,6 +4,7 @@
 #include "Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "qgemm/Dialect/Tile/Transforms/MathOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -52,6 +53,8 @@ Value expand(Emitter &b, math::ErfOp op) {
 
 struct LowerMath : impl::LowerMathBase<LowerMath> {
   void runOnOperation() override {
+    if (failed(checkMathOnFragments(getOperation())))
+      return signalPassFailure();
     lowerEach<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp>(
         getOperation(),
         [](Emitter &b, auto op) { replaceOp(op, expand(b, op)); });

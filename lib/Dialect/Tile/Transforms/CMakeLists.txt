@@ -21,6 +21,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/Memory.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
+  Graph/Supported.cpp
   Groups/Batches.cpp
   Groups/ExpandBatches.cpp
   Groups/FindGroup.cpp

@@ -95,6 +95,12 @@ static SmallVector<int64_t> matchRuns(const Fragment &fragment,
 
 LogicalResult Evaluator::verifyTiles(Operation *root) {
   WalkResult result = root->walk([](Operation *op) -> WalkResult {
+    for (Value operand : op->getOperands())
+      if (auto argument = dyn_cast<BlockArgument>(operand);
+          argument && isTile(argument) &&
+          !isa<scf::ForOp>(argument.getOwner()->getParentOp()))
+        return op->emitOpError("uses a tile that is an argument, and so cannot "
+                               "be split into fragments");
     SplatElementsAttr splat;
     if (llvm::none_of(op->getResults(), isTile) ||
         op->hasTrait<OpTrait::Elementwise>() ||

@@ -41,7 +41,8 @@ struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
     }
     for (auto op : collect<arith::ExtFOp>(getOperation())) {
       Type type = getElementTypeOrSelf(op.getIn());
-      if (type.isF32() || (type.isF16() && target->convertsF16))
+      if (!getElementTypeOrSelf(op.getType()).isF32() ||
+          (type.isF16() && target->convertsF16))
         continue;
       Emitter b(op);
       Value wide = !target->isGpu() && target->convertsF16

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "qgemm/Dialect/Tile/Transforms/MathOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -35,6 +36,8 @@ void normalizeOperand(math::LogOp op) {
 struct ExpandMath : impl::ExpandMathBase<ExpandMath> {
 
   void runOnOperation() override {
+    if (failed(checkMathOnFragments(getOperation())))
+      return signalPassFailure();
     ModuleOp module = getOperation();
     lowerEach<math::RsqrtOp>(module, [](Emitter &b, math::RsqrtOp op) {
       replaceOp(op, expand(b, op));

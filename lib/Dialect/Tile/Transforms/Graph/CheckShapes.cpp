@@ -1,6 +1,8 @@
 // Refuses ops that the compiler does not know, and turns the rules on dynamic
-// sizes into checks. Afterwards only arguments are asked for their sizes.
+// sizes into `qtile.require`. Afterwards only arguments are asked for their
+// sizes.
 
+#include "Supported.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -18,79 +20,6 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-bool isMatrix(Type type, int64_t highestRank = 2) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() <= highestRank && !tensor.getEncoding() &&
-         (isDataType(tensor.getElementType()) ||
-          isScaleType(tensor.getElementType()) ||
-          tensor.getElementType().isInteger(1));
-}
-
-/// Whether it could hold the offsets or the counts of groups.
-bool isBounds(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 1 &&
-         tensor.getElementType().isSignlessInteger(32);
-}
-
-bool isDivision(Operation *op) {
-  return isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::DivSIOp,
-             arith::DivUIOp>(op);
-}
-
-LogicalResult checkSignature(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitError("a function must have a body of one block");
-  auto types = llvm::filter_to_vector(function.getArgumentTypes(),
-                                      std::not_fn(isBounds));
-  llvm::append_range(types, function.getResultTypes());
-  for (Type type : types)
-    if (!isMatrix(type, 3) || getElementBits(type) < 8)
-      return function.emitError() << "an argument or result is " << type
-                                  << ", but must be a tensor of rank 0 to 3, "
-                                     "of i8 or of a float type from 8 to 32 "
-                                     "bits, or else the bounds of groups";
-  return success();
-}
-
-LogicalResult checkSupport(Operation *op) {
-  auto refuse = [&] { return emitError(op->getLoc()) << op->getName(); };
-  for (Type type : op->getResultTypes())
-    if (isa<ShapedType>(type) && !isMatrix(type, isa<GroupExitOp>(op) ? 3 : 2))
-      return refuse()
-             << " makes " << type
-             << ", but only tensors of rank 0 to 2 with a data or scale "
-                "type can be compiled";
-  if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) || isDivision(op)) {
-    if (op->getResult(0).getType().isIndex())
-      return success();
-    return refuse() << " can only be compiled on the type index";
-  }
-  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-    if (isa<IntegerAttr, FloatAttr, SplatElementsAttr>(constant.getValue()))
-      return success();
-    return refuse() << " must be a splat; pass other data as an argument";
-  }
-  if (auto dim = dyn_cast<tensor::DimOp>(op)) {
-    if (getAxis(dim))
-      return success();
-    return refuse() << " needs a constant axis that the tensor has";
-  }
-  if (auto fill = dyn_cast<linalg::FillOp>(op))
-    if (fill.value().getType() != getElementTypeOrSelf(fill.output()))
-      return refuse() << " must fill with the tensor's own element type";
-  if (isa<GroupedOp, BatchOp>(op))
-    return refuse() << " must be inlined first";
-  if (isa_and_present<QGemmDialect>(op->getDialect()) || isMarker(op) ||
-      isa<GroupsOp, RequireOp>(op) ||
-      isa<func::ReturnOp, linalg::FillOp, tensor::CastOp, tensor::EmptyOp,
-          tensor::SplatOp>(op))
-    return success();
-  if (std::optional<std::string> reason = whyNotEpilogue(op))
-    return refuse() << *reason;
-  return success();
-}
-
 void checkGrids(Emitter &b, const Twine &name, const Operand &operand) {
   Position sizes = getSizes(b, operand.data);
   auto check = [&](StringRef kind, const Grid &grid) {
@@ -99,9 +28,9 @@ void checkGrids(Emitter &b, const Twine &name, const Operand &operand) {
                  countBlocks(b, sizes, grid.block, operand.origin));
   };
   if (operand.zeros)
-    check("the zero-point grid of ", *operand.zeros);
+    check("the zero-point tensor of ", *operand.zeros);
   for (const Grid &scale : operand.scales)
-    check("the scale grid of ", scale);
+    check("the scale tensor of ", scale);
 }
 
 void checkMatmul(Emitter &b, MatmulOp op) {
@@ -163,7 +92,8 @@ void checkChoice(Emitter &b, BatchSelectOp choice) {
 
 void checkSizes(Emitter &b, Operation *op) {
   std::string name = op->getName().getStringRef().str();
-  if (auto choice = dyn_cast<BatchSelectOp>(op))
+  if (auto choice = dyn_cast<BatchSelectOp>(op);
+      choice && isMatrix(choice.getType()))
     return checkChoice(b, choice);
   if (isa<BatchExtractOp>(op))
     name = BatchOp::getOperationName();

@@ -4,6 +4,7 @@
 
 #include "Destinations.h"
 #include "KernelSize.h"
+#include "Supported.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -49,6 +50,22 @@ bool mayComputeInPlace(OpOperand &operand) {
   return !isa<ReduceBlocksOp>(op);
 }
 
+/// Checks that `block` holds only what qtile-expand-graph leaves.
+LogicalResult checkExpanded(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    bool isFused = isa<FusedOp>(block.getParentOp());
+    if (isa<MatmulOp>(op) || (isa<FindScaleOp>(op) && !isFused && !isMap(&op)))
+      return op.emitOpError("is not expanded; run qtile-expand-graph first");
+    if (isa<ScaledDotOp, ReduceBlocksOp>(op) &&
+        isa<TensorType>(op.getResult(0).getType()))
+      continue;
+    auto fused = dyn_cast<FusedOp>(op);
+    if (failed(fused ? checkExpanded(*fused.getBody()) : checkSupport(&op)))
+      return failure();
+  }
+  return success();
+}
+
 class KernelFormer {
 public:
   explicit KernelFormer(func::FuncOp function)
@@ -71,6 +88,8 @@ public:
 
     for (auto dim : collect<tensor::DimOp>(function)) {
       ViewOp view = views[dim.getSource()];
+      if (!view)
+        return dim.emitOpError("is not resolved; run qtile-check-shapes first");
       if (std::optional<unsigned> axis = getAxis(dim))
         replaceOp(dim, *axis == kStack ? getStack(view).getCount()
                                        : view.getSizes()[*axis]);
@@ -287,7 +306,9 @@ private:
 struct FormKernels : impl::FormKernelsBase<FormKernels> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(KernelFormer(function).run()) ||
+      if (failed(checkSignature(function)) ||
+          failed(checkExpanded(function.front())) ||
+          failed(KernelFormer(function).run()) ||
           failed(rewriteEach<KernelOp>(function, checkKernelSize)))
         return signalPassFailure();
   }

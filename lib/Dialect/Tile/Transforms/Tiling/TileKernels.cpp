@@ -86,10 +86,13 @@ void zeroPadding(Emitter &b, const ViewPosition &place, VectorType type) {
   });
 }
 
-void tileKernel(KernelOp kernel) {
+LogicalResult tileKernel(KernelOp kernel) {
   SmallVector<Value> tensors = getOutputs(kernel);
   if (tensors.empty())
-    return;
+    return success();
+  if (!kernel.getScheduleAttr())
+    return kernel.emitOpError(
+        "has no schedule; run qtile-select-schedules first");
   const Schedule &schedule = getSchedule(kernel);
   SmallVector<Branch> branches = findBranches(tensors);
   auto outputs = llvm::to_vector(kernel.getOps<MaterializeOp>());
@@ -137,11 +140,13 @@ void tileKernel(KernelOp kernel) {
     zeroPadding(b, place, store.getValue().getType());
     output.erase();
   }
+  return success();
 }
 
 struct TileKernels : impl::TileKernelsBase<TileKernels> {
   void runOnOperation() override {
-    llvm::for_each(collect<KernelOp>(getOperation()), tileKernel);
+    if (failed(rewriteEach<KernelOp>(getOperation(), tileKernel)))
+      return signalPassFailure();
     eraseDeadOps(getOperation());
   }
 };

@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @matmul
 // CHECK-DAG: qtile.require "the column count K of rhs"
-// CHECK-DAG: qtile.require "the column count of the scale grid of lhs"
+// CHECK-DAG: qtile.require "the column count of the scale tensor of lhs"
 // CHECK-DAG: qtile.require "the row count of the destination"
 // CHECK: qgemm.matmul
 func.func @matmul(%a: tensor<?x?xi8>, %s: tensor<?x?xf32>, %w: tensor<8x?xi8>,
