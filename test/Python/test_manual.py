@@ -11,7 +11,7 @@ import pytest
 from machine import find_tool
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         "docs/groups.md",
         "docs/checkpoints.md",
         "docs/tuning.md",
-        "docs/extending.md",
+        "docs/internals/extending.md",
     ],
 )
 def test_the_examples_of_the_manual(page):
@@ -70,7 +70,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def run_benchmark(script, *flags):
