@@ -37,7 +37,7 @@ func.func @signed_zero_of_unsigned_data(%x: !x, %q: tensor<32x8xi8>, %z: tensor<
   %zeros = arith.extsi %z : tensor<32x8xi8> to tensor<32x8xi32>
   %centred = arith.subi %codes, %zeros : tensor<32x8xi32>
   %d = arith.sitofp %centred : tensor<32x8xi32> to !w
-  // expected-remark @+1 {{the rhs has zero points that are neither a constant nor a grid of integers like its own}}
+  // expected-remark @+1 {{the rhs has zero points that are neither a constant nor a tensor of integers like its own}}
   %y = linalg.matmul ins(%x, %d : !x, !w) outs(%c : !y) -> !y
   return %y : !y
 }

@@ -15,7 +15,7 @@ def QGemm_Dialect : Dialect {
 
     ### The operand clause
 
-    One clause describes a quantized operand in every op:
+    Every op gives an operand's quantization parameters in the same syntax:
 
     ```
     %data : type [as signed|unsigned|ternary]
@@ -45,7 +45,7 @@ def QGemm_Dialect : Dialect {
     - (Q3) A zero point needs signed or unsigned integer data. A constant one is
       within -255..255, and a tensor of them is `i2`, `i4` or `i8`.
     - (Q4) Scales are `f32`, `f16`, `bf16`, `f8E4M3FN` or `f8E8M0FNU`.
-    - (Q5) A grid of scales or zero points has `ceil((size + origin) / block)`
+    - (Q5) A tensor of scales or zero points has `ceil((size + origin) / block)`
       entries along an axis, or 1 where the block is `*`.
 
     ### Epilogues

@@ -100,7 +100,7 @@ def QGemm_FindScaleOp : QGemm_Op<"find_scale"> {
     to its type's positive finite range, and rounded to nearest even. It is NaN
     if the block holds a NaN or an infinity, or if `global` is NaN.
 
-    - (F1) The result is a grid of scales for the input, by (Q4) and (Q5).
+    - (F1) The result is a tensor of scales for the input, by (Q4) and (Q5).
     - (F2) `largest` is positive, and it and the limits are finite and not
       negative.
     - (F3) `f8E8M0FNU` scales need a rule that gives powers of two.
@@ -175,7 +175,7 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize"> {
 }
 
 def QGemm_DequantizeOp : QGemm_Op<"dequantize"> {
-  let summary = "The values that a clause stands for";
+  let summary = "The values of a quantized operand";
   let description = [{
     Computes them in f32, and rounds them to nearest even in the result's type.
     An f32 result that feeds a `matmul` folds into that op's clause.

@@ -92,7 +92,7 @@ StringRef Side::readZero(const Trail &zero) {
     return "has floats for zero points, which only the rhs may, row by row";
   return zeros || floatZeros ? ""
                              : "has zero points that are neither a constant "
-                               "nor a grid of integers like its own";
+                               "nor a tensor of integers like its own";
 }
 
 LogicalResult Side::addScale(const Factor &factor) {
