@@ -162,6 +162,15 @@ class Function:
         shape = store_scales(scale.shape, layout)
         return self._pack(scale, SCALE_LAYOUTS[layout], shape, scale.element)
 
+    def store_scale(self, operand: Operand, layout: str) -> Operand:
+        """Return the same operand, with scales that lie in memory in a layout."""
+        grid, element = operand.scale, operand.storage.scale
+        assert grid
+        assert element
+        stored = self.pack_scale(grid, layout)
+        scale = self._unpack(stored, SCALE_LAYOUTS[layout], grid.shape, element, grid)
+        return operand._replace(scale=scale)
+
     def pack_per_block(self, values: Matrix, storage: Storage, element: NumberType) -> Matrix:
         """Return the array that holds prepacked zero points or scales."""
         return self._pack(values, *_store_per_block(storage, element))

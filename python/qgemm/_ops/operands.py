@@ -6,7 +6,7 @@ from typing import Any
 from .._arrays.devices import Array, Device, check_together, locate
 from .._checks import check_matrix
 from .._formats.format import Format, as_format
-from .._formats.number_types import NumberType, find_wide
+from .._formats.number_types import SCALES, NumberType, find_wide
 from .._formats.storage import Storage
 from .._ir.builder import Function, Matrix
 from .._native import Error
@@ -51,16 +51,27 @@ def choose_result(out_dtype: Any, out: Array | None, device: Device) -> NumberTy
     return result
 
 
+def choose_scale_layout(device: Device, format: Format) -> str:
+    """Return the best layout for activations' scales that only a product will read.
+
+    A GPU loads the scales of one step along K fastest when they are neighbours. Those of 8 bits are
+    applied ahead of the product, and those of other blocks would take a kernel to reorder.
+    """
+    is_by_step = format.block in ((1, 32), (1, 64), (1, 128)) and SCALES[format.scale].bits > 8
+    return "m_major" if device.gpu is not None and is_by_step else "row_major"
+
+
 def write_products(
     function: Function,
     a: QTensor | Array,
     weights: Sequence[QTensor | Array],
     quantize: Format | str | None,
     result: NumberType,
-    are_checked: bool = False,
+    is_grouped: bool = False,
 ) -> list[Matrix]:
     """Add arguments for `a` and then each weight, and return `a` times each."""
-    for w in () if are_checked else weights:
+    # Groups have their own checks.
+    for w in () if is_grouped else weights:
         check_shapes(a, w)
         check_together("a", find_device("a", a), "w", find_device("w", w))
     lhs = function.operand("a", find_storage("a", a))
@@ -74,4 +85,6 @@ def write_products(
             raise Error(f"quantize is given, but a is quantized already, to {a.format}")
         format = as_format(quantize)
         lhs = function.quantize(lhs.data, Storage.quantized(format, a.shape[-1]), format.rule)
+        if not is_grouped:
+            lhs = function.store_scale(lhs, choose_scale_layout(find_device("a", a), format))
     return [function.matmul(lhs, rhs, result) for rhs in sides]

@@ -115,7 +115,8 @@ class Linear(QuantizedModule):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Multiply."""
-        x, packed = follow_autocast(input), self.packed
+        # `Module.__getattr__` is slow.
+        x, packed = follow_autocast(input), self._modules["packed"]
         return _ops.linear(x, packed.arrays(), packed.spec, self.bias, x.dtype)
 
 
@@ -137,8 +138,9 @@ def can_share_input(gate: str, up: str) -> bool:
 
 
 @torch.compiler.assume_constant_result
-def _takes_fused_input(down: str) -> bool:
-    return not parse(down).inputs and not needs_whole_input(parse(down))
+def _can_fuse(gate: str, up: str, down: str) -> bool:
+    last = parse(down)
+    return can_share_input(gate, up) and not last.inputs and not needs_whole_input(last)
 
 
 def _is_observed(module: torch.nn.Module) -> bool:
@@ -179,26 +181,24 @@ class GatedMLP(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Multiply."""
-        gate, up, down = layers = self.gate_proj, self.up_proj, self.down_proj
-        if not self._can_fuse(gate, up, down):
-            function = getattr(self, "act_fn", FUNCTIONS[self.activation])
-            return down(function(gate(x)) * up(x))
-        arguments: list[object] = []
-        for layer in layers:
-            packed = layer.packed
-            arguments += (packed.arrays(), packed.spec, layer.bias)
-        return _ops.gated_mlp(follow_autocast(x), *arguments, self.activation)
+        children: Any = self._modules
+        gate, up, down = layers = children["gate_proj"], children["up_proj"], children["down_proj"]
+        if self._has_plain_children(layers):
+            arguments: list[Any] = []
+            for layer in layers:
+                packed = layer._modules["packed"]
+                arguments += (packed.arrays(), packed.spec, layer.bias)
+            if _can_fuse(*arguments[1::3]):
+                return _ops.gated_mlp(follow_autocast(x), *arguments, self.activation)
+        function = getattr(self, "act_fn", FUNCTIONS[self.activation])
+        return down(function(gate(x)) * up(x))
 
-    def _can_fuse(self, gate: Any, up: Any, down: Any) -> bool:
+    def _has_plain_children(self, layers: tuple[Any, ...]) -> bool:
         """Hooks and wrappers come and go, so this is asked in each call."""
         act_fn = self._modules.get("act_fn")
         if type(act_fn) is not self.act_type or (act_fn is not None and _is_observed(act_fn)):
             return False
-        for layer in (gate, up, down):
-            if type(layer) is not Linear or _is_observed(layer):
-                return False
-        is_shared = can_share_input(gate.packed.spec, up.packed.spec)
-        return bool(is_shared and _takes_fused_input(down.packed.spec))
+        return all(type(layer) is Linear and not _is_observed(layer) for layer in layers)
 
     def extra_repr(self) -> str:
         """Name the activation."""

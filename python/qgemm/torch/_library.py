@@ -71,6 +71,19 @@ def _is_differentiated(tensor: torch.Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
+def _is_watched(arguments: Sequence[Any]) -> bool:
+    """Whether anything in PyTorch records or transforms a call of an op."""
+    state = torch._C
+    return bool(
+        state._len_torch_dispatch_stack()
+        or state._is_torch_function_mode_enabled()
+        or state._are_functorch_transforms_active()
+        or state._get_tracing_state()
+        or state._autograd._profiler_enabled()
+        or (may_differentiate() and any(map(_is_differentiated, _list_tensors(arguments))))
+    )
+
+
 def _detach(argument: Any) -> Any:
     if isinstance(argument, list):
         return [each.detach() if each.is_floating_point() else each for each in argument]
@@ -108,8 +121,16 @@ def define_op(fake: Kernel) -> Callable[[Kernel], Kernel]:
         torch.library.impl(op.name(), "Autograd", run_autograd)
 
         def call(*arguments: Any) -> torch.Tensor:
-            # An eager call saves one trip through the dispatcher.
-            return op(*arguments) if torch.compiler.is_compiling() else run_autograd(*arguments)
+            if torch.compiler.is_compiling():
+                return op(*arguments)
+            # The dispatcher takes longer than a small product does.
+            if type(arguments[0]) is torch.Tensor and not _is_watched(arguments):
+                try:
+                    return kernel(*arguments)
+                except Error:
+                    # Kernels take only plain memory. PyTorch handles the rest, or raises again.
+                    pass
+            return run_autograd(*arguments)
 
         return call
 

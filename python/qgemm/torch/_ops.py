@@ -1,6 +1,5 @@
 """The ops behind the layers. Each weight is a list of tensors and a `Spec`."""
 
-import math
 from typing import Any
 
 import torch
@@ -25,7 +24,7 @@ def _check_input(x: Tensor, spec: str) -> None:
 
 def _as_matrix(x: Tensor, spec: str) -> Tensor:
     _check_input(x, spec)
-    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return x.flatten(0, -2) if x.ndim > 1 else x[None]
 
 
 def _restore_axes(y: Tensor, x: Tensor) -> Tensor:

@@ -6,14 +6,15 @@ kernel depends on, and the tensors go straight to it.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._formats.format import Format
 from .._ops.fused_matmul import Options, Plan, plan_once
+from .._ops.operands import choose_scale_layout, find_device
 from .._ops.quantize import quantize
+from .._ops.quantized_result import Encoder
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._tracing.functions import gelu, relu, silu
@@ -30,13 +31,15 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 Operands = tuple[list[Tensor], str, Tensor | None]
 
 
-def _choose_scale_layout(array: Tensor, format: Format) -> str:
-    """A GPU loads the scales of one step along K fastest when they are neighbours."""
-    return "m_major" if array.is_cuda and format.block[1] else "row_major"
+class Encoded(NamedTuple):
+    """A quantized result. Making it a `QTensor` takes as long as a small product."""
+
+    encoder: Encoder
+    arrays: tuple[Tensor, ...]
 
 
 def multiply(
-    a: Tensor | QTensor,
+    a: Tensor | QTensor | Encoded,
     layers: tuple[Operands, ...],
     dtype: torch.dtype,
     activation: str | None = None,
@@ -46,13 +49,17 @@ def multiply(
 
     With the spec of a `consumer`, the result is in the format which that layer takes.
     """
-    format = parse(layers[0][1]).activations
-    if format and isinstance(a, Tensor) and _choose_scale_layout(a, format) == "m_major":
-        a = quantize(a, format, scale_layout="m_major")
-    if isinstance(a, QTensor):
-        key, arguments = [a._key, dtype, activation, consumer], [*a._arrays]
+    key: list[object] = ["layer", dtype, activation, consumer]
+    if isinstance(a, Encoded):
+        # With that, the layer's spec says how it is stored.
+        key.append(a.arrays[0].device)
+        arguments = [*a.arrays]
+    elif isinstance(a, QTensor):
+        key.append(a._key)
+        arguments = [*a._arrays]
     else:
-        key, arguments = [a.dtype, a.device, dtype, activation, consumer], [a]
+        key += (a.dtype, a.device)
+        arguments = [a]
     biases = []
     for arrays, spec, bias in layers:
         key += (spec, arrays[0].device)
@@ -62,11 +69,13 @@ def multiply(
             biases.append(bias)
 
     try:
-        plan = kernels[("layer", *key)]
+        plan = kernels[tuple(key)]
     except KeyError:
-        plan = kernels.add(("layer", *key), _make_plan(a, layers, dtype, activation, consumer))
+        if isinstance(a, Encoded):
+            a = a.encoder.wrap(len(a.arrays[0]), a.arrays, None)
+        plan = kernels.add(tuple(key), _make_plan(a, layers, dtype, activation, consumer))
     result = plan.launch((*arguments, *biases))
-    return plan.encoder.wrap(a.shape[0], result, None) if plan.encoder else result
+    return Encoded(plan.encoder, result) if plan.encoder else result
 
 
 def _make_plan(
@@ -87,7 +96,8 @@ def _make_plan(
         result = ACTIVATIONS[activation](first) * rest[0] if activation else first
         if ending is None:
             return result
-        return quantize(result, ending, scale_layout=_choose_scale_layout(layers[0][0][0], ending))
+        layout = choose_scale_layout(find_device("a", a), ending)
+        return quantize(result, ending, scale_layout=layout)
 
     weights = [parse(spec).wrap(arrays) for arrays, spec, _ in layers]
     format = None if isinstance(a, QTensor) else parse(layers[0][1]).activations
