@@ -36,6 +36,8 @@ static Expected<const Target *> findBestGpuTarget(int ordinal) {
   for (const Target &target : llvm::reverse(getTargets()))
     if (device->canRun(target))
       return &target;
+  if (llvm::none_of(getTargets(), std::mem_fn(&Target::isGpu)))
+    return createStringError("qgemm was built with no back end for GPUs");
   return createStringError("the GPU is older than every target: " +
                            describe(*device));
 }
