@@ -8,10 +8,6 @@
 
 namespace mlir::qgemm::tile::nvidia {
 
-/// Columns added to an accumulator tile in shared memory, to spread it over
-/// banks.
-inline constexpr int64_t kAccumulatorPadding = 8;
-
 /// The threads that compute, which leaves out any producer warps.
 inline int64_t getComputeThreads(const Schedule &s) {
   return s.warps[kRow] * s.warps[kColumn] * kWarpSize;

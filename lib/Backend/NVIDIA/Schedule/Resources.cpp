@@ -1,6 +1,7 @@
 // The shared memory and the registers that a schedule takes.
 
 #include "Heuristics.h"
+#include "SharedBuffers.h"
 #include "TmaBoxes.h"
 
 #include <numeric>
@@ -9,8 +10,6 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
-
-static constexpr int64_t kBarrierBytes = 8;
 
 static int64_t countScaleBytes(const Grid &grid, Point origin, Point shape) {
   int64_t entries = 1;
@@ -59,12 +58,14 @@ int64_t nvidia::countSharedBytes(const Schedule &s, const Workload &work) {
                                                   {s.tile[kColumn], s.tileK})
                                 : 0;
   int64_t bytes =
-      s.getLhsStages() * (lhs + 2 * kBarrierBytes) +
+      s.getLhsStages() * lhs + countPipelineBarrierBytes(s.getLhsStages()) +
       s.stages * (rhs + (s.gating == Gating::Together ? rhs : scales));
-  if (s.gating == Gating::TwoPass)
-    bytes += s.tile[kRow] * (s.tile[kColumn] + kAccumulatorPadding) * 4;
+  if (s.gating == Gating::TwoPass) {
+    auto [rows, columns] = getAccumulatorBufferShape(s.tile);
+    bytes += rows * columns * 4;
+  }
   if (s.gating == Gating::Shared)
-    bytes += s.stages * 2 * kBarrierBytes;
+    bytes += countPipelineBarrierBytes(s.stages);
 
   int64_t warps = s.warps[kRow] * s.warps[kColumn],
           results = s.tile[kRow] * s.tile[kColumn];
@@ -74,10 +75,11 @@ int64_t nvidia::countSharedBytes(const Schedule &s, const Workload &work) {
   bool trades = work.block > width;
   if (trades)
     bytes += results / width * 4 * (results / (warps * height * width));
-  if (s.splitK > 1)
-    bytes += (trades ? warps : llvm::divideCeilSigned(warps, s.splitK)) *
-                 (s.splitK - 1) * results / warps * (work.isGated ? 8 : 4) +
-             warps * kBarrierBytes;
+  if (s.splitK > 1) {
+    SplitKBuffers split(s, trades ? 1 : s.splitK,
+                        results / warps * (work.isGated ? 8 : 4));
+    bytes += split.partialTileBytes + split.barrierBytes;
+  }
   if (s.store != CopyMethod::Direct)
     for (int64_t bits : work.resultBits)
       bytes += results * llvm::divideCeilSigned(bits, 8);

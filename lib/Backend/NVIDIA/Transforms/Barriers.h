@@ -3,12 +3,11 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_BARRIERS_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_BARRIERS_H
 
+#include "../Schedule/SharedBuffers.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "qgemm/Support/Intrinsics.h"
 
 namespace mlir::qgemm::tile::nvidia {
-
-inline constexpr int64_t kBarrierBytes = 8;
 
 inline Value toSharedAddress(Emitter &b, Value pointer) {
   return b.make<LLVM::PtrToIntOp>(b.getI32Type(), pointer);

@@ -116,8 +116,9 @@ private:
   }
 
   void initialize() {
-    barriers = b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(kSharedMemory),
-                               2 * stages * kBarrierBytes, kBarrierBytes);
+    barriers =
+        b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(kSharedMemory),
+                        countPipelineBarrierBytes(stages), kBarrierBytes);
     int64_t toFill = 0, toEmpty = 0;
     for (auto [role, contents] : producers)
       toFill += contents.tma +

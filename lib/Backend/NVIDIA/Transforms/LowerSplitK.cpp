@@ -71,11 +71,10 @@ private:
     b.setInsertionPointToStart(op->getParentOfType<KernelOp>().getBody());
     Type shared = b.getType<LLVM::LLVMPointerType>(kSharedMemory);
     int64_t warps = threads.count / kWarpSize;
-    int64_t inboxes =
-        llvm::divideCeilSigned(warps, static_cast<int64_t>(op.getOwners()));
-    buffer = b.make<AllocOp>(
-        shared, inboxes * (schedule.splitK - 1) * partBytes, kStoreBytes);
-    barriers = b.make<AllocOp>(shared, warps * kBarrierBytes, kBarrierBytes);
+    SplitKBuffers sizes(schedule, static_cast<int64_t>(op.getOwners()),
+                        partBytes);
+    buffer = b.make<AllocOp>(shared, sizes.partialTileBytes, kStoreBytes);
+    barriers = b.make<AllocOp>(shared, sizes.barrierBytes, kBarrierBytes);
     phase = allocateLocal(b, b.getI32Type());
     b.make<LLVM::StoreOp>(b.i32(0), phase);
     b.when(b.eq(b.make<NVVM::ThreadIdXOp>(b.getI32Type()), 0), [&] {

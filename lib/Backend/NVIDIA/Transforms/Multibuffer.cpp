@@ -9,7 +9,7 @@
 //                                qtile.dot (load %shared[%full]), ...
 //                                qtile.consumer_release %pipeline
 
-#include "../Schedule/Block.h"
+#include "../Schedule/SharedBuffers.h"
 #include "OperandCopy.h"
 #include "Passes.h"
 #include "SharedMemory.h"
@@ -100,8 +100,7 @@ void park(Value sum) {
   Emitter b(sum.getDefiningOp());
   b.setInsertionPointAfterValue(sum);
   Point shape = getShape(sum);
-  TileBuffer buffer{b.getF32Type(),
-                    {shape[kRow], shape[kColumn] + kAccumulatorPadding}};
+  TileBuffer buffer{b.getF32Type(), getAccumulatorBufferShape(shape)};
   auto store =
       b.make<StoreOp>(sum, buffer.getPosition(b, allocateShared(b, buffer, 1)));
   sum.replaceAllUsesExcept(b.make<LoadOp>(store.getPosition(), shape), store);
