@@ -1,6 +1,7 @@
 // reference:sm_90a, and the checks that demand its bits. test/Python/test_hopper.py holds it to
 // the hardware.
 
+// REQUIRES: nvidia-backend
 // DEFINE: %{run} = qgemm-run %s --target reference:sm_90a --entry
 
 // Beside 65536 the tensor core cuts every 1 to nothing, until the next step starts from zero.

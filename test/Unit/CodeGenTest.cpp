@@ -1,67 +1,14 @@
-// What LLVM makes of lowered IR, whichever passes wrote it.
+// Generating and loading code for any CPU.
 
-#include "qgemm/Compile/CodeGen.h"
-#include "mlir/Parser/Parser.h"
+#include "GenerateCode.h"
 #include "qgemm/Jit/LoadedCode.h"
-
-#include <gtest/gtest.h>
 
 using namespace mlir;
 using namespace mlir::qgemm;
 
-/// The code of an entry whose `body` can use %p, or else the error.
-static std::string generate(StringRef target, const std::string &body,
-                            CodeForm form = CodeForm::Assembly) {
-  auto source = cantFail(
-      Source::parse({"func.func @unused() { return }", "test"}, "unused"));
-  auto module = parseSourceString<ModuleOp>(
-      "llvm.func @absent() -> i32\n"
-      "llvm.func @qgemm_entry(%p: !llvm.ptr) -> i32 {" +
-          body + R"(
-        %ok = llvm.mlir.constant(0 : i32) : i32
-        llvm.return %ok : i32
-      })",
-      source->getFunction().getContext());
-  if (!module)
-    return toString(source->takeErrors());
-  llvm::Expected<std::string> code =
-      generateCode(*source, *module,
-                   Machine::forKernels(cantFail(lookupTarget(target))), form);
-  return code ? *code : toString(code.takeError());
-}
-
-static testing::AssertionResult holds(const std::string &text, StringRef part) {
-  return testing::AssertionResult(StringRef(text).contains(part)) << text;
-}
-
-TEST(CodeGen, KeepsAMultiplyAndAnAddApart) {
-  const std::string body = R"(
-    %x = llvm.load %p : !llvm.ptr -> f32
-    %square = llvm.fmul %x, %x : f32
-    %sum = llvm.fadd %square, %x : f32
-    llvm.store %sum, %p : f32, !llvm.ptr)";
-  EXPECT_TRUE(holds(generate("avx2", body), "vmulss"));
-  // Without .rn, ptxas may still fuse them. With .ftz they would flush.
-  std::string ptx = generate("sm_89", body);
-  EXPECT_TRUE(holds(ptx, "mul.rn.f32"));
-  EXPECT_TRUE(holds(ptx, "add.rn.f32"));
-}
-
-static const char *const kWideDot = R"(
-  %sums = llvm.load %p : !llvm.ptr -> vector<16xi32>
-  %bytes = llvm.load %p : !llvm.ptr -> vector<64xi8>
-  %dot = llvm.call_intrinsic "llvm.x86.avx512.vpdpbusd.512"(%sums, %bytes, %bytes)
-      : (vector<16xi32>, vector<64xi8>, vector<64xi8>) -> vector<16xi32>
-  llvm.store %dot, %p : vector<16xi32>, !llvm.ptr)";
-
-TEST(CodeGen, SurvivesAnInstructionThatTheTargetLacks) {
-  EXPECT_TRUE(holds(generate("avx2", kWideDot), "LLVM cannot generate"));
-  EXPECT_TRUE(holds(generate("avx512-vnni", kWideDot), "vpdpbusd\t%zmm"));
-}
-
 TEST(CodeGen, SurvivesBadInlineAssembly) {
   EXPECT_TRUE(holds(
-      generate("avx2",
+      generate("generic",
                R"(llvm.inline_asm has_side_effects "nonsense", "" : () -> ())",
                CodeForm::Object),
       "invalid instruction mnemonic 'nonsense'"));

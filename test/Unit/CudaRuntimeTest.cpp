@@ -181,16 +181,6 @@ TEST_F(CudaRuntime, RefusesWhatTmaCannotCopy) {
                                       "CUDA_ERROR_INVALID_VALUE (mock)");
 }
 
-TEST(Device, RunsOlderTargetsUnlessTheyAreSpecific) {
-  const Device &device = cantFail(Device::get());
-  EXPECT_EQ(device.getName(), "Mock GPU");
-  Lines runnable;
-  for (const Target &target : getTargets())
-    if (device.canRun(target))
-      runnable.push_back(target.name.str());
-  EXPECT_EQ(runnable, (Lines{"sm_80", "sm_89", "sm_90a"}));
-}
-
 TEST(Device, NamesAMissingOrdinal) {
   EXPECT_EQ(toString(Device::get(3).takeError()),
             "cannot use GPU 3: cuDeviceGet failed with "

@@ -1,7 +1,7 @@
 // 100,000 calls of a GPU's function leave nothing behind. The mock driver keeps
 // its own memory in the same heap.
 
-#include "MockCuda/MockCuda.h"
+#include "../MockCuda/MockCuda.h"
 #include "qgemm/Jit/Program.h"
 
 #include <gtest/gtest.h>
