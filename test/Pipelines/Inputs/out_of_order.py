@@ -20,10 +20,13 @@ def main() -> None:
     text = re.sub(r"(into %\w+) :", rf'\1 {{qgemm.schedule = "{schedule}"}} :', text)
     inputs = [optimize(text, f"--qtile-set-target=target={target}").stdout]
     for point in points:
-        result = optimize(text, f"--qtile-to-llvm=target={target}", f"--mlir-print-ir-after={point}")
+        result = optimize(
+            text, f"--qtile-to-llvm=target={target}", f"--mlir-print-ir-after={point}"
+        )
         inputs.append(result.stderr.split("\n", 1)[1])
     for each in inputs:
-        assert each and optimize(each).returncode == 0, each
+        assert each
+        assert optimize(each).returncode == 0, each
 
     passes = re.findall(r"--(q[\w-]+) +- +\(internal\)", optimize("", "--help").stdout)
     for name in passes:
