@@ -1,4 +1,5 @@
-// RUN: qgemm-opt %s --qnvidia-unpack-in-registers --split-input-file --verify-diagnostics \
+// RUN: qgemm-opt %s --qtile-set-target=target=sm_89 --qnvidia-unpack-in-registers \
+// RUN:   --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --implicit-check-not=qtile.decode --implicit-check-not=qtile.read
 
 // One word holds all eight codes, with each pair 16 bits apart, so no byte has to move.
@@ -45,6 +46,18 @@ func.func @fp4_to_bf16(%codes: vector<2xf4E2M1FN>) -> (vector<2xbf16>, vector<2x
 func.func @uint4_to_int8(%codes: vector<4xi4>) -> vector<4xi8> {
   %values = qtile.decode unsigned %codes {zero = 3} : vector<4xi4> to vector<4xi8>
   return %values : vector<4xi8>
+}
+
+// FP8 has a conversion to f16, and bf16 is then the upper half of an f32.
+// CHECK-LABEL: @fp8_to_bf16
+// CHECK: llvm.nvvm.e4m3x2.to.f16x2.rn
+// CHECK: llvm.fpext
+// CHECK: prmt.b32 $0, $1, $2, [[#0x7632]];
+// CHECK-NOT: arith.mulf
+// CHECK: return
+func.func @fp8_to_bf16(%codes: vector<2xf8E4M3FN>) -> vector<2xbf16> {
+  %values = qtile.decode signed %codes : vector<2xf8E4M3FN> to vector<2xbf16>
+  return %values : vector<2xbf16>
 }
 
 // -----

@@ -1,9 +1,10 @@
-// Lowers `qtile.decode`. A GPU has no instructions on narrow elements, so they
-// are unpacked with `lop3`, `prmt` and shifts that work on all the elements of
-// a 32-bit register at once.
+// Lowers `qtile.decode`. Narrow elements that the GPU has no `cvt` for are
+// unpacked with `lop3`, `prmt` and shifts that work on all the elements of a
+// 32-bit register at once.
 
 #include "PackedCodes.h"
 #include "Passes.h"
+#include "Threads.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -32,7 +33,10 @@ public:
         to(getElementTypeOrSelf(op.getType())), bits(getElementBits(from)),
         laneBits(getElementBits(to)) {}
 
-  Value run() {
+  Value run(const Architecture &architecture) {
+    if (architecture.hasFp8 && isa<Float8E4M3FNType, Float8E5M2Type>(from) &&
+        laneBits == 16 && !op.getRaw())
+      return convertFp8();
     if (isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(from))
       return decodeGenerically(b, op);
     if (from.isInteger())
@@ -65,6 +69,13 @@ private:
     return permuteBytes(b, bytes, bytes, 0xBA98);
   }
 
+  /// The last one stands in for those past the end.
+  SmallVector<int64_t> listElements(int64_t first, int64_t count) {
+    return llvm::map_to_vector(llvm::seq(first, first + count), [&](int64_t i) {
+      return std::min(i, getLength(op.getInput()) - 1);
+    });
+  }
+
   /// The result, from a rule for one register.
   Value each(function_ref<Value(PackedCodes)> rule) {
     if (!codes)
@@ -72,9 +83,7 @@ private:
     int64_t count = getLength(op.getInput()), perWord = 32 / laneBits;
     SmallVector<Value> words;
     for (int64_t first = 0; first < count; first += perWord)
-      words.push_back(rule(codes->gather(llvm::map_to_vector(
-          llvm::seq(first, first + perWord),
-          [&](int64_t i) { return std::min(i, count - 1); }))));
+      words.push_back(rule(codes->gather(listElements(first, perWord))));
     Value lanes =
         b.reinterpret(fromElements(b, words), b.getIntegerType(laneBits));
     return b.bitcast(b.slice(lanes, 0, count), to);
@@ -170,6 +179,34 @@ private:
                        std::ldexp(1.0, static_cast<int>(wide.bias - own.bias)));
   }
 
+  /// `cvt` gives pairs of f16. Every FP8 value is the upper half of an f32 too.
+  Value convertFp8() {
+    codes.emplace(b, op.getInput());
+    int64_t count = getLength(op.getInput());
+    StringRef intrinsic = isa<Float8E5M2Type>(from)
+                              ? "llvm.nvvm.e5m2x2.to.f16x2.rn"
+                              : "llvm.nvvm.e4m3x2.to.f16x2.rn";
+    SmallVector<Value> pairs;
+    for (int64_t first = 0; first < count; first += 4) {
+      Value word = codes->gather(listElements(first, 4)).move(b, 0, 0);
+      for (Value half : getElements(
+               b, b.reinterpret(fromElements(b, word), b.getI16Type()))) {
+        Value pair = callIntrinsic(b, intrinsic,
+                                   VectorType::get(2, b.getF16Type()), half);
+        if (to.isBF16()) {
+          Value wide =
+              b.make<LLVM::FPExtOp>(withElement(pair, b.getF32Type()), pair);
+          wide = b.bitcast(wide, b.getI32Type());
+          pair = fromElements(b, permuteBytes(b, b.extract(wide, 0),
+                                              b.extract(wide, 1), 0x7632));
+        }
+        pairs.push_back(b.reinterpret(pair, b.getI32Type()));
+      }
+    }
+    return b.bitcast(
+        b.slice(b.reinterpret(b.concat(pairs), b.getI16Type()), 0, count), to);
+  }
+
   /// As an exponent, E8M0's least code would be zero, and its NaN infinite.
   Value powersToBf16() {
     int64_t fraction = Fields(to).fraction;
@@ -191,12 +228,15 @@ private:
 
 struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
   void runOnOperation() override {
+    const Architecture *architecture = findArchitecture(getOperation());
+    if (!architecture)
+      return signalPassFailure();
     for (auto op : collect<DecodeOp>(getOperation())) {
       if (isTile(op)) {
         op.emitOpError("needs a fragment; run qnvidia-distribute first");
         return signalPassFailure();
       }
-      replaceOp(op, Decoder(op).run());
+      replaceOp(op, Decoder(op).run(*architecture));
     }
     eraseDeadOps(getOperation());
   }
