@@ -5,6 +5,7 @@ import pytest
 
 import oracle
 import qgemm as qg
+from machine import Machine
 from oracle import BF16, F32
 
 
@@ -48,12 +49,25 @@ def test_groups(gpu, lhs):
         oracle.assert_product(found[rows], a_values[rows], values)
 
 
-def test_terms_keep_every_bit_and_what_is_not_finite(gpu):
+@pytest.fixture(params=["emulate:sm_89", *qg.targets()[-1:]])
+def tensor_cores(request):
+    return Machine(request.param)
+
+
+def test_terms_keep_every_bit_and_what_is_not_finite(tensor_cores):
     top = np.finfo(F32).max
-    x = oracle.gaussian(8, 64)
+    x = oracle.gaussian(40, 64)
     x[:6, 0] = [top, -top, np.inf, np.nan, 1, 1 - 2**-10]
+    x[6] *= F32(1e-37)
+    x[7] *= F32(1e-42)
     w = np.eye(64, dtype=BF16)
     w[63, 0] = np.inf
     with np.errstate(all="ignore"):
         wanted = (x[:, None].astype(np.float64) * w.astype(np.float64)).sum(-1).astype(F32)
-    oracle.assert_same_floats(gpu.matmul(x, w), wanted)
+    oracle.assert_same_floats(tensor_cores.matmul(x, w), wanted)
+
+
+def test_huge_f32_activations_do_not_overflow_before_the_scale(tensor_cores):
+    w = oracle.quantize(np.full((64, 128), 1e-6, F32), "fp8_128x128")
+    found = tensor_cores.matmul(np.full((2, 128), 1e35, F32), w.on(tensor_cores, "fp8_128x128"))
+    np.testing.assert_allclose(found, 1.28e31, rtol=2**-18)

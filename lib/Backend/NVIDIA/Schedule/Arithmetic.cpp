@@ -161,10 +161,7 @@ std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
   if (isExactIn(lhs, form.element))
     return form;
   form.terms = countTerms(lhs);
-  // Without `wgmma`, the terms share the weights' decoding in one loop.
-  return getArchitecture(target).hasWgmma && form.element.isBF16()
-             ? std::optional(form)
-             : std::nullopt;
+  return form.element.isBF16() ? std::optional(form) : std::nullopt;
 }
 
 void nvidia::checkArithmetic(Rules &rules, const Schedule &s,

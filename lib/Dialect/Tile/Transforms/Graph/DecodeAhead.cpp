@@ -55,19 +55,44 @@ Value dequantize(Emitter &b, const Operand &side, Type element) {
                               side.getClause());
 }
 
+/// Scales each row of f32 values that lies near an end of the range toward the
+/// middle, and has `product` undo that. The least term would otherwise
+/// underflow, or a sum overflow before the weights' scale is applied.
+void normalizeRows(Emitter &b, Operand &values, Operand &product) {
+  constexpr double kLarge = 0x1p88, kSmall = 0x1p-64, kShift = 0x1p40;
+  auto row = b.getAttr<BlockAttr>(1, BlockAttr::kWhole);
+  auto type =
+      RankedTensorType::get({getShape(values.data)[kRow], 1}, b.getF32Type());
+  Value amax = b.make<FindScaleOp>(type, ScaleRule::Ratio, values.data, row,
+                                   APFloat(1.0F), Value(), FloatAttr(),
+                                   FloatAttr(), FloatAttr(), IntegerAttr());
+  Value one = fill(b, amax, 1), up = fill(b, amax, kShift),
+        down = fill(b, amax, 1 / kShift),
+        isLarge = b.gt(amax, fill(b, amax, kLarge)),
+        isSmall = b.lt(amax, fill(b, amax, kSmall));
+  ValueRange factors = fuse(b, {type, type}, [&]() -> SmallVector<Value> {
+    return {b.select(isLarge, down, b.select(isSmall, up, one)),
+            b.select(isLarge, up, b.select(isSmall, down, one))};
+  });
+  values.scales.push_back({factors[0], row});
+  product.scales.push_back({factors[1], row});
+}
+
 /// The largest first. That one alone holds an infinity or a NaN.
 SmallVector<Value> splitIntoTerms(Emitter &b, const Operand &side,
                                   int64_t count) {
   Type bf16 = b.getBF16Type(), f32 = b.getF32Type();
-  double largest = APFloat::getLargest(APFloat::BFloat()).convertToDouble();
   Value zero = fill(b, side.data, 0), infinity = fill(b, side.data, HUGE_VAL),
-        high = fill(b, side.data, largest), low = fill(b, side.data, -largest);
+        shrink = fill(b, side.data, 1 - 0x1p-8);
   return fuse(b, SmallVector<Type>(count, withElement(side.data, bf16)), [&] {
-    Value whole = dequantize(b, side, f32);
-    Value isFinite = b.lt(b.make<math::AbsFOp>(whole), infinity);
-    // Rounding to nearest must not overflow.
-    SmallVector<Value> terms = {convert(
-        b, b.select(isFinite, b.max(b.min(whole, high), low), whole), bf16)};
+    Value whole = dequantize(b, side, f32), nearest = convert(b, whole, bf16);
+    Value magnitude = b.make<math::AbsFOp>(whole),
+          isFinite = b.lt(magnitude, infinity);
+    // The first is rounded toward zero, so that its product cannot overflow.
+    Value roundsUp =
+        b.gt(b.make<math::AbsFOp>(convert(b, nearest, f32)), magnitude);
+    SmallVector<Value> terms = {
+        b.select(roundsUp, convert(b, b.mul(whole, shrink), bf16), nearest)};
     Value rest = whole;
     while (std::ssize(terms) < count) {
       rest = b.sub(rest, convert(b, terms.back(), f32));
@@ -95,6 +120,8 @@ SmallVector<Operand, 1> decode(Emitter &b, const Operand &side,
 
   SmallVector<Value> terms;
   if (form.terms > 1) {
+    if (side.isPlain() && side.getElementType().isF32())
+      normalizeRows(b, applied, left);
     terms = splitIntoTerms(b, applied, form.terms);
   } else if (getElementBits(form.element) > 8) {
     terms = {dequantize(b, applied, form.element)};

@@ -67,8 +67,10 @@ func.func @bytes(%a: tensor<?x64xi8> {qgemm.dims = ["M", ""]}, %w: tensor<16x64x
 
 // The least term is summed first, and the result is rounded once.
 // CHECK-LABEL: @terms
+// CHECK: %[[FACTORS:.*]]:2 = qgemm.fused
 // CHECK: %[[A:.*]]:3 = qgemm.fused
-// CHECK: %[[LOW:.*]] = qgemm.matmul lhs(%[[A]]#2
+// CHECK: qgemm.dequantize(%arg0 : tensor<?x64xf32> scale %[[FACTORS]]#0
+// CHECK: %[[LOW:.*]] = qgemm.matmul lhs(%[[A]]#2 : tensor<?x64xbf16> scale %[[FACTORS]]#1
 // CHECK: %[[REST:.*]] = qgemm.matmul lhs(%[[A]]#1 {{.*}} into %[[LOW]] {qgemm.batch_invariant}
 // CHECK: qgemm.fused
 // CHECK: %[[HIGH:.*]] = qgemm.matmul lhs(%[[A]]#0 {{.*}} : tensor<?x16xf32>
