@@ -10,8 +10,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from .._arrays.devices import NUMPY
 from .._native import MAX_FILE_ENTRIES, MAX_HEADER_BYTES, MAX_STORED_RANK, Error
 from .mapping import map_file
@@ -45,6 +43,8 @@ def check_tensor_count(count: int) -> None:
 
 def map_safetensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     """Return the tensors and the metadata. Writes to the arrays do not reach the file."""
+    import safetensors
+
     if (size := path.stat().st_size) < _LENGTH_BYTES:
         raise Error(f"it has only {size} bytes, so it is truncated")
     header, data = _split(map_file(path))

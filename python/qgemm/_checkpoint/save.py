@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from .._native import Error
 from .._qtensor.tensor import QTensor
@@ -28,6 +27,8 @@ def save(tensors: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
         tensors: By name. They may be of any library, on any device.
         path: The file.
     """
+    import safetensors
+
     if not isinstance(tensors, Mapping):
         raise Error(f"tensors is of type {type(tensors).__name__}, but must map names to tensors")
     destination = as_path("path", path)
@@ -66,6 +67,8 @@ def _is_unicode(text: str) -> bool:
 
 
 def _write(arrays: dict[str, Stored], metadata: dict[str, str], destination: Path) -> None:
+    import safetensors.numpy
+
     check_tensor_count(len(arrays))
     with make_draft_folder(destination.parent) as folder:
         safetensors.numpy.save_file(arrays, draft := folder / "draft", metadata)
