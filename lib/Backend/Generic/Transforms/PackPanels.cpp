@@ -10,6 +10,7 @@
 #include "Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile::generic {
@@ -57,6 +58,30 @@ void splitOffStores(scf::ForOp loop) {
          });
   for (auto store : collect<StoreOp>(loop))
     store.erase();
+}
+
+/// Decoding would gather the scale of each row of the weights again for every
+/// vector. They are copied next to each other before the loop.
+void hoistRowScales(scf::ForOp loop) {
+  for (auto load : llvm::to_vector(loop.getOps<LoadOp>())) {
+    Point shape = getShape(load);
+    if (!load.getWeights() || shape[kRow] == 1 || !load.getBlockAttr() ||
+        !load.getBlockAttr().isWhole(kColumn) ||
+        getElementBits(load.getType()) < 8)
+      continue;
+    Emitter b(loop);
+    Value rows = getUsefulSizes(b, loop, getShape(loop.getResult(0)))[kColumn];
+    TileBuffer buffer{getElementTypeOrSelf(load.getType()), shape,
+                      Layout::rowMajor().transposed()};
+    ViewPosition place =
+        buffer.getPosition(b, buffer.allocate(b), Position{rows, b.index(1)});
+    auto hoisted = reload(b, load).getDefiningOp<LoadOp>();
+    hoisted.setRowsInBounds(false);
+    b.make<StoreOp>(hoisted, place,
+                    Point{getSchedule(loop).vector[kColumn], 1});
+    b.setInsertionPoint(load);
+    replaceOp(load, b.make<LoadOp>(place, shape).getResult());
+  }
 }
 
 class PanelPacker {
@@ -147,9 +172,12 @@ private:
 
 struct PackPanels : impl::PackPanelsBase<PackPanels> {
   void runOnOperation() override {
-    for (scf::ForOp loop : collectProductLoops(getOperation()))
-      if (!usesLookupTable(loop))
-        PanelPacker(loop).run();
+    for (scf::ForOp loop : collectProductLoops(getOperation())) {
+      if (usesLookupTable(loop))
+        continue;
+      hoistRowScales(loop);
+      PanelPacker(loop).run();
+    }
     eraseDeadOps(getOperation());
   }
 };

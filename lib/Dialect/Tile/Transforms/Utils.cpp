@@ -1,6 +1,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -79,6 +80,14 @@ Position tile::getValidSizes(Emitter &b, const ViewPosition &place,
             ? b.index(shape[axis])
             : b.min(b.sub(sizes[axis], place.position[axis]), shape[axis]);
   return sizes;
+}
+
+Value tile::reload(Emitter &b, Value value) {
+  IRMapping constants;
+  for (Value operand : value.getDefiningOp()->getOperands())
+    if (auto constant = operand.getDefiningOp<arith::ConstantOp>())
+      b.clone(*constant, constants);
+  return b.clone(*value.getDefiningOp(), constants)->getResult(0);
 }
 
 Position tile::getUsefulSizes(Emitter &b, Operation *loop, Point shape) {

@@ -48,6 +48,9 @@ bool isTile(Value value);
 /// The view behind a tensor that a kernel reads from memory.
 ViewOp getViewOf(Value tensor);
 
+/// A load in a K loop that does not depend on K, made again at `b`.
+Value reload(Emitter &b, Value value);
+
 /// Repeats a tile's one row, or each of its columns, up to `shape`.
 Value stretch(Emitter &b, Value tile, Point shape);
 

@@ -10,7 +10,6 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
@@ -34,15 +33,6 @@ Operand withScalesAt(Operand operand, Placement placement) {
   llvm::erase_if(operand.scales,
                  [&](const Grid &scale) { return place(scale) != placement; });
   return operand;
-}
-
-/// A load that does not depend on K, made again at the insertion point.
-Value reload(Emitter &b, Value value) {
-  IRMapping constants;
-  for (Value operand : value.getDefiningOp()->getOperands())
-    if (auto constant = operand.getDefiningOp<arith::ConstantOp>())
-      b.clone(*constant, constants);
-  return b.clone(*value.getDefiningOp(), constants)->getResult(0);
 }
 
 Value multiply(Emitter &b, Value lhs, Value rhs) {
