@@ -35,6 +35,7 @@ endif()
 # The runtime is part of libQGemm.so, but a host links it by itself.
 set_property(GLOBAL APPEND PROPERTY QGEMM_COMPONENTS QGemmRuntime)
 
+add_subdirectory(Formats)
 add_subdirectory(Reference)
 add_subdirectory(Compile)
 add_subdirectory(Jit)
@@ -62,5 +63,6 @@ qgemm_publish(QGemm Compiler)
 add_qgemm_archive(QGemmArchive)
 
 add_subdirectory(Plugin)
+add_subdirectory(Integrations/Ggml)
 
 qgemm_check_layers()

@@ -26,7 +26,7 @@ bindings::Failure bindings::findPackedStorage(std::string_view target,
   MLIRContext context(MLIRContext::Threading::DISABLED);
   Type type = parseType(element, &context);
   std::optional<Encoding> codes = symbolizeEncoding(encoding);
-  if (!type || !isDataType(type) || !codes)
+  if (!type || !isStorableType(type) || !codes)
     return llvm::formatv("{0} as {1} is not a data type", element, encoding)
         .str();
   const tile::Backend &backend = *(*concrete)->backend;

@@ -178,3 +178,50 @@ Value qgemm::decodeIntegers(Emitter &b, Value codes, Encoding encoding,
   Value value = b.zext(codes, type);
   return encoding == Encoding::Ternary ? b.sub(b.max(value, 1), 2) : value;
 }
+
+std::pair<int64_t, int64_t> qgemm::getCodeRange(const Operand &operand) {
+  if (operand.table) {
+    // Far past what any instruction takes, yet safe to compute with.
+    auto clamp = [](float entry) {
+      return std::llround(std::clamp(entry, -0x1p30F, 0x1p30F));
+    };
+    auto [low, high] = std::ranges::minmax(operand.table.asArrayRef());
+    return {clamp(std::floor(low)), clamp(std::ceil(high))};
+  }
+  if (!operand.highBits)
+    return getIntegerRange(operand.getElementType(), operand.encoding);
+  return {0,
+          llvm::maxUIntN(getElementBits(operand.getElementType()) +
+                         getElementBits(operand.highBits->values.getType()))};
+}
+
+Value qgemm::joinBits(Emitter &b, Value codes, Value highBits, Type type) {
+  Value low = b.zext(codes, type);
+  return b.bitOr(
+      low, b.shl(b.zext(highBits, type), getElementBits(codes.getType())));
+}
+
+Value qgemm::selectEntries(Emitter &b, Value codes, ArrayRef<float> table,
+                           Type type) {
+  Type shaped = withElement(codes, type);
+  auto entries = llvm::map_to_vector(table, [&](float entry) {
+    return type.isInteger() ? b.constant(shaped, std::llround(entry))
+                            : b.constant(shaped, static_cast<double>(entry));
+  });
+  Value index = b.zext(codes, b.getIntegerType(getElementBits(type)));
+  for (int64_t bit = 1; entries.size() > 1; bit *= 2) {
+    Value isEven = b.eq(b.bitAnd(index, bit), 0);
+    for (size_t i = 0; i < entries.size() / 2; ++i)
+      entries[i] = b.select(isEven, entries[2 * i], entries[2 * i + 1]);
+    entries.truncate(entries.size() / 2);
+  }
+  return entries.front();
+}
+
+Value qgemm::readLevel(Emitter &b, Value values, Encoding encoding) {
+  if (!getElementTypeOrSelf(values).isInteger())
+    return values;
+  return b.make<arith::SIToFPOp>(
+      withElement(values, b.getF32Type()),
+      decodeIntegers(b, values, encoding, b.getI32Type()));
+}

@@ -32,13 +32,20 @@ Value Numerics::dequantize(Value codes, const Scaling &scaling) {
   Value value;
   if (isa<FloatType>(getElementTypeOrSelf(codes))) {
     value = toF32(codes);
+  } else if (scaling.table) {
+    value = lookUp(codes, scaling.table, b.getF32Type());
   } else {
-    value = decodeIntegers(b, codes, scaling.encoding, b.getI32Type());
+    value = scaling.highBits
+                ? joinBits(b, codes, scaling.highBits, b.getI32Type())
+                : decodeIntegers(b, codes, scaling.encoding, b.getI32Type());
     value = b.sub(value, decodeZero(b, scaling));
     value = b.make<arith::SIToFPOp>(withElement(value, b.getF32Type()), value);
   }
-  Value scale = multiplyScales(scaling.scales);
-  return scale ? b.mul(value, scaling.spread(scale)) : value;
+  if (Value scale = multiplyScales(scaling.scales))
+    value = b.mul(value, scaling.spread(scale));
+  if (Value minimum = multiplyScales(scaling.minimums))
+    value = b.add(value, scaling.spread(minimum));
+  return value;
 }
 
 static Value encodeIntegers(Emitter &b, Value value, Type type,

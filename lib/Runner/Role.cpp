@@ -68,6 +68,9 @@ static double getInputSize(QuantizeOp op, ArrayRef<ProductSize> products) {
 /// Scaled data spreads over its type, as a quantizer would have left it.
 static double getTypicalCode(const Operand &operand) {
   Element element = getElement(operand.data);
+  if (operand.table)
+    return std::max(std::abs(*llvm::max_element(operand.table.asArrayRef())),
+                    0x1p-20F);
   if (element.isInteger())
     return std::ldexp(1.0, static_cast<int>(element.bits) - 2);
   return element.bits <= 8 && !operand.scales.empty() ? element.getLargest() / 4
@@ -77,6 +80,8 @@ static double getTypicalCode(const Operand &operand) {
 /// `value` is the typical size of what the operand stands for.
 static Role getRoleIn(const Operand &operand, Value matrix, double value = 1) {
   Element element = getElement(matrix);
+  if (element.isInteger() && operand.data != matrix)
+    return {Role::Unknown, element};
   // The widest level, such as a global scale, has the range to set the size.
   const Grid *widest = nullptr;
   for (const Grid &level : operand.scales)

@@ -34,15 +34,15 @@ static std::pair<int64_t, int64_t> getValueRange(const Operand &operand) {
             APFloat::getLargest(type.getFloatSemantics()).convertToFloat());
     return {-largest, largest};
   }
-  auto [low, high] = getIntegerRange(element, operand.encoding);
+  auto [low, high] = getCodeRange(operand);
   return {low - operand.constantZero, high - operand.constantZero};
 }
 
 int64_t Product::getMaxExactK() const {
   int64_t largestTerm = 1;
   for (const Operand *side : {&lhs, &rhs}) {
-    if (!side->getElementType().isInteger() || side->zeros ||
-        !llvm::all_of(side->scales, isConstantAlongK))
+    if (!side->getElementType().isInteger() || !side->isScaledData() ||
+        side->zeros || !llvm::all_of(side->scales, isConstantAlongK))
       return 0;
     auto [low, high] = getValueRange(*side);
     largestTerm *= std::max(-low, high);
@@ -56,11 +56,18 @@ bool Product::isInteger() const {
   return longest > 0 && std::max(getK(lhs), getK(rhs)) <= longest;
 }
 
+static bool holdsBytes(ArrayRef<float> table) {
+  return llvm::all_of(table, [](float entry) {
+    return entry == std::round(entry) && entry >= INT8_MIN && entry <= INT8_MAX;
+  });
+}
+
 bool Product::isBytes() const {
   // Shorter sums would spend more on their scales than on their products.
   constexpr int64_t kShortestRun = 16;
   if (!lhs.getElementType().isInteger(8) || lhs.encoding != Encoding::Signed ||
-      lhs.constantZero != 0 || lhs.zeros ||
+      lhs.constantZero != 0 || lhs.zeros || !lhs.isScaledData() ||
+      (rhs.table && !holdsBytes(rhs.table)) ||
       !isa<IntegerType, Float4E2M1FNType>(rhs.getElementType()))
     return false;
   return getMaxExactK() > 0 ? isInteger() : getByteRun() >= kShortestRun;
@@ -72,6 +79,8 @@ int64_t Product::getByteRun() const {
   if (isInteger())
     return BlockAttr::kWhole;
   int64_t run = getConstantScaleK(kLongestRun);
+  for (const Grid &level : rhs.minimums)
+    run = getConstantK(level, rhs.origin, run);
   return rhs.zeros ? getConstantK(*rhs.zeros, rhs.origin, run) : run;
 }
 

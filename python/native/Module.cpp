@@ -1,5 +1,6 @@
 // The module `qgemm._native`. `_native.pyi` documents its functions.
 
+#include "Formats.h"
 #include "Gil.h"
 #include "Launcher.h"
 #include "Tuning.h"
@@ -135,7 +136,9 @@ PyMODINIT_FUNC PyInit__native() {
       {"overlaps", overlaps, METH_VARARGS},
       {"record_calls", recordCalls, METH_O},
       {"replace", replace, METH_VARARGS},
+      {"search", search, METH_VARARGS},
       {"set_num_threads", setNumThreads, METH_VARARGS},
+      {"split_gguf", splitGguf, METH_VARARGS},
       {"synchronize", synchronize, METH_VARARGS},
       {"tune", tune, METH_VARARGS},
       {"view_address", viewAddress, METH_VARARGS},

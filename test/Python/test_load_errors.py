@@ -140,8 +140,8 @@ def test_a_gguf_tensor_with_no_axes(tmp_path):
 def test_a_bad_gguf_file(write_gguf):
     gguf = pytest.importorskip("gguf")
     kinds, values = gguf.GGMLQuantizationType, np.ones((2, 64), np.float32)
-    path = write_gguf({"l.weight": (gguf.quantize(values, kinds.Q4_1), kinds.Q4_1)})
-    with pytest.raises(qg.Error, match=r"l\.weight: its type is Q4_1, but must be one of Q8_0"):
+    path = write_gguf({"l.weight": (np.zeros((2, 66), np.uint8), kinds.IQ2_XXS)})
+    with pytest.raises(qg.Error, match=r"l\.weight: its type is IQ2_XXS, but must be one of Q8_0"):
         qg.load(path)
 
     path = write_gguf({"l.weight": (gguf.quantize(values, kinds.Q8_0), kinds.Q8_0)})

@@ -24,17 +24,11 @@ def save_torch(folder, tensors, metadata=None):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "TQ2_0", "MXFP4", "Q6_K"])
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "TQ2_0", "MXFP4", "TQ1_0"])
 def test_gguf(tmp_path, kind, write_gguf):
     gguf, random = pytest.importorskip("gguf"), np.random.default_rng(0)
     kind = gguf.GGMLQuantizationType[kind]
-    if kind.name == "Q6_K":
-        # The package can only decode it. A block ends in its scale.
-        stored = random.integers(0, 256, (5, 2, 210), np.uint8)
-        stored[..., -2:] = random.standard_normal((5, 2, 1)).astype(np.float16).view(np.uint8)
-        stored = stored.reshape(5, -1)
-    else:
-        stored = gguf.quantize(random.standard_normal((5, 512), np.float32), kind)
+    stored = gguf.quantize(random.standard_normal((5, 512), np.float32), kind)
     norm = np.arange(7, dtype=np.float32)
     path = write_gguf({"l.weight": (stored, kind), "norm.weight": (norm, None)})
     weights = qg.load(path)

@@ -28,15 +28,32 @@ std::pair<int64_t, int64_t> getIntegerRange(Type type, Encoding encoding);
 /// Integer codes to their values, in an integer type that holds them.
 Value decodeIntegers(Emitter &b, Value codes, Encoding encoding, Type type);
 
+/// The smallest and the largest number that an operand's integer codes stand
+/// for, before any zero point. A table's entries are rounded outward.
+std::pair<int64_t, int64_t> getCodeRange(const Operand &operand);
+
+/// `codes` with `highBits` above them, in an integer type that holds both.
+Value joinBits(Emitter &b, Value codes, Value highBits, Type type);
+
+/// The entries of `table` that `codes` number, as f32 or as an integer type,
+/// with a tree of selects.
+Value selectEntries(Emitter &b, Value codes, ArrayRef<float> table, Type type);
+
+/// A level of scales or minimums as floats: integers become f32.
+Value readLevel(Emitter &b, Value values, Encoding encoding);
+
 /// One operand clause, applied to values of the same shape as the data.
 struct Scaling {
   Encoding encoding = Encoding::Signed;
   int64_t constantZero = 0;
   /// Codes of any integer type, or null.
   Value zeros;
-  /// Of any scale type.
-  SmallVector<Value, 2> scales;
-  /// Lets the scales have fewer elements than the data: what is derived from
+  /// Of any float type.
+  SmallVector<Value, 2> scales, minimums;
+  /// Either may be null.
+  Value highBits;
+  DenseF32ArrayAttr table;
+  /// Lets the levels have fewer elements than the data: what is derived from
   /// them is computed first, and this then brings it to the data's shape.
   std::function<Value(Value)> spread = [](Value value) { return value; };
 };
@@ -56,6 +73,10 @@ public:
 
   /// The f32 product of scales, or null if there are none.
   Value multiplyScales(ValueRange scales);
+  /// The entries of `table` that `codes` number, as f32 or an integer type.
+  virtual Value lookUp(Value codes, ArrayRef<float> table, Type type) {
+    return selectEntries(b, codes, table, type);
+  }
   /// To f32.
   Value dequantize(Value codes, const Scaling &scaling);
   /// With the result type, rounding and reciprocal of `op`.

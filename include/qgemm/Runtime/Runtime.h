@@ -51,14 +51,23 @@ QGEMM_EXPORT const char *qgemmGetLastError(void);
 /// Limits the threads of CPU kernels. 0 means one per core that we may use.
 QGEMM_EXPORT void qgemmSetNumThreads(int32_t count);
 
+typedef void (*QGemmTask)(void *context, int64_t first, int64_t end);
+
+/// Calls `task` on disjoint ranges that cover [0, count), on threads with 1 MiB
+/// of stack to spare, and waits for them.
+typedef void (*QGemmParallelFor)(void *host, QGemmTask task, void *context,
+                                 int64_t count);
+
+/// Has the CPU kernels that this thread calls run on a host's own threads,
+/// which would otherwise compete with ours. Null brings ours back.
+QGEMM_EXPORT void qgemmSetParallelFor(QGemmParallelFor parallelFor, void *host);
+
 // The rest is for generated code.
 
 /// Records "<what> is <found>, but must be <relation><wanted>" as the last
 /// error, and returns QGEMM_BAD_ARGUMENT.
 QGEMM_EXPORT int32_t qgemmRtReject(const char *what, int64_t found,
                                    const char *relation, int64_t wanted);
-
-typedef void (*QGemmTask)(void *context, int64_t first, int64_t end);
 
 /// Calls `task` on disjoint ranges that cover [0, count), and waits for them.
 /// `nanoseconds` is a rough guess at one thread's time for all of it, so that

@@ -60,10 +60,10 @@ class X86Backend final : public generic::CpuBackend {
     if (product.isBytes()) {
       if (target.features.contains("vnni"))
         instructions.push_back(b.getAttr<VpdpbusdAttr>(lanes));
-      // It saturates at 16 bits, which wider weights would soon reach.
-      if (product.getLargestRhsByte() < 32)
-        instructions.push_back(
-            b.getAttr<VpmaddubswAttr>(product.getLargestRhsByte()));
+      // Its sums have 16 bits, and must last for a word of the weights.
+      int64_t largest = std::max<int64_t>(product.getLargestRhsByte(), 1);
+      if (largest < 16 * getElementBits(product.rhs.getElementType()))
+        instructions.push_back(b.getAttr<VpmaddubswAttr>(largest));
       instructions.push_back(b.getAttr<VpmaddwdAttr>(kAvx2Lanes));
     }
     // It flushes subnormals, which no product of two narrow floats is.

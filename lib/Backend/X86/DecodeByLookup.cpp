@@ -71,21 +71,32 @@ Table tabulate(Emitter &b, Value codes) {
                                      std::mem_fn(&APInt::getSExtValue))};
 }
 
-Value lookUpBytes(Emitter &b, Value codes, ArrayRef<int64_t> entries) {
+/// To `element`, which is i8, or i16 if every entry is an unsigned byte.
+Value lookUpBytes(Emitter &b, Value codes, ArrayRef<int64_t> entries,
+                  Type element) {
   // A mask is cheaper, where it is all that decoding takes.
   int64_t count = int64_t{1} << getElementBits(codes.getType());
   if (llvm::all_of(llvm::seq(count),
                    [&](int64_t i) { return entries[i] == i * entries[1]; }))
     return nullptr;
+  Value indices = b.zext(codes, element);
+  if (element.isInteger(16)) {
+    if (!llvm::all_of(entries, llvm::isUInt<8>))
+      return nullptr;
+    // An index with its top bit set gives zero.
+    indices = b.reinterpret(b.bitOr(indices, INT16_MIN), b.getI8Type());
+  }
   // Each 16 bytes have a table of their own.
   Value table = b.constants(
       b.getI8Type(),
-      llvm::map_to_vector(llvm::seq(getLength(codes)),
+      llvm::map_to_vector(llvm::seq(getLength(indices)),
                           [&](int64_t i) { return entries[i % kEntries]; }));
-  return callIntrinsic(b,
-                       getLength(codes) == 64 ? "llvm.x86.avx512.pshuf.b.512"
-                                              : "llvm.x86.avx2.pshuf.b",
-                       table.getType(), {table, b.zext(codes, b.getI8Type())});
+  return b.reinterpret(callIntrinsic(b,
+                                     getLength(indices) == 64
+                                         ? "llvm.x86.avx512.pshuf.b.512"
+                                         : "llvm.x86.avx2.pshuf.b",
+                                     table.getType(), {table, indices}),
+                       element);
 }
 
 Value lookUpFloats(Emitter &b, Value codes, ArrayRef<int64_t> entries) {
@@ -101,22 +112,28 @@ Value lookUpFloats(Emitter &b, Value codes, ArrayRef<int64_t> entries) {
   if (lanes >= (1 << getElementBits(codes.getType())))
     return b.bitcast(permute(entries.take_front(lanes)), b.getF32Type());
 
-  // Eight lanes hold only the magnitudes. The code, moved to the top, gives the
-  // sign, and its other bits are in the table already and so cancel.
   constexpr int64_t kShift = 32 - kIndexBits;
-  SmallVector<int64_t> magnitudes;
-  for (int64_t i : llvm::seq(lanes)) {
-    if ((entries[i] ^ entries[i + lanes]) != INT32_MIN)
-      return nullptr;
-    magnitudes.push_back(entries[i] ^ (i << kShift));
+  bool isSymmetric = llvm::all_of(llvm::seq(lanes), [&](int64_t i) {
+    return (entries[i] ^ entries[i + lanes]) == INT32_MIN;
+  });
+  if (!isSymmetric) {
+    Value low = permute(entries.take_front(lanes));
+    Value high = permute(entries.drop_front(lanes));
+    return b.bitcast(b.select(b.lt(b.shl(indices, kShift), 0), high, low),
+                     b.getF32Type());
   }
+
+  // Eight lanes hold the magnitudes. The code, moved to the top, gives the
+  // sign, and its other bits are in the table already and so cancel.
+  auto magnitudes = llvm::map_to_vector(
+      llvm::seq(lanes), [&](int64_t i) { return entries[i] ^ (i << kShift); });
   Value magnitude = permute(magnitudes);
   return b.bitcast(b.bitXor(magnitude, b.shl(indices, kShift)), b.getF32Type());
 }
 
 void replaceByTable(ReadOp read, const Target &target) {
   unsigned bits = getElementBits(read.getType());
-  if (bits > kIndexBits)
+  if (bits > kIndexBits || bits == 1)
     return;
   Emitter b(read);
   b.setInsertionPointAfter(read);
@@ -124,11 +141,11 @@ void replaceByTable(ReadOp read, const Target &target) {
   Type element = getElementTypeOrSelf(value);
   int64_t bytes = getLength(value) * getElementBits(element) / 8;
   if (!llvm::is_contained({32, 64}, bytes) || bytes > target.vectorBytes ||
-      !(element.isInteger(8) || element.isF32()))
+      !(element.isInteger(8) || element.isInteger(16) || element.isF32()))
     return;
   Value codes = b.bitcast(read, b.getIntegerType(bits));
-  if (Value found =
-          (element.isF32() ? lookUpFloats : lookUpBytes)(b, codes, entries))
+  if (Value found = element.isF32() ? lookUpFloats(b, codes, entries)
+                                    : lookUpBytes(b, codes, entries, element))
     value.replaceAllUsesWith(found);
 }
 

@@ -72,7 +72,8 @@ static void measureRow(const Uncertain &operand, int64_t row, Errors &errors) {
       scale = bounds.getScale(clause, row, run.first);
     auto centre = [&](double code) { return code - run.zero; };
     for (int64_t k = run.first; k < run.end; ++k) {
-      double value = centre(data.getValue(row, k, clause.encoding)) * run.scale;
+      double value =
+          centre(clause.getNumber(data, row, k)) * run.scale + run.minimum;
       totals.values += value;
       totals.magnitudes += std::abs(value);
       for (auto [confidence, limit] : llvm::enumerate(errors.limits)) {
@@ -181,18 +182,23 @@ static Tolerance getTolerance(const Uncertain &lhs, const Uncertain &rhs,
 /// The most by which a code can magnify the underflow of its scale.
 static double getLargestCode(const Quantized &operand) {
   const Element &element = operand.data.getElement();
+  const Clause &clause = operand.clause;
+  double largest = 1;
+  for (float entry : clause.table)
+    largest = std::max<double>(largest, std::abs(entry));
   if (element.isInteger())
-    return std::ldexp(1.0, static_cast<int>(element.bits));
+    return std::ldexp(largest, static_cast<int>(element.bits) +
+                                   (clause.highBits ? 2 : 0));
   return element.bits <= 8 ? element.getLargest() : 1;
 }
 
 static bool hasInfiniteScale(const Quantized &operand) {
   std::atomic<bool> found = false;
-  operand.clause.forEachRun(operand.data.getShape(),
-                            [&](int64_t, const Run &run) {
-                              if (std::isinf(run.scale))
-                                found = true;
-                            });
+  operand.clause.forEachRun(
+      operand.data.getShape(), [&](int64_t, const Run &run) {
+        if (std::isinf(run.scale) || std::isinf(run.minimum))
+          found = true;
+      });
   return found;
 }
 

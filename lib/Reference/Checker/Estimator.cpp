@@ -24,7 +24,8 @@ OperandBounds Estimator::getBounds(const Operand &operand,
                                    Confidence confidence) const {
   OperandBounds bounds{getBounds(operand.data, confidence, operand.encoding)};
   for (const Grid &level : operand.scales)
-    bounds.scales.push_back(getBounds(level.values, confidence));
+    bounds.scales.push_back(
+        getBounds(level.values, confidence, level.encoding));
   return bounds;
 }
 
@@ -90,6 +91,15 @@ llvm::Error Estimator::checkReads(Operation *op) const {
   for (const Operand &operand : getClauses(op)) {
     if (operand.zeros && find(operand.zeros->values))
       return refuse(operand.zeros->values, "as zero points");
+    for (const Grid &level : operand.scales)
+      if (const Estimate *scales = find(level.values);
+          scales && scales->encoding != level.encoding)
+        return refuse(level.values, "in another encoding");
+    SmallVector<Value> parts = operand.getGrids();
+    parts.push_back(operand.data);
+    for (Value part : parts)
+      if (!operand.isScaledData() && find(part))
+        return refuse(part, "beside high bits, a table or minimums");
     const Estimate *data = find(operand.data);
     if (data && data->encoding != operand.encoding)
       return refuse(operand.data, "in another encoding");

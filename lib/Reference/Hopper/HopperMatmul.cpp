@@ -15,14 +15,14 @@ using namespace mlir::qgemm::reference;
 static std::vector<float> readScales(const Clause &clause, int64_t firstRow,
                                      int64_t endRow, std::optional<int64_t> k) {
   std::vector<float> products(endRow - firstRow, 1);
-  for (const auto &[values, block] : clause.scales) {
+  for (const auto &[values, block, encoding] : clause.scales) {
     if (block.isWhole(kColumn) == k.has_value())
       continue;
     for (int64_t row = firstRow; row < endRow; ++row) {
       auto [r, c] = clause.findBlock(block, row, k.value_or(0));
       // A padded stage may reach past the last block.
       products[row - firstRow] *=
-          c < values.getColumns() ? values.getValue(r, c) : 0;
+          c < values.getColumns() ? values.getValue(r, c, encoding) : 0;
     }
   }
   return products;

@@ -14,7 +14,8 @@ Point Clause::findBlock(BlockAttr block, int64_t row, int64_t column) const {
 }
 
 Run Clause::getRun(int64_t row, int64_t first, int64_t end) const {
-  Run run{first, end, static_cast<float>(constantZero), 1.0F};
+  Run run{first, end, static_cast<float>(constantZero), 1.0F,
+          minimums.empty() ? -0.0F : 1.0F};
   auto read = [&](const BlockValues &grid) {
     Point index = findBlock(grid.block, row, first);
     if (!grid.block.isWhole(kColumn)) {
@@ -22,13 +23,25 @@ Run Clause::getRun(int64_t row, int64_t first, int64_t end) const {
       run.end =
           std::min(run.end, ((index[kColumn] + 1) * width) - origin[kColumn]);
     }
-    return grid.values.getValue(index[kRow], index[kColumn], encoding);
+    return grid.values.getValue(index[kRow], index[kColumn], grid.encoding);
   };
   if (zeros)
     run.zero = read(*zeros);
   for (const BlockValues &level : scales)
     run.scale *= read(level);
+  for (const BlockValues &level : minimums)
+    run.minimum *= read(level);
   return run;
+}
+
+float Clause::getNumber(const Matrix &data, int64_t row, int64_t column) const {
+  if (!table.empty())
+    return table[data.getCode(row, column)];
+  if (!highBits)
+    return data.getValue(row, column, encoding);
+  return static_cast<float>(data.getCode(row, column) |
+                            highBits->getCode(row, column)
+                                << data.getElement().bits);
 }
 
 void Clause::forEachRun(Point shape,

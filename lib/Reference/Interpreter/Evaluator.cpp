@@ -132,9 +132,16 @@ Clause Evaluator::getClause(const Operand &operand) const {
                 .constantZero = operand.constantZero,
                 .origin = operand.origin};
   if (operand.zeros)
-    clause.zeros = {get(operand.zeros->values), operand.zeros->block};
+    clause.zeros = {get(operand.zeros->values), operand.zeros->block,
+                    operand.encoding};
   for (const Grid &level : operand.scales)
-    clause.scales.push_back({get(level.values), level.block});
+    clause.scales.push_back({get(level.values), level.block, level.encoding});
+  for (const Grid &level : operand.minimums)
+    clause.minimums.push_back({get(level.values), level.block, level.encoding});
+  if (operand.highBits)
+    clause.highBits = get(operand.highBits->values);
+  if (operand.table)
+    clause.table = operand.table;
   return clause;
 }
 

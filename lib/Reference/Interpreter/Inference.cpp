@@ -101,6 +101,10 @@ void Inference::checkClause(const Operand &operand) {
     check(*operand.zeros, "for one zero point per block (Q5)");
   for (const Grid &level : operand.scales)
     check(level, "for one scale per block (Q5)");
+  for (const Grid &level : operand.minimums)
+    check(level, "for one minimum per block (Q5)");
+  if (operand.highBits)
+    check(*operand.highBits, "for the high bits of each code (Q5)");
 }
 
 void Inference::visitIndexArithmetic(Operation *op) {

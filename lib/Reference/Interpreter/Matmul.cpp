@@ -10,7 +10,8 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
 static bool isIntegerWithRowScales(const Quantized &operand) {
-  return operand.data.getElement().isInteger() && !operand.clause.zeros &&
+  return operand.data.getElement().isInteger() &&
+         operand.clause.isScaledData() && !operand.clause.zeros &&
          llvm::all_of(operand.clause.scales, [](const BlockValues &level) {
            return level.block.isWhole(kColumn);
          });

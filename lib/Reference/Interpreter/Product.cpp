@@ -17,30 +17,35 @@ class Decoder {
 public:
   explicit Decoder(const Quantized &operand) : operand(operand) {
     const Element &element = operand.data.getElement();
-    if (element.bits <= 8)
+    if (element.bits <= 8 && operand.clause.isScaledData())
       for (Code code = 0; code < Code{1} << element.bits; ++code)
         table.push_back(element.decode(code, operand.clause.encoding));
   }
 
   /// Writes `tile` as strips of kStrip rows, each one column after column.
-  void decode(const Tile &tile, std::vector<double> &panel) const {
+  /// `asMagnitudes` gives a minimum and what it is added to the same sign.
+  void decode(const Tile &tile, std::vector<double> &panel,
+              bool asMagnitudes = false) const {
     int64_t firstColumn = tile.first[kColumn];
     for (int64_t row = tile.first[kRow]; row < tile.end[kRow]; ++row) {
       int64_t local = row - tile.first[kRow];
       double *line =
           &panel[(local / kStrip * kStrip * kDepth) + (local % kStrip)];
-      operand.clause.forEachRun(row, firstColumn, tile.end[kColumn],
-                                [&](const Run &run) {
-                                  for (int64_t k = run.first; k < run.end; ++k)
-                                    line[(k - firstColumn) * kStrip] =
-                                        (read(row, k) - run.zero) * run.scale;
-                                });
+      auto decodeRun = [&](const Run &run) {
+        for (int64_t k = run.first; k < run.end; ++k) {
+          double scaled = (read(row, k) - run.zero) * run.scale;
+          line[(k - firstColumn) * kStrip] =
+              asMagnitudes ? std::abs(scaled) + std::abs(run.minimum)
+                           : scaled + run.minimum;
+        }
+      };
+      operand.clause.forEachRun(row, firstColumn, tile.end[kColumn], decodeRun);
     }
   }
 
 private:
   double read(int64_t row, int64_t column) const {
-    return table.empty() ? operand.data.getValue(row, column)
+    return table.empty() ? operand.clause.getNumber(operand.data, row, column)
                          : table[operand.data.getCode(row, column)];
   }
 
@@ -98,8 +103,10 @@ void reference::forEachDot(
     std::vector<double> sums(rows * columns), magnitudes = sums, peaks = sums;
     for (int64_t k = 0; k < length; k += kDepth) {
       int64_t depth = std::min(kDepth, length - k);
-      lhsDecoder.decode({{firstM, k}, {endM, k + depth}}, lhsPanel);
-      rhsDecoder.decode({{firstN, k}, {endN, k + depth}}, rhsPanel);
+      Tile left{{firstM, k}, {endM, k + depth}},
+          right{{firstN, k}, {endN, k + depth}};
+      lhsDecoder.decode(left, lhsPanel);
+      rhsDecoder.decode(right, rhsPanel);
       for (std::vector<double> *panel : {&lhsPanel, &rhsPanel}) {
         if (measure == Measure::Magnitudes)
           dropSigns(*panel);
@@ -109,6 +116,10 @@ void reference::forEachDot(
       multiplyPanels(lhsPanel, rhsPanel, depth, sums);
       if (measure != Measure::Everything)
         continue;
+      if (!lhs.clause.minimums.empty())
+        lhsDecoder.decode(left, lhsPanel, true);
+      if (!rhs.clause.minimums.empty())
+        rhsDecoder.decode(right, rhsPanel, true);
       dropSigns(lhsPanel);
       dropSigns(rhsPanel);
       multiplyPanels(lhsPanel, rhsPanel, depth, magnitudes);

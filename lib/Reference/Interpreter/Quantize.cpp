@@ -42,8 +42,8 @@ void reference::dequantize(const Quantized &input, const Matrix &result) {
   const Clause &clause = input.clause;
   clause.forEachRun(result.getShape(), [&](int64_t row, const Run &run) {
     for (int64_t column = run.first; column < run.end; ++column) {
-      float code = input.data.getValue(row, column, clause.encoding);
-      float value = (code - run.zero) * run.scale;
+      float code = clause.getNumber(input.data, row, column);
+      float value = (code - run.zero) * run.scale + run.minimum;
       result.setCode(row, column, result.getElement().round(value));
     }
   });

@@ -20,6 +20,8 @@ static constexpr size_t kStackBytes = size_t{4} << 20;
 static constexpr size_t kCacheLineBytes = 64;
 
 static std::atomic<int32_t> threadLimit = 0;
+static thread_local QGemmParallelFor hostParallelFor = nullptr;
+static thread_local void *hostThreads = nullptr;
 
 namespace {
 class Pool;
@@ -165,20 +167,39 @@ bool Pool::tryRun(QGemmTask task, void *context, int64_t count,
 
 void qgemmSetNumThreads(int32_t count) { threadLimit = count; }
 
+void qgemmSetParallelFor(QGemmParallelFor parallelFor, void *host) {
+  hostParallelFor = parallelFor;
+  hostThreads = host;
+}
+
+/// A host may flush subnormals or round another way, which must not change our
+/// results.
+template <typename Body>
+static void inDefaultMode(Body body) {
+  femode_t hostMode;
+  fegetmode(&hostMode);
+  fesetmode(FE_DFL_MODE);
+  body();
+  fesetmode(&hostMode);
+}
+
 void qgemmRtParallelFor(QGemmTask task, void *context, int64_t count,
                         int64_t nanoseconds) {
   if (count <= 0)
     return;
   int64_t wanted = std::min(count, nanoseconds / kMinNanosecondsPerThread);
-  if (threadLimit == 1)
-    wanted = 1;
-
-  // A host may flush subnormals or round another way, which must not change our
-  // results. Workers start in here, and so inherit the default mode.
-  femode_t hostMode;
-  fegetmode(&hostMode);
-  fesetmode(FE_DFL_MODE);
-  if (wanted < 2 || !Pool::get().tryRun(task, context, count, wanted))
-    task(context, 0, count);
-  fesetmode(&hostMode);
+  if (hostParallelFor && wanted > 1) {
+    std::pair job(task, context);
+    auto runPart = [](void *given, int64_t first, int64_t end) {
+      auto &own = *static_cast<decltype(job) *>(given);
+      inDefaultMode([&] { own.first(own.second, first, end); });
+    };
+    return hostParallelFor(hostThreads, runPart, &job, count);
+  }
+  // Our workers start in here, and so inherit the mode.
+  inDefaultMode([&] {
+    if (wanted < 2 || threadLimit == 1 ||
+        !Pool::get().tryRun(task, context, count, wanted))
+      task(context, 0, count);
+  });
 }

@@ -1,69 +1,33 @@
 """Reads a GGUF file. Its blocks interleave scales with codes, so they are taken apart once."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import gguf
 import numpy as np
 
-from .._arrays.devices import NUMPY
+from .. import _native
+from .._arrays.devices import NUMPY, find_view
+from .._formats.bits import check_ternary
 from .._formats.format import Format
+from .._formats.storage import Storage, count_bytes
 from .._native import Error
 from .._qtensor.tensor import QTensor
-from .bits import check_ternary, join_bits, split_bits
 from .gguf_bounds import check_header
 from .mapping import map_file
 from .tensors import Stored, naming
 
 _PLAIN_TYPES = ("F32", "F16", "BF16", "F64", "I8", "I16", "I32", "I64")
 
-
-def _spread(stored: Stored, bits: int, run: int) -> Stored:
-    """Return the codes of blocks in which a byte holds codes j, j + run, j + 2 run and so on."""
-    runs = stored.reshape(len(stored), stored.shape[1] // run, run, 1)
-    return split_bits(runs, bits).swapaxes(2, 3).reshape(len(stored), stored.shape[1] * 8 // bits)
-
-
-def _split_q8_0(blocks: Stored) -> tuple[Stored, Stored]:
-    return blocks[:, 2:].view(np.int8), blocks[:, :2].view(np.float16)
-
-
-def _split_q4_0(blocks: Stored) -> tuple[Stored, Stored]:
-    # Flipping the top bit makes q + 8 a signed code.
-    return join_bits(_spread(blocks[:, 2:], 4, 16), 4) ^ 0x88, blocks[:, :2].view(np.float16)
-
-
-def _split_mxfp4(blocks: Stored) -> tuple[Stored, Stored]:
-    return join_bits(_spread(blocks[:, 1:], 4, 16), 4), blocks[:, :1]
-
-
-def _split_tq2_0(blocks: Stored) -> tuple[Stored, Stored]:
-    check_ternary(blocks[:, :64])
-    return join_bits(_spread(blocks[:, :64], 2, 32) + 1, 2), blocks[:, 64:].view(np.float16)
-
-
-def _split_q6_k(blocks: Stored) -> tuple[Stored, Stored]:
-    low, high = _spread(blocks[:, :128], 4, 64), _spread(blocks[:, 128:192], 2, 32)
-    # An f16 times an int8 is exact in f32.
-    scale = blocks[:, 208:].view(np.float16).astype(np.float32) * blocks[:, 192:208].view(np.int8)
-    return (low | high << 4).view(np.int8) - 32, scale
-
-
-class _Type(NamedTuple):
-    format: Format
-    #: Takes a matrix with the bytes of one block in each row, and gives data and scales likewise.
-    split: Callable[[Stored], tuple[Stored, Stored]]
-
-
+_PRESETS = ("Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS")
 _TYPES = {
-    "Q8_0": _Type(Format("int8", (1, 32), "f16"), _split_q8_0),
-    "Q4_0": _Type(Format("int4", (1, 32), "f16"), _split_q4_0),
-    "MXFP4": _Type(Format.preset("mxfp4"), _split_mxfp4),
-    "TQ2_0": _Type(Format("ternary", (1, 256), "f16"), _split_tq2_0),
-    # Files of the other types keep their output layer in this one.
-    "Q6_K": _Type(Format("int8", (1, 16)), _split_q6_k),
+    "Q8_0": Format("int8", (1, 32), "f16"),
+    "Q4_0": Format("int4", (1, 32), "f16"),
+    **{name: Format.preset(name.lower()) for name in (*_PRESETS, "MXFP4")},
+    **dict.fromkeys(["TQ1_0", "TQ2_0"], Format("ternary", (1, 256), "f16")),
 }
+
+_CLAUSE_ORDER = ("data", "high_bits", "scale", "sub_scale", "minimum", "sub_minimum")
 
 
 def read_gguf(path: Path) -> dict[str, QTensor | Stored]:
@@ -95,11 +59,42 @@ def read_gguf(path: Path) -> dict[str, QTensor | Stored]:
 def _read_tensor(stored: Stored, kind: Any) -> QTensor | Stored:
     if kind.name in _PLAIN_TYPES:
         return stored.view(NUMPY.dtype("bfloat16")) if kind.name == "BF16" else stored
-    format, split = _TYPES[kind.name]
-    _, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    format = _TYPES[kind.name]
+    block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     *rows, row_bytes = np.atleast_2d(stored).shape
-    data, scale = (
-        np.array(part).reshape(*rows, row_bytes // block_bytes * part.shape[1])
-        for part in split(stored.reshape(-1, block_bytes))
-    )
-    return QTensor(data, scale, format)
+    blocks = stored.reshape(-1, block_bytes)
+    storage = Storage.quantized(format, block)
+    assert storage.scale
+    # The bytes that each array has for a block, and its dtype.
+    kinds = {"data": (storage.stored_columns, "uint8")}
+    for extra in storage.extras:
+        size = count_bytes(extra.count_entries(block), extra.element.bits, "dense")
+        kinds[extra.name] = (size, extra.element.dtype)
+    kinds["scale"] = (storage.scale.bits // 8, "uint8" if format == "mxfp4" else "float16")
+    names = [name for name in _CLAUSE_ORDER if name in kinds]
+    parts: dict[str, Any] = {
+        name: np.empty((len(blocks), kinds[name][0]), np.uint8) for name in names
+    }
+    views = tuple(map(find_view, parts.values()))
+    _native.split_gguf(kind.name, len(blocks), find_view(blocks), views)
+
+    parts["data"] = _encode(parts["data"], format)
+    for name, part in parts.items():
+        length = row_bytes // block_bytes * part.shape[1]
+        parts[name] = part.reshape(*rows, length).view(
+            kinds[name][1] if name != "data" else part.dtype
+        )
+    return QTensor(format=format, **parts)
+
+
+def _encode(codes: Stored, format: Format) -> Stored:
+    """Turn unsigned codes into those of the format, in place."""
+    if format.element == "ternary":
+        check_ternary(codes)
+        codes += 0x55
+    elif format.element == "int8":
+        codes ^= 0x80
+        return codes.view(np.int8)
+    elif format == _TYPES["Q4_0"]:
+        codes ^= 0x88
+    return codes

@@ -5,7 +5,6 @@ bytes, stands where the floating-point weight would. No such weight has its shap
 is not quantized refuses the state, and never runs with a layer left at random.
 """
 
-import dataclasses
 import json
 from typing import Any
 
@@ -26,9 +25,8 @@ _INPUTS = (NORM_EPSILON, CHANNEL_SCALE, LIMIT, STATIC_SCALE)
 
 def list_parts(layer: Layer) -> dict[str, Any]:
     """Return a layer's arrays by name, in the order in which they are stored."""
-    weight, storage = layer.weight, layer.weight._storage
-    names = ["data", *["zero"] * bool(storage.zero), "scale", "global_scale"]
-    parts = dict(zip(names, weight._arrays, strict=False))
+    weight = layer.weight
+    parts = dict(zip(weight._storage.list_names(), weight._arrays, strict=True))
     if isinstance(weight, PermutedQTensor):
         parts["order"] = weight.order
     return parts | {name: layer.inputs[name] for name in _INPUTS if name in layer.inputs}
@@ -40,7 +38,7 @@ def describe_layer(layer: Layer) -> bytes:
     entry = describe(layer.weight) | {
         "version": _VERSION,
         "parts": {name: name_dtype(part.dtype) for name, part in list_parts(layer).items()},
-        "activations": dataclasses.asdict(choice) if isinstance(choice, Format) else choice,
+        "activations": choice._describe() if isinstance(choice, Format) else choice,
     }
     return json.dumps(entry).encode()
 

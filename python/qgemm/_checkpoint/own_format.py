@@ -1,7 +1,6 @@
 """qgemm's own files: safetensors whose metadata says which tensors make up each `QTensor`."""
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +27,7 @@ def write_metadata(descriptions: dict[str, Any]) -> dict[str, str]:
 def describe(weight: QTensor) -> dict[str, Any]:
     """Return all that a plain weight is, but for its arrays."""
     entry: dict[str, Any] = {
-        "format": dataclasses.asdict(weight.format),
+        "format": weight.format._describe(),
         "shape": weight.shape,
         "layout": weight.layout,
         "origin": weight.origin,
@@ -50,6 +49,7 @@ def split_weight(name: str, weight: QTensor) -> tuple[dict[str, Any], dict[str, 
         parts["global_scale"] = weight.global_scale
     if weight.zero is not None and "zero" not in entry:
         parts["zero"] = weight.zero
+    parts |= {extra.name: getattr(weight, extra.name) for extra in weight._storage.extras}
     tensors = {f"{name}.{part}": to_numpy(array) for part, array in parts.items()}
     return entry | {"parts": list(parts)}, {name: to_numpy(weight.data), **tensors}
 
@@ -98,6 +98,7 @@ def join_weight(entry: dict[str, Any], parts: dict[str, Stored]) -> QTensor:
         global_scale=parts.get("global_scale"),
         layout=entry["layout"],
         origin=entry["origin"],
+        **{name: parts.get(name) for name in ("high_bits", "minimum", "sub_scale", "sub_minimum")},
     )
     if "order" not in parts:
         return weight

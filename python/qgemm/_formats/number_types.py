@@ -19,6 +19,8 @@ class NumberType(NamedTuple):
     largest: float = 0.0
     #: For floating-point elements.
     mantissa_bits: int | None = None
+    #: The bits of each code that are stored apart, above those that the other fields describe.
+    high_bits: int = 0
 
 
 WIDE = {
@@ -38,8 +40,15 @@ ELEMENTS = {
     "int8": NumberType("i8", "int8", 8, 127.0),
     "int4": NumberType("i4", "int4", 4, 7.0),
     # No library has a dtype for these codes.
+    "int6": NumberType("i4", "uint8", 4, 31.0, high_bits=2),
+    "int5": NumberType("i4", "uint8", 4, 15.0, high_bits=1),
+    "int3": NumberType("i2", "uint8", 2, 3.0, high_bits=1),
+    "int2": NumberType("i2", "uint8", 2, 1.0),
     "ternary": NumberType("i2", "uint8", 2, 1.0),
 }
+
+#: The integers by which a sub-block multiplies its block's scale and minimum.
+SUB_SCALES = {"int8": ELEMENTS["int8"], "uint4": NumberType("i4", "uint8", 4, 15.0)}
 
 SCALES = WIDE | {"e4m3": ELEMENTS["e4m3"], "e8m0": NumberType("f8E8M0FNU", "float8_e8m0fnu", 8)}
 

@@ -17,6 +17,10 @@ class Rule(NamedTuple):
     uses_amax: bool = False
     #: Whether one f32 for the whole tensor brings the blocks' scales into their type's range.
     has_global_scale: bool = False
+    #: Whether scales are searched for on the host, and no kernel can find them.
+    is_search: bool = False
+    #: Whether each block gets a zero point.
+    finds_zeros: bool = False
 
     @property
     def gives_powers_of_two(self) -> bool:
@@ -37,4 +41,7 @@ RULES = {
     "nvfp4": Rule("ratio", multiplies=True, has_global_scale=True),
     "bitnet": Rule("ratio", min_amax=1e-5, uses_amax=True),
     "mean": Rule("mean", min_scale=1e-5),
+    "search": Rule("search", is_search=True),
+    "search_zero": Rule("search", is_search=True, finds_zeros=True),
+    "search_nvfp4": Rule("search", is_search=True, has_global_scale=True),
 }

@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from .format import Block, Format
-from .number_types import ELEMENTS, SCALES, NumberType
+from .number_types import ELEMENTS, SCALES, SUB_SCALES, NumberType
 
 #: A size of None is dynamic.
 Shape = tuple[int | None, ...]
@@ -47,10 +47,64 @@ def store_scales(grid: Shape, layout: str) -> Shape:
     return (columns, rows) if layout == "m_major" else grid
 
 
+def count_blocks(size: int | None, block: int | None, origin: int = 0) -> int | None:
+    """Return the number of blocks along an axis."""
+    if block is None:
+        return 1
+    return None if size is None else ceil_divide(size + origin, block)
+
+
+class Extra(NamedTuple):
+    """A matrix that only some formats have: high bits, sub-blocks' scales, or minimums."""
+
+    #: Its name in `QTensor`, and its keyword in the operand clause.
+    name: str
+    keyword: str
+    element: NumberType
+    #: The columns that share an entry. Rows share none.
+    columns: int | None
+    #: Its layout and its array's shape, if it is prepacked.
+    packed: tuple[str, tuple[int, int]] | None = None
+
+    def count_entries(self, columns: int) -> int:
+        """Return the entries in a row, given the matrix's columns."""
+        return count_blocks(columns, self.columns) or 0
+
+    def store(self, rows: int | None, columns: int) -> Shape:
+        """Return its array's shape, given the matrix's."""
+        entries, bits = self.count_entries(columns), self.element.bits
+        plain = (rows, entries if bits >= 8 else count_bytes(entries, bits, "dense"))
+        return self.packed[1] if self.packed else plain
+
+
+def _list_extras(format: Format) -> tuple[Extra, ...]:
+    """In the order of the clause."""
+    bits, sub_scale = ELEMENTS[format.element].high_bits, SUB_SCALES[format.sub_scale]
+    extras = {
+        Extra("high_bits", "high", NumberType(f"i{bits}", "uint8", bits), 1): bits,
+        Extra("sub_scale", "scale", sub_scale, format.sub_block): format.sub_block,
+        Extra("minimum", "min", SCALES[format.scale], format.block[1]): format.minimum,
+        Extra("sub_minimum", "min", sub_scale, format.sub_block): format.minimum
+        and format.sub_block,
+    }
+    return tuple(extra for extra, is_present in extras.items() if is_present)
+
+
+def _find_encoding(format: Format) -> tuple[str, int]:
+    """Return how a format's codes are read, and their constant zero point."""
+    if format.element == "ternary":
+        return "ternary", 0
+    if format.minimum:
+        return "unsigned", 0
+    if format.element in ("int2", "int3", "int5", "int6") and not format.table:
+        return "unsigned", int(ELEMENTS[format.element].largest) + 1
+    return "signed", 0
+
+
 class Storage(NamedTuple):
     """All that a kernel must know of an operand, but for its number of rows.
 
-    Its arrays are, in order: data, zero points, scales, and the global scale.
+    Its arrays are, in order: data, zero points, scales, the global scale, and the extras.
     """
 
     element: NumberType
@@ -71,6 +125,8 @@ class Storage(NamedTuple):
     origin: tuple[int, int] = (0, 0)
     #: The layout and the stored shape of both zero points and scales, if they are prepacked.
     packed_scales: tuple[str, tuple[int, int]] | None = None
+    table: tuple[float, ...] | None = None
+    extras: tuple[Extra, ...] = ()
 
     @staticmethod
     def plain(element: NumberType, columns: int) -> "Storage":
@@ -81,27 +137,31 @@ class Storage(NamedTuple):
     def quantized(format: Format, columns: int, packing: str | None = None) -> "Storage":
         """Describe a matrix in `format`, with row-major scales and nothing else."""
         element, packing = ELEMENTS[format.element], packing or format.packing
+        encoding, constant_zero = _find_encoding(format)
         return Storage(
             element,
             columns,
             count_bytes(columns, element.bits, packing),
             _PACKINGS[packing],
-            encoding="ternary" if format.element == "ternary" else "signed",
+            encoding=encoding,
+            constant_zero=constant_zero,
             scale=SCALES[format.scale],
             block=format.block,
+            table=format.table,
+            extras=_list_extras(format),
         )
+
+    def list_names(self) -> list[str]:
+        """Return the names of its arrays."""
+        names = ["data", *["zero"] * bool(self.zero), "scale"]
+        return [*names, *["global_scale"] * self.has_global_scale, *(e.name for e in self.extras)]
 
     def grid(self, rows: int | None, has_dynamic_columns: bool = False) -> Shape:
         """Return the number of blocks along each axis."""
-
-        def count(size: int | None, block: int | None, origin: int) -> int | None:
-            if block is None:
-                return 1
-            return None if size is None else ceil_divide(size + origin, block)
-
+        columns = None if has_dynamic_columns else self.columns
         return (
-            count(rows, self.block[0], self.origin[0]),
-            count(None if has_dynamic_columns else self.columns, self.block[1], self.origin[1]),
+            count_blocks(rows, self.block[0], self.origin[0]),
+            count_blocks(columns, self.block[1], self.origin[1]),
         )
 
 

@@ -4,65 +4,22 @@ All text here comes from this package's tables and from checked integers, never 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from .._formats.format import Block
 from .._formats.number_types import SCALES, WIDE, NumberType
 from .._formats.scale_rules import MIN_GLOBAL_SCALE, RULES
-from .._formats.storage import ROW_MAJOR, SCALE_LAYOUTS, Shape, Storage, count_bytes, store_scales
+from .._formats.storage import (
+    ROW_MAJOR,
+    SCALE_LAYOUTS,
+    Extra,
+    Shape,
+    Storage,
+    count_bytes,
+    store_scales,
+)
+from .._native import Error
+from .operand import Matrix, Operand, spell_block, spell_type
 
 _F32 = WIDE["f32"].ir
-
-
-class Matrix(NamedTuple):
-    """An SSA value. It prints with its type."""
-
-    name: str
-    shape: Shape
-    element: str
-
-    @property
-    def type(self) -> str:
-        """The tensor type."""
-        return spell_type(self.shape, self.element)
-
-    def __str__(self) -> str:
-        return f"{self.name} : {self.type}"
-
-
-class Operand(NamedTuple):
-    """Data with its scales and zero points. It prints as an operand of the dialect's ops."""
-
-    storage: Storage
-    data: Matrix
-    zero: Matrix | None = None
-    scale: Matrix | None = None
-    global_scale: Matrix | None = None
-
-    def __str__(self) -> str:
-        return f"{self.data}{self.spell_quantization()}"
-
-    def spell_quantization(self) -> str:
-        """Return the quantization parameters, which follow the data."""
-        storage, block = self.storage, _spell_block(self.storage.block)
-        parts = {
-            f" as {storage.encoding}": storage.encoding != "signed",
-            f" zero {storage.constant_zero}": storage.constant_zero,
-            f" zero {self.zero} per {block}": self.zero,
-            f" scale {self.scale} per {block}": self.scale,
-            f" scale {self.global_scale} per *x*": self.global_scale,
-            f" origin {list(storage.origin)}": any(storage.origin) and self.scale,
-        }
-        return "".join(text for text, is_present in parts.items() if is_present)
-
-
-def spell_type(shape: Shape, element: str) -> str:
-    """Return the type of a tensor."""
-    return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in shape)}{element}>"
-
-
-def _spell_block(block: Block) -> str:
-    return "x".join("*" if size is None else str(size) for size in block)
 
 
 def _spell_sizes(sizes: Sequence[str]) -> str:
@@ -85,6 +42,12 @@ def _store_per_block(storage: Storage, element: NumberType) -> tuple[str, Shape,
     if element.bits > 8:
         return layout, (rows, entries), element.ir
     return layout, (rows, count_bytes(entries, element.bits, "dense")), "i8"
+
+
+def _store_extra(extra: Extra) -> tuple[str, str]:
+    """Return its layout, and its array's element."""
+    element = extra.element.ir if extra.element.bits > 8 else "i8"
+    return extra.packed[0] if extra.packed else ROW_MAJOR, element
 
 
 class Function:
@@ -149,7 +112,20 @@ class Function:
             scale = self._unpack(scale, SCALE_LAYOUTS[layout], grid, storage.scale, stored, *blocks)
         if storage.has_global_scale:
             global_scale = self.argument(f"{name}.global_scale", (1, 1), _F32)
-        return Operand(storage, data, zero, scale, global_scale)
+        extras = tuple(self.extra(name, each, rows, storage.columns) for each in storage.extras)
+        return Operand(storage, data, zero, scale, global_scale, extras)
+
+    def extra(self, name: str, extra: Extra, rows: int | None, columns: int) -> Matrix:
+        """Add an argument for an extra of a matrix of that size, and unpack it."""
+        layout, element = _store_extra(extra)
+        stored = self.argument(f"{name}.{extra.name}", extra.store(rows, columns), element)
+        shape = (rows, extra.count_entries(columns))
+        return self._unpack(stored, layout, shape, extra.element, stored)
+
+    def pack_extra(self, values: Matrix, extra: Extra, columns: int) -> Matrix:
+        """Return the array that holds an extra of a matrix with that many columns."""
+        layout, element = _store_extra(extra)
+        return self._pack(values, layout, extra.store(values.shape[0], columns), element)
 
     def pack_data(self, data: Matrix, storage: Storage) -> Matrix:
         """Return the data array of `storage`."""
@@ -196,11 +172,16 @@ class Function:
     ) -> Operand:
         """Find scales by a rule, and apply them."""
         rule, largest = RULES[rule_name], storage.element.largest
+        if rule.is_search:
+            raise Error(
+                f"the rule {rule_name} is for weights, and cannot run inside a product; "
+                "call qgemm.quantize on an array"
+            )
         assert storage.scale
         grid = storage.grid(values.shape[0], has_dynamic_columns=values.shape[1] is None)
 
         def find(op_rule: str, largest: float, options: str, element: str) -> Matrix:
-            text = f"{op_rule} {values.name} per {_spell_block(storage.block)}"
+            text = f"{op_rule} {values.name} per {spell_block(storage.block)}"
             text += f" largest {largest:.17e}{options} : {values.type} ->"
             return self._op(f"qgemm.find_scale {text}", grid, element)
 

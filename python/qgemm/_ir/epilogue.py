@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from .._formats.number_types import NumberType
 from .._tracing.trace import Step
-from .builder import Function, Matrix, Operand, spell_type
+from .builder import Function
+from .operand import Matrix, Operand, spell_type
 
 #: The steps whose values are tensors. Others are scalars in the body of a `linalg.generic`.
 _TENSOR_STEPS = ("product", "slice", "array")

@@ -7,8 +7,9 @@ from .._formats.number_types import NumberType
 from .._formats.storage import SCALE_LAYOUTS, Shape, Storage
 from .._native import Error
 from .._tracing.trace import Groups, Step
-from .builder import Function, Matrix, Operand
+from .builder import Function
 from .epilogue import EpilogueFunction, Specialization
+from .operand import Matrix, Operand
 
 _INTERLEAVED = SCALE_LAYOUTS["128x4"]
 

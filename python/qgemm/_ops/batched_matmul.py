@@ -6,7 +6,8 @@ from typing import Any
 from .._arrays.devices import Array, check_together
 from .._formats.format import as_format
 from .._formats.storage import Storage
-from .._ir.builder import Function, Matrix, Operand
+from .._ir.builder import Function
+from .._ir.operand import Matrix, Operand
 from .._native import MAX_PROBLEMS, Error
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
@@ -54,17 +55,15 @@ def _launch(problems: Sequence[Problem], options: Options) -> list[Array]:
     return list(results) if len(problems) > 1 else [results]
 
 
-def _list_matrices(operand: Operand) -> list[Matrix]:
-    return [matrix for matrix in operand[1:] if matrix]
-
-
 def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Operand:
     """Add the region's arguments for one side, with a size dynamic wherever problems differ."""
 
     def describe(operand: Operand) -> object:
-        storage, matrices = operand.storage, operand[1:]
-        elements = [matrix and matrix.element for matrix in matrices]
-        return elements, storage.encoding, storage.constant_zero, storage.block, storage.origin
+        storage = operand.storage
+        elements = [matrix.element for matrix in operand.list_matrices()]
+        codes = (storage.encoding, storage.constant_zero, storage.table)
+        extras = [extra._replace(packed=None) for extra in storage.extras]
+        return storage.list_names(), elements, codes, extras, storage.block, storage.origin
 
     for number, operand in enumerate(operands):
         if describe(operand) != describe(operands[0]):
@@ -72,17 +71,17 @@ def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Ope
                 f"{what}[{number}] has another format than {what}[0], but one launch has one"
             )
 
-    def declare(name: str) -> Matrix | None:
-        matrices = [getattr(operand, name) for operand in operands]
-        if matrices[0] is None:
-            return None
+    def declare(name: str, *matrices: Matrix) -> Matrix:
         sizes = zip(*(matrix.shape for matrix in matrices), strict=True)
         shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
         return region.argument(f"{what}.{name}", shape, matrices[0].element)
 
-    data, *parameters = map(declare, Operand._fields[1:])
-    assert data
-    return Operand(operands[0].storage, data, *parameters)
+    storage = operands[0].storage
+    names = storage.list_names() if storage.scale else ["data"]
+    columns = zip(names, *(operand.list_matrices() for operand in operands), strict=True)
+    declared = {name: declare(name, *matrices) for name, *matrices in columns}
+    extras = tuple(declared.pop(extra.name) for extra in storage.extras)
+    return Operand(storage, extras=extras, **declared)
 
 
 def _write_batch(problems: Sequence[Problem], options: Options) -> str:
@@ -108,7 +107,7 @@ def _write_batch(problems: Sequence[Problem], options: Options) -> str:
     element = choose_result(options.out_dtype, None, find_device("a", problems[0][0]))
     product = region.matmul(lhs, rhs, element)
 
-    inputs = [matrix for pair in pairs for side in pair for matrix in _list_matrices(side)]
+    inputs = [matrix for pair in pairs for side in pair for matrix in side.list_matrices()]
     results = [
         Matrix(f"%results#{number}", (a.data.shape[0], w.data.shape[0]), element.ir)
         for number, (a, w) in enumerate(pairs)

@@ -8,7 +8,8 @@ from .._checks import check_matrix
 from .._formats.format import Format, as_format
 from .._formats.number_types import SCALES, NumberType, find_wide
 from .._formats.storage import Storage
-from .._ir.builder import Function, Matrix
+from .._ir.builder import Function
+from .._ir.operand import Matrix
 from .._native import Error
 from .._qtensor.tensor import QTensor
 

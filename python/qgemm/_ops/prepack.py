@@ -4,8 +4,9 @@ from .. import _native
 from .._arrays.devices import Array, align_rows
 from .._arrays.stacks import stack
 from .._formats.number_types import WIDE
-from .._formats.storage import Storage
-from .._ir.builder import Function, Operand
+from .._formats.storage import Extra, Storage
+from .._ir.builder import Function
+from .._ir.operand import Operand
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor, assemble
@@ -41,12 +42,15 @@ def _prepack_matrix(w: QTensor, target: str) -> QTensor:
     form = _native.find_packed_storage(
         target, device.gpu or 0, old.element.ir, old.encoding, *w.shape
     )
-    new = old._replace(packed_scales=_find_packed_scales(old, rows, target, device.gpu or 0))
+    new = old._replace(
+        packed_scales=_find_packed_scales(old, rows, target, device.gpu or 0),
+        extras=tuple(_pack_extra(each, w.shape, target, device.gpu or 0) for each in old.extras),
+    )
     if form:
         layout, encoding, constant_zero, shape = form
         new = new._replace(layout=layout, fixed_rows=(rows, shape[0]), stored_columns=shape[1])
-        # New codes would change what the zero points mean.
-        if encoding != old.encoding and w._given[2] is None:
+        # New codes would change what the zero points or the table mean.
+        if encoding != old.encoding and w._given[2] is None and not old.table:
             new = new._replace(encoding=encoding, constant_zero=constant_zero)
     if new == old:
         return w
@@ -61,12 +65,40 @@ def _prepack_matrix(w: QTensor, target: str) -> QTensor:
         launch = find_own_launcher(_write_repack_scales(old, new, rows), device, target)
         packed = launch(w._make_arguments())
         arrays[1 : 3 if new.zero else 2] = packed if new.zero else [packed]
+    if new.extras != old.extras:
+        arrays[-len(new.extras) :] = convert_extras(w, new.extras, target)
     return _assemble_packed(w, new, arrays)
+
+
+def convert_extras(w: QTensor, extras: tuple[Extra, ...], target: str) -> list[Array]:
+    """Return the arrays of a matrix's extras, laid out as `extras` says."""
+    (rows, columns), device, results = w.shape, w._device, []
+    for old, new, array in zip(w._storage.extras, extras, w._arrays[-len(extras) :], strict=True):
+        function = Function("convert_extra")
+        packed = function.pack_extra(function.extra("w", old, rows, columns), new, columns)
+        launch = find_own_launcher(function.finish(packed), device, target)
+        # A kernel reads high bits as it reads the data.
+        out = device.aligned_bytes(*new.packed[1]) if new.packed and new.keyword == "high" else None
+        results.append(launch((array,), out).view(device.dtype(new.element.dtype)))
+    return results
+
+
+def _pack_extra(extra: Extra, shape: tuple[int, ...], target: str, gpu: int) -> Extra:
+    """High bits are packed as data is, and levels as scales are."""
+    rows, entries, bits = shape[0], extra.count_entries(shape[1]), extra.element.bits
+    element = extra.element.ir if extra.keyword == "high" else "f32"
+    form = _native.find_packed_storage(target, gpu, element, "signed", rows, entries)
+    if form is None:
+        return extra
+    layout, _, _, (panels, length) = form
+    if extra.keyword != "high":
+        length = length // 4 * min(bits, 8) // 8
+    return extra._replace(packed=(layout, (panels, length)))
 
 
 def _assemble_packed(w: QTensor, storage: Storage, arrays: list[Array]) -> QTensor:
     """Return `w` in new arrays. It lets go of those that they replace."""
-    _, scale, zero, global_scale = w._given
+    _, scale, zero, global_scale, *extras = w._given
     at = 2 if storage.zero else 1
     if w._device.track_call and any(getattr(each, "requires_grad", False) for each in w._arrays):
         # Packed bytes cannot carry a history, so a copy of the scales takes that of all the arrays.
@@ -76,7 +108,7 @@ def _assemble_packed(w: QTensor, storage: Storage, arrays: list[Array]) -> QTens
         scale = show_scales(storage, arrays[at])
     if storage.packed_scales:
         scale, zero = arrays[at], arrays[1] if storage.zero else zero
-    given = (arrays[0], scale, zero, global_scale)
+    given = (arrays[0], scale, zero, global_scale, *arrays[len(arrays) - len(extras) :])
     return assemble(w.format, storage, w.shape[-2], tuple(arrays), given)
 
 
@@ -120,10 +152,11 @@ def _prepack_stack(w: QTensor, target: str) -> QTensor:
 def write_repack(old: Storage, new: Storage, rows: int) -> str:
     """Return a function from the data of `old` to that of `new`."""
     function = Function("prepack")
-    operand = function.operand(
-        "w", old._replace(zero=None, scale=None, has_global_scale=False), rows
-    )
+    bare = old._replace(zero=None, scale=None, has_global_scale=False, extras=())
+    operand = function.operand("w", bare, rows)
     codes = operand.data
     if new.encoding != old.encoding:
-        codes = function.encode(function.dequantize(operand, WIDE["f32"]), Operand(new, codes))
+        codes = function.encode(
+            function.dequantize(operand, WIDE["f32"]), Operand(new._replace(extras=()), codes)
+        )
     return function.finish(function.pack_data(codes, new))

@@ -15,10 +15,13 @@ from .._ir.builder import Function
 from .._native import Error
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
+from .._qtensor.transfer import rebuild, to_numpy
 from .._runtime.cache import kernels
 from .._runtime.programs import FIRST_RESULT, make_own_launcher
 from .._tracing.values import Requantized, Traced, get_trace, read_number
-from .quantized_result import Encoder, GlobalScale, finish_quantized
+from .quantized_result import Encoder, GlobalScale, check_options, finish_quantized
+from .relayout import to_plain
+from .search import search
 
 
 def quantize(
@@ -59,6 +62,9 @@ def quantize(
     try:
         launch, encoder = kernels[key]
     except (KeyError, TypeError):
+        format, rule = check_options(options)
+        if RULES[rule].is_search:
+            return _search(x, format, rule, rounding, global_scale, scale_layout)
         function, element = Function("quantize"), find_wide("the dtype of x", x.dtype)
         values = function.argument("x", (None, check_matrix("x", shape)[1]), element.ir)
         source, encoder = finish_quantized(function, values, options)
@@ -69,6 +75,16 @@ def quantize(
         return encoder.wrap(shape[0], launch((x,)), None)
     given = GlobalScale.read(global_scale, device)
     return encoder.wrap(shape[0], launch((x, given.matrix)), given)
+
+
+def _search(
+    x: Array, format: Format, rule: str, rounding: str, global_scale: Any, scale_layout: str
+) -> QTensor:
+    check_choice(f"the rounding of the rule {rule}", rounding, ["nearest_even"])
+    if global_scale is not None:
+        given = GlobalScale.read(global_scale, locate("x", x))
+        global_scale = float(to_numpy(given.array).item())
+    return to_plain(search(x, format, rule, global_scale), scale_layout)
 
 
 def _quantize_stack(
@@ -104,7 +120,7 @@ def _quantize_stack(
         first = parts[0]
         arrays = [stack(each) for each in zip(*(part._arrays for part in parts), strict=True)]
         arrays[0] = align_rows(arrays[0])
-    return Encoder(format, first._storage).wrap(rows, tuple(arrays), None)
+    return rebuild(format, first._storage, rows, arrays, None)
 
 
 def dequantize(tensor: QTensor, dtype: Any = "f32", *, target: str = "auto") -> Array:

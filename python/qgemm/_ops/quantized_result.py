@@ -13,7 +13,8 @@ from .._formats.format import Format, as_format
 from .._formats.number_types import WIDE
 from .._formats.scale_rules import RULES
 from .._formats.storage import SCALE_LAYOUTS, Storage
-from .._ir.builder import Function, Matrix
+from .._ir.builder import Function
+from .._ir.operand import Matrix
 from .._native import Error
 from .._qtensor.tensor import QTensor, assemble
 from .._qtensor.transfer import show_scales
@@ -60,8 +61,8 @@ class Encoder(NamedTuple):
         return assemble(self.format, self.storage, rows, results, shown)
 
 
-def finish_quantized(function: Function, values: Matrix, options: Options) -> tuple[str, Encoder]:
-    """Quantize `values`, and return the text of a function that gives the arrays."""
+def check_options(options: Options) -> tuple[Format, str]:
+    """Return the format, and the name of the rule that is to be used."""
     format, rule, rounding, is_global_given, scale_layout = options
     format = as_format(format)
     rule = format.rule if rule is None else check_choice("rule", rule, RULES)
@@ -70,9 +71,17 @@ def finish_quantized(function: Function, values: Matrix, options: Options) -> tu
     if is_global_given and not RULES[rule].has_global_scale:
         raise Error(f"global_scale is given, but the rule {rule} of {format} has none")
     check_choice("rounding", rounding, _ROUNDINGS)
+    check_choice("scale_layout", scale_layout, SCALE_LAYOUTS)
+    return format, rule
+
+
+def finish_quantized(function: Function, values: Matrix, options: Options) -> tuple[str, Encoder]:
+    """Quantize `values`, and return the text of a function that gives the arrays."""
+    _, _, rounding, is_global_given, scale_layout = options
+    format, rule = check_options(options)
     assert values.shape[1] is not None
     storage = Storage.quantized(format, values.shape[1])._replace(
-        scale_layout=check_choice("scale_layout", scale_layout, SCALE_LAYOUTS),
+        scale_layout=scale_layout,
         has_global_scale=RULES[rule].has_global_scale,
     )
 

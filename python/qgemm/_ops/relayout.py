@@ -16,7 +16,7 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor, assemble
 from .._qtensor.transfer import find_constant_zero, rebuild, show_scales
 from .._runtime.programs import find_own_launcher
-from .prepack import write_repack
+from .prepack import convert_extras, write_repack
 
 
 def wrap_layout(
@@ -50,8 +50,9 @@ def to_plain(tensor: QTensor, scale_layout: str = "row_major") -> QTensor:
     if isinstance(tensor, PermutedQTensor):
         return PermutedQTensor(to_plain(tensor.sorted, scale_layout), tensor.order)
     old, rows, zero = tensor._storage, tensor.shape[-2], find_constant_zero(tensor)
-    new = Storage.quantized(tensor.format, old.columns)._replace(
-        constant_zero=zero or 0,
+    new = Storage.quantized(tensor.format, old.columns)
+    new = new._replace(
+        constant_zero=zero or new.constant_zero,
         zero=old.zero,
         scale=old.scale,
         block=old.block,
@@ -72,14 +73,25 @@ def to_plain(tensor: QTensor, scale_layout: str = "row_major") -> QTensor:
         arrays[0] = launch((arrays[0],))
     if old.packed_scales or new.scale_layout != old.scale_layout:
         arrays[1 : 3 if old.zero else 2] = _convert_scales(tensor, scale_layout)
+    if new.extras != old.extras:
+        arrays[-len(new.extras) :] = unpack_extras(tensor)
     return rebuild(tensor.format, new, rows, arrays, zero)
+
+
+def unpack_extras(tensor: QTensor) -> list[Array]:
+    """Return a tensor's extras, as a plain `QTensor` stores them."""
+    if len(tensor.shape) == 3:
+        matrices = [unpack_extras(tensor[i]) for i in range(tensor.shape[0])]
+        return [stack(each) for each in zip(*matrices, strict=True)]
+    plain = tuple(extra._replace(packed=None) for extra in tensor._storage.extras)
+    return convert_extras(tensor, plain, "auto")
 
 
 def unpack_scales(tensor: QTensor) -> Given:
     """Return the parts of a prepacked tensor, with read-only plain scales and zero points."""
     if isinstance(tensor, PermutedQTensor):
         tensor = tensor.sorted
-    data, _, zero, global_scale = tensor._given
+    data, _, zero, global_scale, *_ = tensor._given
     storage, freeze = tensor._storage._replace(packed_scales=None), tensor._device.freeze
     *zeros, scale = _convert_scales(tensor, storage.scale_layout)
     scale = freeze(show_scales(storage, scale))

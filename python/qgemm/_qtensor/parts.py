@@ -13,8 +13,8 @@ from .._arrays.devices import Array, Device, check_together, locate
 from .._formats.storage import Storage
 from .._native import Error
 
-#: The data, scales, zero points and global scale, in the shapes that users see.
-Given = tuple[Array, Array, Any, Any]
+#: The data, scales, zero points, global scale and any extras, in the shapes that users see.
+Given = tuple[Any, ...]
 
 #: A tensor's dtype, shape, address and strides, and whether it requires a gradient.
 Description = tuple[Any, Any, int, tuple[int, ...], bool]
@@ -59,10 +59,11 @@ def store_parts(
     storage: Storage, given: Given, shapes: Sequence[tuple[int, ...]]
 ) -> tuple[Array, ...]:
     """Return the matrices that `storage` describes, as views of `given` in these shapes."""
-    data, scale, zero, global_scale = given
+    data, scale, zero, global_scale, *extras = given
     is_transposed = storage.scale_layout == "m_major" and not storage.packed_scales
     parts = [(data, False), *[(zero, False)] * bool(storage.zero), (scale, is_transposed)]
     parts += [(global_scale, False)] * storage.has_global_scale
+    parts += [(extra, False) for extra in extras]
     return tuple(_view(*part, shape) for part, shape in zip(parts, shapes, strict=True))
 
 

@@ -22,6 +22,11 @@ class PermutedQTensor(QTensor):
     def __getitem__(self, index: int) -> QTensor:
         return PermutedQTensor(self.sorted[index], self.order[index])
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that its arrays take, with the order."""
+        return self.sorted.nbytes + int(self.order.nbytes)
+
     def _make_arguments(self) -> tuple[Any, ...]:
         raise Error("weights with permuted columns can only be the one `w` of matmul")
 

@@ -21,6 +21,7 @@ from .validation import (
     as_array,
     find_scale_type,
     read_data,
+    read_extras,
     read_global_scale,
     read_scale,
     read_zero,
@@ -28,7 +29,7 @@ from .validation import (
 
 
 class QTensor:
-    """A matrix that stands for ``(data - zero) * scale * global_scale``.
+    """A matrix that stands for ``(data - zero) * scale * global_scale + minimum``.
 
     It wraps the arrays without a copy, so later writes to them are seen. With a leading axis on
     each array it is a stack of matrices, such as experts, and ``tensor[g]`` is one of them.
@@ -44,6 +45,11 @@ class QTensor:
             `scale` tell the first two apart.
         origin: The position of the first element in the grid of blocks, for a shard that starts
             inside a block.
+        high_bits: For ``int3``, ``int5`` and ``int6``: the bits above those of `data`, as bytes.
+        minimum: For a format with a minimum, one for each block.
+        sub_scale: For a format with a ``sub_block``, an integer for each. ``uint4`` ones are two
+            to a byte.
+        sub_minimum: The same, for the minimums.
     """
 
     def __init__(
@@ -57,10 +63,26 @@ class QTensor:
         global_scale: Array | float | None = None,
         layout: str | None = None,
         origin: tuple[int, int] = (0, 0),
+        high_bits: Array | None = None,
+        minimum: Array | None = None,
+        sub_scale: Array | None = None,
+        sub_minimum: Array | None = None,
     ) -> None:
         format, device = as_format(format), locate("data", data)
+        extras = {
+            "high_bits": high_bits,
+            "sub_scale": sub_scale,
+            "minimum": minimum,
+            "sub_minimum": sub_minimum,
+        }
+        if format._is_extended and (
+            zero is not None or global_scale is not None or any(check_pair("origin", origin))
+        ):
+            raise Error(f"{format} takes no zero, global_scale or origin")
         if data.ndim == 3:
-            self._wrap_stack(format, (data, scale, zero, global_scale), shape, layout, origin)
+            extras = {name: each for name, each in extras.items() if each is not None}
+            given = (data, scale, zero, global_scale, *extras.values())
+            self._wrap_stack(format, given, list(extras), shape, layout, origin)
             return
         storage, rows = read_data(data, format, shape, zero is not None)
         storage = storage._replace(origin=check_pair("origin", origin))
@@ -83,34 +105,37 @@ class QTensor:
             scale_layout=layout,
             has_global_scale=global_scale is not None,
         )
-        self._set(format, storage, rows, tuple(arrays), (data, scale, zero, global_scale))
+        rest = read_extras(extras, format, storage, rows, device)
+        self._set(format, storage, rows, (*arrays, *rest), (data, scale, zero, global_scale, *rest))
 
     def _wrap_stack(
         self,
         format: Format,
         given: Given,
+        names: list[str],
         shape: Any,
         layout: str | None,
         origin: tuple[int, int],
     ) -> None:
-        """The first matrix says what all of them are."""
+        """The first matrix says what all of them are. `names` are those of the extras."""
         count = count_matrices("data", given[0].shape)
         if isinstance(shape, tuple | list) and len(shape) == 3 and shape[0] == count:
             shape = shape[1:]
-        data, scale, zero, global_scale = _take_parts(given, count, 0)
+        data, scale, zero, global_scale, *extras = _take_parts(given, count, 0)
         options = {"shape": shape, "zero": zero, "global_scale": global_scale, "layout": layout}
+        options |= zip(names, extras, strict=True)
         first = QTensor(data, scale, format, origin=origin, **options)
-        data, scale, zero, global_scale = given
+        data, scale, zero, global_scale, *extras = given
         if first.layout == "m_major" and getattr(scale, "ndim", 0) == 3:
             scale = scale.swapaxes(1, 2)
-        parts = [data, *[zero] * bool(first._storage.zero), scale, global_scale]
-        arrays = [view_as_stack(*pair, count) for pair in zip(parts, first._arrays, strict=False)]
+        parts = [data, *[zero] * bool(first._storage.zero), scale]
+        parts += [*[global_scale] * first._storage.has_global_scale, *extras]
+        arrays = [view_as_stack(*pair, count) for pair in zip(parts, first._arrays, strict=True)]
         # Numbers have become arrays.
-        data, scale, zero, global_scale = (
+        given = tuple(
             own if isinstance(part, numbers.Number) else part
             for part, own in zip(given, first._given, strict=True)
         )
-        given = (data, scale, zero, global_scale)
         self._set(format, first._storage, first.shape[0], tuple(arrays), given)
 
     def __getitem__(self, index: int) -> QTensor:
@@ -135,7 +160,6 @@ class QTensor:
         self._storage = storage
         self._shape: tuple[int, ...] = (*arrays[0].shape[:-2], rows, storage.columns)
         self._stored = arrays
-        #: Data, scales, zero and global scale, in the shapes that users see.
         self._given = given
         self._device = locate("data", arrays[0])
         #: Equal for tensors that the same kernels read.
@@ -207,6 +231,41 @@ class QTensor:
         """The scale of the whole matrix, if there is one."""
         return self._given[3]
 
+    def _show_extra(self, name: str) -> Array | None:
+        names = [extra.name for extra in self._storage.extras]
+        if name not in names:
+            return None
+        if not any(extra.packed for extra in self._storage.extras):
+            return self._given[4 + names.index(name)]
+        from .._ops.relayout import unpack_extras
+
+        return self._device.freeze(unpack_extras(self)[names.index(name)])
+
+    @property
+    def high_bits(self) -> Array | None:
+        """The codes' high bits, if the format has any. These four are read-only once prepacked."""
+        return self._show_extra("high_bits")
+
+    @property
+    def minimum(self) -> Array | None:
+        """The blocks' minimums, if the format has any."""
+        return self._show_extra("minimum")
+
+    @property
+    def sub_scale(self) -> Array | None:
+        """The integers by which sub-blocks multiply their block's scale, if there are any."""
+        return self._show_extra("sub_scale")
+
+    @property
+    def sub_minimum(self) -> Array | None:
+        """The same for their block's minimum."""
+        return self._show_extra("sub_minimum")
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that its arrays take, prepacked or not."""
+        return sum(math.prod(each.shape) * int(each.itemsize) for each in self._arrays)
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The rows and columns of the matrix that it stands for, after a stack's length."""
@@ -264,10 +323,11 @@ def _restore(
 
 
 def _take_parts(given: tuple[Any, ...], count: int, index: int) -> Given:
-    data, scale, zero, global_scale = given
+    data, scale, zero, global_scale, *extras = given
     return (
         data[index],
         take("scale", scale, count, index),
         take("zero", zero, count, index),
         take("global_scale", global_scale, count, index),
+        *(take("an array", extra, count, index) for extra in extras),
     )

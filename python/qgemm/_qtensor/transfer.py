@@ -1,13 +1,14 @@
 """Takes arrays and quantized tensors from one library or device to another."""
 
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays.devices import NUMPY, Array, locate
+from .._arrays.devices import NUMPY, Array, Device, locate
 from .._formats.format import Format
 from .._formats.number_types import ELEMENTS, name_dtype
 from .._formats.storage import Storage
@@ -60,6 +61,19 @@ def to_torch(array: Array, device: Any) -> Array:
     return array.to(device)
 
 
+def from_numpy(array: NDArray[Any], device: Device) -> Array:
+    """Return a host array's elements in any library, on one of its devices."""
+    if device.library == "PyTorch":
+        return to_torch(array, "cpu" if device.gpu is None else device.gpu)
+    if device.library == "JAX":
+        return sys.modules["jax"].device_put(array, device.empty((), array.dtype).sharding)
+    if device.library == "CuPy":
+        result = device.empty(array.shape, device.dtype(name_dtype(array.dtype)))
+        result.set(array.view(result.dtype))
+        return result
+    return array
+
+
 def find_constant_zero(tensor: QTensor) -> int | None:
     """Return the `zero` that users see, if it is a number. The storage's may be another."""
     zero = tensor._given[2]
@@ -82,8 +96,8 @@ def rebuild(
     data, *rest = arrays
     zeros = rest.pop(0) if storage.zero else zero
     scale = show_scales(storage, rest.pop(0))
-    global_scale = rest[0].reshape(data.shape[:-2]) if rest else None
-    return assemble(format, storage, rows, tuple(arrays), (data, scale, zeros, global_scale))
+    global_scale = rest.pop(0).reshape(data.shape[:-2]) if storage.has_global_scale else None
+    return assemble(format, storage, rows, tuple(arrays), (data, scale, zeros, global_scale, *rest))
 
 
 def move_to_torch(tensor: Any, device: Any) -> Any:

@@ -50,6 +50,8 @@ def read_data(data: Array, format: Format, shape: object, has_zero: bool) -> tup
     """Return what the codes are, and the number of rows."""
     element, dtype = ELEMENTS[format.element], name_dtype(data.dtype)
     own = "uint4" if has_zero and format.element == "int4" else element.dtype
+    if format._is_extended and element.bits < 8:
+        own = "uint8"
     if has_zero and (own, dtype) == ("int8", "uint8"):
         raise Error(
             "data holds uint8, but int8 data with zero points must be int8, which is signed; "
@@ -127,3 +129,24 @@ def read_zero(
     if is_int4 and tuple(zero.shape) == packed != grid:
         return storage._replace(zero=ELEMENTS["int4"]), [zero]
     return storage._replace(zero=ELEMENTS["int8"]), [_as_per_block("zero", zero, grid)]
+
+
+def read_extras(
+    given: dict[str, Array | None], format: Format, storage: Storage, rows: int, device: Device
+) -> list[Array]:
+    """Return the arrays of the storage's extras. `given` has each one that a format can have."""
+    wanted = {extra.name: extra for extra in storage.extras}
+    for name, array in given.items():
+        if (array is None) == (name in wanted):
+            verb = "needs" if array is None else "has no"
+            raise Error(f"{format} {verb} {name}")
+    for name, extra in wanted.items():
+        array, shape = given[name], extra.store(rows, storage.columns)
+        check_together(name, locate(name, array), "the data", device)
+        assert array is not None
+        if (name_dtype(array.dtype), tuple(array.shape)) != (extra.element.dtype, shape):
+            raise Error(
+                f"{name} holds {name_dtype(array.dtype)} and has shape {tuple(array.shape)}, "
+                f"but {format} needs {extra.element.dtype} and {shape}"
+            )
+    return [given[name] for name in wanted]

@@ -9,7 +9,8 @@ from .._formats.format import Format
 from .._formats.number_types import WIDE, find_wide
 from .._formats.scale_rules import RULES
 from .._formats.storage import Storage
-from .._ir.builder import Function, Operand
+from .._ir.builder import Function
+from .._ir.operand import Operand
 from .._native import Error
 from .._ops.quantize import dequantize, quantize
 from .._qtensor.tensor import QTensor

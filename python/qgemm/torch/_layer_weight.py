@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .._checkpoint.layer import CHANNEL_SCALE, Layer
-from .._formats.number_types import WIDE
+from .._formats.number_types import SCALES, WIDE
 from .._native import Error
 from .._ops.quantize import quantize
 from .._ops.relayout import to_plain
@@ -107,13 +107,23 @@ def _rescale(packed: Weight, factor: Any) -> None:
     spec = parse(packed.spec)
     outermost = WIDE["f32"] if spec.storage.has_global_scale else spec.storage.scale
     assert outermost
-    scales = packed.arrays()[len(spec.dtypes) - 1].view(getattr(torch, outermost.dtype))
     if not isinstance(factor, numbers.Real):
         refuse_write()
-    wanted = scales.float() * factor
-    if not torch.equal(wanted.to(scales.dtype).float(), wanted):
+    arrays = dict(zip(spec.storage.list_names(), packed.arrays(), strict=False))
+    levels = [
+        arrays.get("global_scale", arrays["scale"]).view(getattr(torch, outermost.dtype)),
+        *[
+            arrays[name].view(getattr(torch, SCALES[spec.format.scale].dtype))
+            for name in arrays.keys() & {"minimum"}
+        ],
+    ]
+    wanted = [each.float() * factor for each in levels]
+    if not all(
+        torch.equal(w.to(each.dtype).float(), w) for each, w in zip(levels, wanted, strict=True)
+    ):
         refuse_write()
-    scales.copy_(wanted)
+    for each, values in zip(levels, wanted, strict=True):
+        each.copy_(values)
 
 
 #: The writes that reach the layer. Any other is refused.

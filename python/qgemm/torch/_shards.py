@@ -40,6 +40,7 @@ def take_rows(weight: QTensor, rows: range) -> QTensor:
     weight = to_plain(weight)
     storage, (data, *grids) = weight._storage, weight._arrays
     block, origin = storage.block[0], storage.origin[0]
+    # A format with extras has no global scale, and its blocks lie within a row.
     whole = [grids.pop()] if storage.has_global_scale else []
     arrays = [data[rows.start : rows.stop], *(g[_find_blocks(rows, block, origin)] for g in grids)]
     storage = storage._replace(origin=((rows.start + origin) % (block or 1), storage.origin[1]))
@@ -60,6 +61,8 @@ def take_columns(weight: QTensor, columns: range) -> tuple[QTensor, int]:
     # Zero points may be two to a byte.
     blocks_in_step = 2 if storage.zero and storage.zero.bits == 4 else 1
     step = math.lcm((block or 1) * blocks_in_step, _COLUMN_STEP[packing])
+    for extra in storage.extras:
+        step = math.lcm(step, (extra.columns or 1) * max(8 // extra.element.bits, 1))
     kept = range(columns.start // step * step, columns.stop)
 
     def cut(array: torch.Tensor, start: int, stop: int, bits: int, packing: str) -> torch.Tensor:
@@ -71,7 +74,10 @@ def take_columns(weight: QTensor, columns: range) -> tuple[QTensor, int]:
     arrays = [cut(data, kept.start, kept.stop, bits, packing)]
     if storage.zero:
         arrays.append(cut(grids.pop(0), blocks.start, blocks.stop, storage.zero.bits, "dense"))
-    arrays += [_copy(grids[0][:, blocks]), *grids[1:]]
+    arrays += [_copy(grids.pop(0)[:, blocks]), *grids[: storage.has_global_scale]]
+    for extra, array in zip(storage.extras, grids, strict=False):
+        entries = _find_blocks(kept, extra.columns, 0)
+        arrays.append(cut(array, entries.start, entries.stop, min(extra.element.bits, 8), "dense"))
     storage = storage._replace(columns=len(kept), stored_columns=arrays[0].shape[1])
     shard = rebuild(weight.format, storage, weight.shape[0], arrays, find_constant_zero(weight))
     return shard, columns.start - kept.start

@@ -1,6 +1,5 @@
 """A weight as an op takes it: a list of tensors, and a string that says what they mean."""
 
-import dataclasses
 import functools
 import json
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from .._checkpoint.layer import Layer
 from .._checkpoint.layer_state import list_parts
 from .._formats.format import Format
 from .._formats.number_types import NumberType, name_dtype
-from .._formats.storage import Storage
+from .._formats.storage import Extra, Storage
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import find_constant_zero, rebuild
@@ -75,14 +74,14 @@ def parse(text: str) -> Spec:
     return spec
 
 
-_RECORDS = {kind.__name__: kind for kind in (Spec, Format, Storage, NumberType)}
+_RECORDS = {kind.__name__: kind for kind in (Spec, Format, Storage, Extra, NumberType)}
 
 
 def _encode(value: Any) -> Any:
     if type(value) in _RECORDS.values():
-        fields = dataclasses.asdict(value) if isinstance(value, Format) else value._asdict()
+        fields = value._describe() if isinstance(value, Format) else value._asdict()
         return {"": type(value).__name__} | {key: _encode(each) for key, each in fields.items()}
-    return value
+    return list(map(_encode, value)) if isinstance(value, tuple) else value
 
 
 def _decode(value: Any) -> Any:

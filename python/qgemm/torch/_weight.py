@@ -33,6 +33,13 @@ def in_torch(weight: QTensor) -> QTensor:
     return moved
 
 
+def _holds_bytes(weight: Format) -> bool:
+    """Whether its codes stand for whole numbers that fit a byte, or for halves of them."""
+    if weight.table:
+        return all(each == round(each) and -128 <= each < 128 for each in weight.table)
+    return weight.element.startswith(("int", "e2m1"))
+
+
 def choose_activations(weight: Format, device: torch.device) -> Format | None:
     """Return what ``activations="auto"`` means."""
     if weight.element == "ternary":
@@ -40,7 +47,7 @@ def choose_activations(weight: Format, device: torch.device) -> Format | None:
         return as_format("int8_row")
     if device.type == "cuda" and weight.element in ("e4m3", "e5m2"):
         return as_format("fp8_row" if weight.block[1] is None else "fp8_1x128")
-    if device.type == "cpu" and weight.element in ("int8", "int4", "e2m1"):
+    if device.type == "cpu" and _holds_bytes(weight):
         # A CPU multiplies bytes fastest. Short blocks keep an outlier from coarsening a whole row.
         return Format("int8", (1, 32))
     return None

@@ -54,6 +54,10 @@ public:
                                           Encoding encoding) const override;
 
   bool needsRowSums(const Product &product) const override;
+  /// The byte instructions take unsigned weights.
+  int64_t getRhsOffset(const Product &product) const override {
+    return product.getRhsOffset();
+  }
   PartialProduct emitDot(Emitter &b, ScaledDotOp op,
                          const Product &decoded) const override;
   const Subgroup &getSubgroup() const override;

@@ -20,7 +20,15 @@ static Value decodeToIntegers(Emitter &b, const Operand &side, Type element,
     return b.add(b.make<arith::FPToSIOp>(withElement(codes, element), whole),
                  offset);
   }
+  if (side.table) {
+    auto table = llvm::map_to_vector(side.table.asArrayRef(), [&](float entry) {
+      return entry + static_cast<float>(offset);
+    });
+    return TileNumerics(b).lookUp(codes, table, element);
+  }
   offset -= side.constantZero;
+  if (side.highBits)
+    return b.add(joinBits(b, codes, side.highBits->values, element), offset);
   // This offset only flips the sign bit.
   if (side.encoding == Encoding::Signed &&
       offset == -llvm::minIntN(getElementBits(own)))
@@ -48,17 +56,17 @@ static Value decode(Emitter &b, const Operand &side, Type element,
   return validK && !side.isPlain() ? b.make<MaskOp>(values, validK) : values;
 }
 
-/// The byte instructions take unsigned weights.
 bool CpuBackend::needsRowSums(const Product &product) const {
   return product.isBytes() &&
-         (product.getRhsOffset() != 0 || product.rhs.zeros);
+         (getRhsOffset(product) != 0 || product.rhs.zeros ||
+          !product.rhs.minimums.empty());
 }
 
 PartialProduct CpuBackend::emitDot(Emitter &b, ScaledDotOp op,
                                    const Product &decoded) const {
   InstructionInfo info = op.getInstructionAttr().getInfo();
   bool isInIntegers = info.accumulatorElement.isInteger();
-  int64_t offset = isInIntegers && op.getSums() ? decoded.getRhsOffset() : 0;
+  int64_t offset = isInIntegers && op.getSums() ? getRhsOffset(decoded) : 0;
   Value validK = op.getValidK();
   Value lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
   // Zero times any integer is zero, but not zero times any float.

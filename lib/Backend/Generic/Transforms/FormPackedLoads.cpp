@@ -145,6 +145,25 @@ Value zeroPastEnd(Emitter &b, Value codes, ReadOp read) {
                   codes, 0);
 }
 
+/// For a read from a panel that starts within a word, at a place that is known
+/// only at run time: the words, shifted as if it started on one. `constant` is
+/// left with what `base` has not taken. Null if no one shift does that.
+Value readShiftedWords(Emitter &b, ViewPosition place, Digit rows,
+                       const Layout &word, Value base, int64_t &constant) {
+  const Digit &fields = word.digits.back();
+  int64_t multiple = Residue::of(base, word.size()).multipleOf;
+  if (!getPanelRows(place.view.getLayout()) || multiple % fields.step != 0 ||
+      fields.step * fields.radix != word.size())
+    return nullptr;
+  Value start = b.add(base, constant - constant % multiple);
+  constant %= multiple;
+  place.position[kColumn] = b.mul(b.div(start, word.size()), word.size());
+  Value bits = b.mul(b.div(b.rem(start, word.size()), fields.step),
+                     place.view.getBits());
+  return b.shr(readWords(b, place, rows, word.size(), 1).front(),
+               b.splat(b.zext(bits, b.getI32Type()), rows.radix));
+}
+
 void rewrite(ReadOp read, Known &known) {
   ViewPosition place = read.getPosition();
   unsigned bits = place.view.getBits();
@@ -158,14 +177,22 @@ void rewrite(ReadOp read, Known &known) {
   Digit rows = fragment.digits.front();
   Emitter b(read);
   auto [base, constant] = splitOffConstant(b, read.getColumn());
+  if (rows.axis != kRow || rows.radix % kWordsPerChunk != 0)
+    return;
+  Value words;
+  if (!isMultipleOf(base, word->size())) {
+    words = readShiftedWords(b, place, rows, *word, base, constant);
+    if (!words)
+      return;
+  }
   std::optional<int64_t> field =
       findField(*word, columns, constant % word->size());
-  if (rows.axis != kRow || rows.radix % kWordsPerChunk != 0 || !field ||
-      !isMultipleOf(base, word->size()))
+  if (!field)
     return;
 
-  Value words = getWords(b, place, rows, base, word->size(),
-                         constant / word->size(), known);
+  if (!words)
+    words = getWords(b, place, rows, base, word->size(),
+                     constant / word->size(), known);
   Value parts =
       b.reinterpret(words, b.getIntegerType(kWordBits / columns.size()));
   Value codes = b.shr(parts, *field * kWordBits / word->size());

@@ -105,14 +105,20 @@ int64_t RegisterTile::countFields(DotOp dot) const {
   return isRaw && registers[kRow] == 1 ? 2 : 1;
 }
 
-/// Splits K wherever the instruction's own accumulator could overflow.
+/// The K that the instruction's own accumulator is sure to hold, or 0 for any.
+int64_t RegisterTile::getExactK(DotOp dot) const {
+  InstructionInfo info = dot.getInstruction().getInfo();
+  // A second field gets half of the steps, and fills four times as fast.
+  return static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(info.exactSteps / countFields(dot) * info.k));
+}
+
+/// Splits K wherever that accumulator could overflow.
 RegisterTile::Accumulators RegisterTile::sumExactly(DotOp dot) {
   InstructionInfo info = dot.getInstruction().getInfo();
   int64_t longest = getShape(dot.getLhs())[kColumn];
   Value depth = dot.getValidK() ? dot.getValidK() : b.index(longest);
-  // A second field gets half of the steps, and fills four times as fast.
-  auto chunk = static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(info.exactSteps / countFields(dot) * info.k));
+  int64_t chunk = getExactK(dot);
   if (chunk == 0 || chunk >= longest)
     return sum(dot, b.index(0), depth);
   // A loop of a known length is unrolled or, at least, well predicted.
@@ -137,6 +143,8 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
   Instruction instruction = dot.getInstruction();
   InstructionInfo info = instruction.getInfo();
   int64_t iteration = getIterationK(KOrder::of(dot));
+  if (int64_t chunk = getExactK(dot))
+    iteration = std::min(iteration, chunk);
   size_t count = fragments.size();
   Accumulators accumulators(count * countFields(dot),
                             b.make<MmaBeginOp>(info.registers, instruction));

@@ -30,6 +30,7 @@ private:
   Accumulators sum(DotOp dot, Value first, Value length);
   void addStep(DotOp dot, Value k, int64_t step,
                MutableArrayRef<Value> accumulators);
+  int64_t getExactK(DotOp dot) const;
   int64_t countFields(DotOp dot) const;
   Accumulators repeat(Value end, int64_t step, int64_t instructionK,
                       Accumulators carried,

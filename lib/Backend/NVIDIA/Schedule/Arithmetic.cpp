@@ -33,6 +33,7 @@ static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
   Operand side = getSide(work, isRhs);
   llvm::erase_if(side.scales, isConstantAlongK);
   return getOperandBits(s, work) == 16 && holdsCodes(s.operands, side) &&
+         !hasIntegerScales(side) &&
          (isExactIn(side, getOperandType(s, side)) ||
           (isRhs && work.mayRoundDecoding));
 }
@@ -97,6 +98,9 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
                ? step
                : std::min(step, getExactStep(work.product));
   for (bool isRhs : {false, true}) {
+    // With minimums, every scale goes into decoding.
+    if (!getSide(work, isRhs).minimums.empty())
+      continue;
     int64_t depth = getConstantK(getSide(work, isRhs));
     // Blocks that are shorter than an instruction are decoded in f32.
     if (!(isRhs ? s.foldScales : mayFold(s, work, false)) &&
@@ -148,7 +152,8 @@ std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
   s.foldScales = chooseFold(s, work);
   s.step = chooseStep(s, work);
   // In the loop, the least pairs of two sides' terms are left out.
-  if (isReady(s, work, false) || countTerms(s, work, true) > 1)
+  if (isReady(s, work, false) || countTerms(s, work, true) > 1 ||
+      !work.product.lhs.isScaledData())
     return std::nullopt;
   Operand lhs = work.product.lhs;
   DecodedForm form{getOperandType(s, lhs),

@@ -20,6 +20,10 @@ struct Span {
             APFloat::getSmallest(semantics).convertToDouble(),
             APFloat::getLargest(semantics).convertToDouble()};
   }
+  static Span ofIntegers(double largest) {
+    return {std::max(1U, llvm::Log2_64_Ceil(static_cast<uint64_t>(largest))), 1,
+            largest};
+  }
   Span times(const Span &other) const {
     // A power of two adds no digit.
     bool shifts = digits == 1 || other.digits == 1;
@@ -33,7 +37,7 @@ struct Span {
 } // namespace
 
 static std::pair<int64_t, int64_t> getRangeLessZero(const Operand &side) {
-  auto [low, high] = getIntegerRange(side.getElementType(), side.encoding);
+  auto [low, high] = getCodeRange(side);
   std::pair zeros(side.constantZero, side.constantZero);
   if (side.zeros)
     zeros = getIntegerRange(getElementTypeOrSelf(side.zeros->values),
@@ -48,23 +52,40 @@ double nvidia::getLargestCode(const Operand &side) {
   return static_cast<double>(std::max(-low, high));
 }
 
+static Span getSpan(const Grid &level) {
+  Type type = getElementTypeOrSelf(level.values);
+  if (!type.isInteger())
+    return Span::of(type);
+  auto [low, high] = getIntegerRange(type, level.encoding);
+  return Span::ofIntegers(static_cast<double>(std::max(-low, high)));
+}
+
 static Span getSpan(const Operand &side) {
-  double largest = getLargestCode(side);
+  Type own = side.getElementType();
+  auto isWhole = [](float entry) { return entry == std::round(entry); };
+  if (!side.minimums.empty() ||
+      (side.table && !llvm::all_of(side.table.asArrayRef(), isWhole)))
+    return Span::of(Float32Type::get(own.getContext()));
   Span span =
-      side.getElementType().isInteger()
-          ? Span{std::max(1U,
-                          llvm::Log2_64_Ceil(static_cast<uint64_t>(largest))),
-                 1, largest}
-          : Span::of(side.getElementType());
+      own.isInteger() ? Span::ofIntegers(getLargestCode(side)) : Span::of(own);
   for (const Grid &scale : side.scales)
-    span = span.times(Span::of(getElementTypeOrSelf(scale.values)));
+    span = span.times(getSpan(scale));
   return span;
+}
+
+bool nvidia::hasIntegerScales(const Operand &side) {
+  return llvm::any_of(side.scales, [](const Grid &scale) {
+    return getElementTypeOrSelf(scale.values).isInteger();
+  });
 }
 
 bool nvidia::isExactIn(const Operand &side, Type type) {
   Type own = side.getElementType();
   if (own == type && side.isPlain())
     return true;
+  // These are decoded in f32.
+  if (!side.isScaledData() || hasIntegerScales(side))
+    return false;
   if (type.isInteger()) {
     if (!own.isInteger() || !side.scales.empty())
       return false;
@@ -109,6 +130,8 @@ Type nvidia::getOperandType(const Schedule &schedule, const Operand &side) {
 
 Operand nvidia::getDecodedPart(const Schedule &schedule, Operand side,
                                bool isRhs) {
+  if (!side.minimums.empty())
+    return side;
   llvm::erase_if(side.scales, [&](const Grid &scale) {
     return isConstantAlongK(scale) ||
            (!(isRhs && schedule.foldScales) &&

@@ -27,6 +27,8 @@ double getLargestCode(const Operand &side);
 /// 0 if it does not.
 int64_t getNativeScaleBlock(const Product &product);
 
+bool hasIntegerScales(const Operand &side);
+
 } // namespace mlir::qgemm::tile::nvidia
 
 #endif // QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_OPERANDTYPES_H

@@ -3,6 +3,7 @@
 #include "Heuristics.h"
 #include "SharedBuffers.h"
 #include "TmaBoxes.h"
+#include "qgemm/Support/Emitter.h"
 
 #include <numeric>
 
@@ -25,11 +26,18 @@ static int64_t countScaleBytes(const Grid &grid, Point origin, Point shape) {
 }
 
 static int64_t countScaleBytes(const Operand &side, Point shape) {
-  int64_t bytes =
-      side.zeros ? countScaleBytes(*side.zeros, side.origin, shape) : 0;
-  for (const Grid &scale : side.scales)
-    if (!isConstantAlongK(scale))
-      bytes += countScaleBytes(scale, side.origin, shape);
+  int64_t bytes = 0;
+  side.forEachGrid([&](StringRef keyword, const Grid &grid) {
+    // High bits are staged like data, and at worst in rows of whole chunks.
+    if (keyword == "high")
+      bytes +=
+          shape[kRow] *
+          std::max(shape[kColumn] * getElementBits(grid.values.getType()) / 8,
+                   Swizzle::kChunkBytes);
+    else if (keyword != "scale" || !isConstantAlongK(grid) ||
+             !side.minimums.empty())
+      bytes += countScaleBytes(grid, side.origin, shape);
+  });
   return bytes;
 }
 

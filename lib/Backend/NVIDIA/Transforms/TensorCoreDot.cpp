@@ -126,7 +126,7 @@ static Terms decodeSide(Emitter &b, const Operand &side, Type type,
 /// Past the end a load gives zero bits, or the rest of a byte.
 static bool readsAsZero(const Operand &side) {
   return getElementBits(side.getElementType()) >= 8 && !side.zeros &&
-         side.constantZero == 0;
+         side.isScaledData() && side.constantZero == 0;
 }
 
 PartialProduct nvidia::emitTensorCoreDot(Emitter &b, ScaledDotOp op,

@@ -5,6 +5,8 @@
 #include "qgemm/Support/Limits.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qgemm;
 
@@ -94,19 +96,33 @@ int64_t BlockAttr::countBlocks(unsigned axis, int64_t size,
 LogicalResult ClauseAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Encoding, int64_t constantZero,
                                  BlockAttr zeroBlock, ArrayAttr scaleBlocks,
-                                 int64_t originRow, int64_t originColumn) {
+                                 int64_t originRow, int64_t originColumn, bool,
+                                 DenseF32ArrayAttr table,
+                                 ArrayAttr minimumBlocks, DenseI64ArrayAttr) {
   if (constantZero < -255 || constantZero > 255)
     return emitError() << "the zero point is " << constantZero
                        << ", but must be within -255..255 (Q3)";
   if (constantZero != 0 && zeroBlock)
     return emitError() << "the zero point is a constant or a tensor, not both";
-  if (scaleBlocks && !llvm::all_of(scaleBlocks, llvm::IsaPred<BlockAttr>))
-    return emitError() << "scaleBlocks must hold #qgemm.block attributes";
+  for (auto [name, blocks] : {std::pair("scaleBlocks", scaleBlocks),
+                              std::pair("minimumBlocks", minimumBlocks)})
+    if (blocks && !llvm::all_of(blocks, llvm::IsaPred<BlockAttr>))
+      return emitError() << name << " must hold #qgemm.block attributes";
+  if (table && !llvm::all_of(table.asArrayRef(),
+                             [](float entry) { return std::isfinite(entry); }))
+    return emitError() << "a table's entries must be finite (Q7)";
   for (int64_t origin : {originRow, originColumn})
     if (origin < 0 || origin > kMaxSize)
       return emitError() << "an origin is " << origin
                          << ", but must be from 0 to 2^30";
   return success();
+}
+
+size_t ClauseAttr::countGrids() const {
+  size_t count = (getHasHighBits() ? 1 : 0) + (getZeroBlock() ? 1 : 0);
+  for (ArrayAttr blocks : {getScaleBlocks(), getMinimumBlocks()})
+    count += blocks ? blocks.size() : 0;
+  return count;
 }
 
 //===----------------------------------------------------------------------===//

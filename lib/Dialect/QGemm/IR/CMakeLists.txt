@@ -1,6 +1,8 @@
 add_qgemm_component(QGemmDialect
   Attrs.cpp
   Clause.cpp
+  ClauseSyntax.cpp
+  VerifyClause.cpp
   Dialect.cpp
   GroupOps.cpp
   Ops.cpp

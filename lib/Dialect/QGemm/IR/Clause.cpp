@@ -1,8 +1,9 @@
-// The operand clause: its parts and its syntax.
+// The parts of the operand clause.
 
-#include "qgemm/Dialect/QGemm/IR/Syntax.h"
+#include "qgemm/Dialect/QGemm/IR/QGemm.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -20,130 +21,95 @@ bool qgemm::isScaleType(Type type) {
              Float8E8M0FNUType>(type);
 }
 
+bool qgemm::isStorableType(Type type) {
+  return isDataType(type) || isScaleType(type) || type.isSignlessInteger(1);
+}
+
+StringRef qgemm::describeGrid(StringRef keyword) {
+  return llvm::StringSwitch<StringRef>(keyword)
+      .Case("high", "the high-bit tensor")
+      .Case("zero", "the zero-point tensor")
+      .Case("min", "the tensor of minimums")
+      .Default("the scale tensor");
+}
+
 Operand::Operand(Value data, ValueRange grids, ClauseAttr clause)
-    : data(data), encoding(clause.getEncoding()),
+    : data(data), encoding(clause.getEncoding()), table(clause.getTable()),
       constantZero(clause.getConstantZero()),
       origin{clause.getOriginRow(), clause.getOriginColumn()} {
-  if (BlockAttr block = clause.getZeroBlock()) {
-    zeros = Grid{grids.front(), block};
-    grids = grids.drop_front();
-  }
+  DenseI64ArrayAttr marked = clause.getUnsignedGrids();
+  int64_t position = 0;
+  auto take = [&](Attribute block) -> Grid {
+    bool isUnsigned =
+        marked && llvm::is_contained(marked.asArrayRef(), position);
+    return {grids[position++], cast<BlockAttr>(block),
+            isUnsigned ? Encoding::Unsigned : Encoding::Signed};
+  };
+  if (clause.getHasHighBits())
+    highBits = take(BlockAttr::get(clause.getContext(), 1, 1));
+  if (BlockAttr block = clause.getZeroBlock())
+    zeros = take(block);
   if (ArrayAttr blocks = clause.getScaleBlocks())
-    for (auto [values, block] : llvm::zip(grids, blocks))
-      scales.push_back({values, cast<BlockAttr>(block)});
+    for (Attribute block : blocks)
+      scales.push_back(take(block));
+  if (ArrayAttr blocks = clause.getMinimumBlocks())
+    for (Attribute block : blocks)
+      minimums.push_back(take(block));
 }
 
 Type Operand::getElementType() const { return getElementTypeOrSelf(data); }
 
+bool Operand::isScaledData() const {
+  return !highBits && !table && minimums.empty();
+}
+
 bool Operand::isPlain() const {
-  return encoding == Encoding::Signed && constantZero == 0 && !zeros &&
-         scales.empty();
+  return isScaledData() && encoding == Encoding::Signed && constantZero == 0 &&
+         !zeros && scales.empty();
+}
+
+void Operand::updateGrids(function_ref<void(StringRef, Grid &)> visit) {
+  if (highBits)
+    visit("high", *highBits);
+  if (zeros)
+    visit("zero", *zeros);
+  for (Grid &level : scales)
+    visit("scale", level);
+  for (Grid &level : minimums)
+    visit("min", level);
+}
+
+void Operand::forEachGrid(
+    function_ref<void(StringRef, const Grid &)> visit) const {
+  Operand(*this).updateGrids(visit);
 }
 
 SmallVector<Value> Operand::getGrids() const {
   SmallVector<Value> grids;
-  if (zeros)
-    grids.push_back(zeros->values);
-  for (const Grid &scale : scales)
-    grids.push_back(scale.values);
+  forEachGrid(
+      [&](StringRef, const Grid &grid) { grids.push_back(grid.values); });
   return grids;
 }
 
-static ArrayAttr getArrayOrNull(MLIRContext *context,
-                                ArrayRef<Attribute> items) {
-  return items.empty() ? ArrayAttr() : ArrayAttr::get(context, items);
+static ArrayAttr getBlocks(MLIRContext *context, ArrayRef<Grid> levels) {
+  auto blocks = llvm::map_to_vector(
+      levels, [](const Grid &level) -> Attribute { return level.block; });
+  return blocks.empty() ? ArrayAttr() : ArrayAttr::get(context, blocks);
 }
 
 ClauseAttr Operand::getClause() const {
   MLIRContext *context = data.getContext();
-  SmallVector<Attribute> blocks;
-  for (const Grid &scale : scales)
-    blocks.push_back(scale.block);
+  SmallVector<int64_t> marked;
+  int64_t position = 0;
+  forEachGrid([&](StringRef, const Grid &grid) {
+    if (grid.encoding == Encoding::Unsigned)
+      marked.push_back(position);
+    ++position;
+  });
   return ClauseAttr::get(
       context, encoding, constantZero, zeros ? zeros->block : BlockAttr(),
-      getArrayOrNull(context, blocks), origin[kRow], origin[kColumn]);
-}
-
-static ParseResult parseEncoding(OpAsmParser &parser, Encoding &encoding) {
-  SMLoc location = parser.getCurrentLocation();
-  StringRef name;
-  if (parser.parseKeyword(&name))
-    return failure();
-  std::optional<Encoding> parsed = symbolizeEncoding(name);
-  if (!parsed)
-    return parser.emitError(location)
-           << "the encoding is '" << name
-           << "', but must be signed, unsigned or ternary";
-  encoding = *parsed;
-  return success();
-}
-
-ParseResult
-qgemm::parseClause(OpAsmParser &parser,
-                   SmallVectorImpl<OpAsmParser::UnresolvedOperand> &grids,
-                   SmallVectorImpl<Type> &types, ClauseAttr &clause) {
-  SMLoc location = parser.getCurrentLocation();
-  auto accept = [&](StringRef keyword) {
-    return succeeded(parser.parseOptionalKeyword(keyword));
-  };
-  auto parseGrid = [&](BlockAttr &block) {
-    return failure(parser.parseOperand(grids.emplace_back()) ||
-                   parser.parseColonType(types.emplace_back()) ||
-                   parser.parseKeyword("per") ||
-                   parseBlockShape(parser, block));
-  };
-
-  Encoding encoding = Encoding::Signed;
-  if (accept("as") && parseEncoding(parser, encoding))
-    return failure();
-
-  int64_t constantZero = 0;
-  BlockAttr zeroBlock;
-  if (accept("zero")) {
-    OptionalParseResult constant = parser.parseOptionalInteger(constantZero);
-    if (constant.has_value() ? failed(*constant) : failed(parseGrid(zeroBlock)))
-      return failure();
-  }
-
-  SmallVector<Attribute> scaleBlocks;
-  while (accept("scale")) {
-    BlockAttr block;
-    if (failed(parseGrid(block)))
-      return failure();
-    scaleBlocks.push_back(block);
-  }
-
-  Point origin = {0, 0};
-  if (accept("origin") &&
-      (parser.parseLSquare() || parser.parseInteger(origin[kRow]) ||
-       parser.parseComma() || parser.parseInteger(origin[kColumn]) ||
-       parser.parseRSquare()))
-    return failure();
-
-  MLIRContext *context = parser.getContext();
-  clause = parser.getChecked<ClauseAttr>(
-      location, context, encoding, constantZero, zeroBlock,
-      getArrayOrNull(context, scaleBlocks), origin[kRow], origin[kColumn]);
-  return success(clause != nullptr);
-}
-
-void qgemm::printClause(OpAsmPrinter &printer, Operation *op, ValueRange grids,
-                        TypeRange, ClauseAttr clause) {
-  Operand operand(nullptr, grids, clause);
-  auto printGrid = [&](StringRef keyword, const Grid &grid) {
-    printer << ' ' << keyword << ' ' << grid.values << " : "
-            << grid.values.getType() << " per ";
-    printBlockShape(printer, op, grid.block);
-  };
-  if (operand.encoding != Encoding::Signed)
-    printer << " as " << stringifyEncoding(operand.encoding);
-  if (operand.constantZero != 0)
-    printer << " zero " << operand.constantZero;
-  if (operand.zeros)
-    printGrid("zero", *operand.zeros);
-  for (const Grid &scale : operand.scales)
-    printGrid("scale", scale);
-  if (operand.origin != Point{0, 0})
-    printer << " origin [" << operand.origin[kRow] << ", "
-            << operand.origin[kColumn] << ']';
+      getBlocks(context, scales), origin[kRow], origin[kColumn],
+      highBits.has_value(), table, getBlocks(context, minimums),
+      marked.empty() ? DenseI64ArrayAttr()
+                     : DenseI64ArrayAttr::get(context, marked));
 }

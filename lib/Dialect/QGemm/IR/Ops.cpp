@@ -2,108 +2,16 @@
 
 #include "qgemm/Dialect/QGemm/IR/Syntax.h"
 
+#include "VerifyClause.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "qgemm/Support/Limits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
+using namespace mlir::qgemm::verifiers;
 
 #define GET_OP_CLASSES
 #include "qgemm/Dialect/QGemm/IR/QGemmOps.cpp.inc"
-
-static Point getShape(Value matrix) {
-  auto type = cast<ShapedType>(matrix.getType());
-  return {type.getDimSize(kRow), type.getDimSize(kColumn)};
-}
-
-static std::string spell(Point shape) {
-  auto spellSize = [](int64_t size) {
-    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
-  };
-  return spellSize(shape[kRow]) + "x" + spellSize(shape[kColumn]);
-}
-
-static LogicalResult verifyShape(Operation *op, const Twine &what, Value matrix,
-                                 Point wanted, StringRef rule) {
-  if (succeeded(verifyCompatibleShape(getShape(matrix), wanted)))
-    return success();
-  return op->emitOpError() << what << " is " << spell(getShape(matrix))
-                           << ", but must be " << spell(wanted) << " (" << rule
-                           << ")";
-}
-
-static LogicalResult verifySizeLimit(Operation *op, const Twine &what,
-                                     Value matrix) {
-  Point shape = getShape(matrix);
-  if (std::max(shape[kRow], shape[kColumn]) <= kMaxSize)
-    return success();
-  return op->emitOpError() << what << " is " << spell(shape)
-                           << ", but its sizes must be at most 2^30";
-}
-
-static LogicalResult verifyGridShape(Operation *op, const Twine &what,
-                                     const Grid &grid, Value data, Point origin,
-                                     StringRef rule) {
-  Point wanted = getShape(data);
-  for (unsigned axis : {kRow, kColumn})
-    wanted[axis] = grid.block.countBlocks(axis, wanted[axis], origin[axis]);
-  return verifyShape(op, what, grid.values, wanted, rule);
-}
-
-static LogicalResult verifyScales(Operation *op, const Twine &owner,
-                                  const Grid &grid, Value data, Point origin) {
-  Type type = getElementTypeOrSelf(grid.values);
-  if (!isScaleType(type))
-    return op->emitOpError()
-           << "the scales of " << owner << " are " << type
-           << ", but must be f32, f16, bf16, f8E4M3FN or f8E8M0FNU (Q4)";
-  return verifyGridShape(op, "the scale tensor of " + owner, grid, data, origin,
-                         "Q5");
-}
-
-static LogicalResult verifyClause(Operation *op, StringRef name, Value data,
-                                  ValueRange grids, ClauseAttr clause) {
-  size_t wanted =
-      (clause.getZeroBlock() ? 1 : 0) +
-      (clause.getScaleBlocks() ? clause.getScaleBlocks().size() : 0);
-  if (grids.size() != wanted)
-    return op->emitOpError() << name << " has " << grids.size()
-                             << " grids, but its clause describes " << wanted;
-  if (failed(verifySizeLimit(op, name, data)))
-    return failure();
-
-  Operand operand(data, grids, clause);
-  Type type = operand.getElementType();
-  if (!isDataType(type))
-    return op->emitOpError()
-           << name << " holds " << type << ", which is not a data type (Q1)";
-  if (operand.encoding == Encoding::Unsigned && !type.isInteger())
-    return op->emitOpError() << name << " holds " << type
-                             << ", but `as unsigned` needs integers (Q2)";
-  if (operand.encoding == Encoding::Ternary && !type.isInteger(2))
-    return op->emitOpError()
-           << name << " holds " << type << ", but `as ternary` needs i2 (Q2)";
-  if ((operand.zeros || operand.constantZero != 0) &&
-      (!type.isInteger() || operand.encoding == Encoding::Ternary))
-    return op->emitOpError()
-           << name << " has a zero point, which needs signed or unsigned "
-           << "integer data (Q3)";
-
-  if (operand.zeros) {
-    Type zeroType = getElementTypeOrSelf(operand.zeros->values);
-    if (!zeroType.isInteger() || !isDataType(zeroType))
-      return op->emitOpError() << "the zero points of " << name << " are "
-                               << zeroType << ", but must be i2, i4 or i8 (Q3)";
-    if (failed(verifyGridShape(op, "the zero-point tensor of " + name,
-                               *operand.zeros, data, operand.origin, "Q5")))
-      return failure();
-  }
-  for (const Grid &scale : operand.scales)
-    if (failed(verifyScales(op, name, scale, data, operand.origin)))
-      return failure();
-  return success();
-}
 
 //===----------------------------------------------------------------------===//
 // MatmulOp
@@ -170,9 +78,13 @@ static LogicalResult verifyConstant(Operation *op, StringRef name,
 
 LogicalResult FindScaleOp::verify() {
   Operation *op = *this;
+  if (!isScaleType(getType().getElementType()))
+    return emitOpError()
+           << "the scales of the input are " << getType().getElementType()
+           << ", but must be f32, f16, bf16, f8E4M3FN or f8E8M0FNU (Q4)";
   if (failed(verifySizeLimit(op, "the input", getInput())) ||
-      failed(verifyScales(op, "the input", {getResult(), getBlock()},
-                          getInput(), {0, 0})) ||
+      failed(verifyGridShape(op, "the scale tensor of the input",
+                             {getResult(), getBlock()}, getInput(), {0, 0})) ||
       failed(verifyConstant(op, "largest", getLargestAttr(), false, "F2")) ||
       failed(verifyConstant(op, "min_amax", getMinAmaxAttr(), true, "F2")) ||
       failed(verifyConstant(op, "min_scale", getMinScaleAttr(), true, "F2")) ||
@@ -212,6 +124,9 @@ LogicalResult QuantizeOp::verify() {
   if (getType().getElementTypeBitWidth() > 8)
     return emitOpError() << "the result holds " << getType().getElementType()
                          << ", but must be at most 8 bits wide (Z1)";
+  if (!getQuantized().isScaledData())
+    return emitOpError(
+        "cannot find codes under high bits, a table or minimums (Z3)");
   return verifyConstant(*this, "reciprocal", getReciprocalAttr(), false, "Z2");
 }
 
@@ -247,7 +162,7 @@ static LogicalResult verifyStorage(Operation *op, Value matrix, Value storage,
                                    const Layout &layout) {
   Type type = getElementTypeOrSelf(matrix);
   Type stored = getElementTypeOrSelf(storage);
-  if (!isDataType(type) && !isScaleType(type))
+  if (!isStorableType(type))
     return op->emitOpError() << "the matrix holds " << type
                              << ", which is not a data or scale type (P1)";
   unsigned bits = type.getIntOrFloatBitWidth();

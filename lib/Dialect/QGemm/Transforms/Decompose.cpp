@@ -65,7 +65,12 @@ Scaling decomposition::readScaling(Emitter &b, const Operand &operand,
   if (operand.zeros)
     scaling.zeros = read(*operand.zeros);
   for (const Grid &level : operand.scales)
-    scaling.scales.push_back(read(level));
+    scaling.scales.push_back(readLevel(b, read(level), level.encoding));
+  for (const Grid &level : operand.minimums)
+    scaling.minimums.push_back(readLevel(b, read(level), level.encoding));
+  if (operand.highBits)
+    scaling.highBits = read(*operand.highBits);
+  scaling.table = operand.table;
   return scaling;
 }
 

@@ -21,8 +21,8 @@ static Value multiply(Emitter &b, Value lhs, Value rhs, Value start) {
 }
 
 static bool isIntegerWithRowScales(const Operand &operand) {
-  return operand.getElementType().isInteger() && !operand.zeros &&
-         llvm::all_of(operand.scales, [](const Grid &level) {
+  return operand.getElementType().isInteger() && operand.isScaledData() &&
+         !operand.zeros && llvm::all_of(operand.scales, [](const Grid &level) {
            return level.block.isWhole(kColumn);
          });
 }

@@ -65,7 +65,7 @@ Grid Slicer::cut(const Grid &grid, Point origin, Pair offsets, Pair sizes) {
   }
   auto finer = b.getAttr<BlockAttr>(block[kRow], block[kColumn]);
   if (finer == grid.block)
-    return {cut(grid.values, first, counts), finer};
+    return {cut(grid.values, first, counts), finer, grid.encoding};
 
   auto toValue = [&](OpFoldResult size) {
     return getValueOrCreateConstantIndexOp(b, b.getLoc(), size);
@@ -83,14 +83,13 @@ Grid Slicer::cut(const Grid &grid, Point origin, Pair offsets, Pair sizes) {
   return {
       decomposition::generate(
           b, type, {toValue(counts[kRow]), toValue(counts[kColumn])}, {}, read),
-      finer};
+      finer, grid.encoding};
 }
 
 Operand Slicer::cutGrids(Operand operand, Pair offsets, Pair sizes) {
-  if (operand.zeros)
-    operand.zeros = cut(*operand.zeros, operand.origin, offsets, sizes);
-  for (Grid &level : operand.scales)
-    level = cut(level, operand.origin, offsets, sizes);
+  operand.updateGrids([&](StringRef, Grid &grid) {
+    grid = cut(grid, operand.origin, offsets, sizes);
+  });
   return operand;
 }
 

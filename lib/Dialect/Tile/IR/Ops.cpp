@@ -75,6 +75,19 @@ void ScaledDotOp::build(OpBuilder &b, OperationState &state,
         instruction);
 }
 
+OpFoldResult LookupOp::fold(FoldAdaptor adaptor) {
+  auto codes = dyn_cast_if_present<DenseIntElementsAttr>(adaptor.getCodes());
+  if (!codes)
+    return {};
+  Type type = getType().getElementType();
+  return codes.mapValues(type, [&](const APInt &code) {
+    float entry = getTable()[code.getZExtValue()];
+    return type.isF32() ? APInt::floatToBits(entry)
+                        : APInt(64, std::llround(entry), true)
+                              .trunc(getElementBits(type));
+  });
+}
+
 void LoadOp::build(OpBuilder &b, OperationState &state,
                    const ViewPosition &position, Point shape) {
   addPosition<Properties>(b, state, position);

@@ -75,9 +75,7 @@ LogicalResult ScaledDotOp::verify() {
       return emitOpError("mixes tensors and tiles");
   for (auto [grids, clause] : {std::pair(getLhsGrids(), getLhsClause()),
                                std::pair(getRhsGrids(), getRhsClause())}) {
-    ArrayAttr scales = clause.getScaleBlocks();
-    size_t wanted =
-        (clause.getZeroBlock() ? 1 : 0) + (scales ? scales.size() : 0);
+    size_t wanted = clause.countGrids();
     if (grids.size() != wanted)
       return emitOpError() << "has " << grids.size()
                            << " tensors of scales and zero points on one side, "
@@ -147,6 +145,17 @@ LogicalResult DecodeOp::verify() {
   if (!from.isIntOrFloat() || !to.isIntOrFloat() || getElementBits(from) > 8 ||
       !llvm::is_contained({8U, 16U}, getElementBits(to)))
     return emitOpError("must convert at most 8 bits to 8 or 16");
+  return success();
+}
+
+LogicalResult LookupOp::verify() {
+  Type from = getElementTypeOrSelf(getCodes()),
+       to = getElementTypeOrSelf(getType());
+  if (!(from.isInteger(2) || from.isInteger(4)) ||
+      getTable().size() != 1U << getElementBits(from))
+    return emitOpError("needs codes of i2 or i4, and an entry for each");
+  if (!to.isF32() && !(to.isInteger() && getElementBits(to) >= 8))
+    return emitOpError("must give f32, or integers of 8 bits or more");
   return success();
 }
 

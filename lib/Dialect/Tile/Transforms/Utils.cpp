@@ -152,19 +152,33 @@ Value TileNumerics::narrow(Value value, FloatType type, Rounding rounding) {
   return b.make<DowncastOp>(withElement(value, type), value, rounding);
 }
 
+Value TileNumerics::lookUp(Value codes, ArrayRef<float> table, Type type) {
+  return b.make<LookupOp>(withElement(codes, type), codes, table);
+}
+
+/// As floats, in the one shape that the finest of them has.
+static SmallVector<Value, 2> alignLevels(Emitter &b, ArrayRef<Grid> levels) {
+  Point common = {1, 1};
+  for (const Grid &level : levels)
+    for (unsigned axis : {kRow, kColumn})
+      common[axis] = std::max(common[axis], getShape(level.values)[axis]);
+  return llvm::map_to_vector<2>(levels, [&](const Grid &level) {
+    Value values = readLevel(b, level.values, level.encoding);
+    return getShape(values) == common
+               ? values
+               : stretch(b, TileNumerics(b).toF32(values), common);
+  });
+}
+
 Scaling tile::getScaling(Emitter &b, const Operand &operand, Point shape) {
   Scaling scaling{operand.encoding, operand.constantZero};
   if (operand.zeros)
     scaling.zeros = stretch(b, operand.zeros->values, shape);
-  Point common = {1, 1};
-  for (const Grid &scale : operand.scales)
-    for (unsigned axis : {kRow, kColumn})
-      common[axis] = std::max(common[axis], getShape(scale.values)[axis]);
-  for (const Grid &scale : operand.scales)
-    scaling.scales.push_back(
-        getShape(scale.values) == common
-            ? scale.values
-            : stretch(b, TileNumerics(b).toF32(scale.values), common));
+  scaling.scales = alignLevels(b, operand.scales);
+  scaling.minimums = alignLevels(b, operand.minimums);
+  if (operand.highBits)
+    scaling.highBits = operand.highBits->values;
+  scaling.table = operand.table;
   scaling.spread = [&b, shape](Value value) {
     return stretch(b, value, shape);
   };

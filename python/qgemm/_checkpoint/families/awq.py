@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from ..._formats.bits import split_bits
 from ..._native import Error
 from ..._ops.relayout import wrap_layout
-from ..bits import split_bits
 from ..layer import CHANNEL_SCALE, Checkpoint, Layer
 from ..schema import Settings, each_value, group_size, ignored, nested, one_of
 from ..tensors import Tensors, invert

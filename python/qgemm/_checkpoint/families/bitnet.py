@@ -1,9 +1,9 @@
 """Ternary layers as `transformers` saves them."""
 
+from ..._formats.bits import check_ternary
 from ..._formats.format import as_format
 from ..._native import Error
 from ..._ops.relayout import wrap_layout
-from ..bits import check_ternary
 from ..layer import NORM_EPSILON, Checkpoint, Layer
 from ..schema import Settings, each_item, flag, ignored, one_of, positive, text
 from ..tensors import WIDE_DTYPES, Tensors

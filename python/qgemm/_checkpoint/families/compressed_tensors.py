@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ..._formats.bits import split_bits
 from ..._formats.format import NAMED_BLOCKS, Block, Format
 from ..._formats.storage import ceil_divide
 from ..._native import Error
 from ..._qtensor.tensor import QTensor
-from ..bits import split_bits
 from ..layer import Layer, Unsupported, keep_activations
 from ..schema import (
     Settings,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._formats.bits import split_bits
 from ..._native import Error
 from ..._ops.relayout import wrap_layout
-from ..bits import split_bits
 from ..layer import Layer
 from ..schema import (
     Settings,

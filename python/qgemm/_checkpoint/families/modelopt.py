@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..._formats.bits import join_bits, split_bits
 from ..._formats.format import Block, Format
 from ..._native import Error
 from ..._qtensor.tensor import QTensor
-from ..bits import join_bits, split_bits
 from ..layer import Layer, keep_activations
 from ..schema import (
     Settings,

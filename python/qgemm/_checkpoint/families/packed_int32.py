@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..._formats.bits import join_bits, make_signed, split_bits
 from ..._formats.format import Block
 from ..._formats.storage import ceil_divide
 from ..._native import Error
 from ..._qtensor.permuted import PermutedQTensor
 from ..._qtensor.tensor import QTensor
-from ..bits import join_bits, make_signed, split_bits
 from ..tensors import WIDE_DTYPES, Stored, Tensors
 from .weights import name_format, simplify_zero
 

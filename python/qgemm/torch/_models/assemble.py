@@ -68,6 +68,7 @@ def _can_transpose(layer: Layer) -> bool:
     weight = layer.weight
     is_simple = not isinstance(weight, PermutedQTensor) and weight.origin == (0, 0)
     is_bytes = ELEMENTS[weight.format.element].bits == 8 and weight.zero is None
+    is_bytes &= not weight.format._is_extended
     return is_simple and is_bytes and CHANNEL_SCALE not in layer.inputs
 
 

@@ -1,6 +1,5 @@
 """`QGemmConfig`."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -71,4 +70,4 @@ def _check_patterns(skip: Any) -> list[str]:
 def _encode(choice: Activations) -> Any:
     if not isinstance(choice, Format):
         return choice
-    return str(choice) if str(choice) != repr(choice) else dataclasses.asdict(choice)
+    return str(choice) if str(choice) != repr(choice) else choice._describe()

@@ -25,6 +25,8 @@ namespace mlir::qgemm {
 struct Grid {
   Value values;
   BlockAttr block;
+  /// How a level of integer scales or minimums is read.
+  Encoding encoding = Encoding::Signed;
 };
 
 /// Quantized data with its clause, taken apart.
@@ -34,17 +36,31 @@ struct Operand {
   Type getElementType() const;
   /// Whether the data's values are the operand's values.
   bool isPlain() const;
+  /// Whether its values are `(data - zero) * scale` and nothing more: it has no
+  /// high bits, table or minimums.
+  bool isScaledData() const;
   /// The operands and the attribute that an op stores.
   SmallVector<Value> getGrids() const;
   ClauseAttr getClause() const;
 
+  /// Calls `visit(keyword, grid)` on each grid, in the clause's order.
+  void forEachGrid(function_ref<void(StringRef, const Grid &)> visit) const;
+  void updateGrids(function_ref<void(StringRef, Grid &)> visit);
+
   Value data;
   Encoding encoding;
+  /// Its blocks are 1x1.
+  std::optional<Grid> highBits;
+  /// The number that each code stands for, or null.
+  DenseF32ArrayAttr table;
   int64_t constantZero;
   std::optional<Grid> zeros;
-  SmallVector<Grid, 2> scales;
+  SmallVector<Grid, 2> scales, minimums;
   Point origin;
 };
+
+/// What messages call the grid that a keyword of the clause introduces.
+StringRef describeGrid(StringRef keyword);
 
 /// One entry of `qgemm.dims`: ceil(name / divisor) * factor.
 struct NamedSize {
@@ -56,7 +72,10 @@ struct NamedSize {
 };
 
 bool isDataType(Type type);
+/// The float types of scales.
 bool isScaleType(Type type);
+/// Whether `pack` and `unpack` take a matrix of it.
+bool isStorableType(Type type);
 
 } // namespace mlir::qgemm
 

@@ -57,8 +57,10 @@ def QGemm_BlockAttr : QGemm_Attr<"Block", "block"> {
 def QGemm_ClauseAttr : QGemm_Attr<"Clause", "clause"> {
   let summary = "The constant part of an operand clause";
   let description = [{
-    Only the generic form shows it. The op's `grids` operands are the zero
-    points, if there is a `zeroBlock`, and then one tensor per scale block.
+    Only the generic form shows it. The op's `grids` operands are the high bits
+    and the zero points, where there are any, and then one tensor for each of
+    `scaleBlocks` and `minimumBlocks`. `unsignedGrids` has the positions of the
+    levels that are read `as unsigned`.
   }];
   let parameters = (ins
     DefaultValuedParameter<"::mlir::qgemm::Encoding",
@@ -67,7 +69,21 @@ def QGemm_ClauseAttr : QGemm_Attr<"Clause", "clause"> {
     OptionalParameter<"::mlir::qgemm::BlockAttr">:$zeroBlock,
     OptionalParameter<"::mlir::ArrayAttr">:$scaleBlocks,
     DefaultValuedParameter<"int64_t", "0">:$originRow,
-    DefaultValuedParameter<"int64_t", "0">:$originColumn);
+    DefaultValuedParameter<"int64_t", "0">:$originColumn,
+    DefaultValuedParameter<"bool", "false">:$hasHighBits,
+    OptionalParameter<"::mlir::DenseF32ArrayAttr">:$table,
+    OptionalParameter<"::mlir::ArrayAttr">:$minimumBlocks,
+    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$unsignedGrids);
+  let builders = [AttrBuilder<(ins "::mlir::qgemm::Encoding":$encoding,
+      "int64_t":$constantZero, "::mlir::qgemm::BlockAttr":$zeroBlock,
+      "::mlir::ArrayAttr":$scaleBlocks, "int64_t":$originRow, "int64_t":$originColumn), [{
+    return $_get($_ctxt, encoding, constantZero, zeroBlock, scaleBlocks, originRow,
+                 originColumn, false, ::mlir::DenseF32ArrayAttr(), ::mlir::ArrayAttr(),
+                 ::mlir::DenseI64ArrayAttr());
+  }]>];
+  let extraClassDeclaration = [{
+    size_t countGrids() const;
+  }];
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

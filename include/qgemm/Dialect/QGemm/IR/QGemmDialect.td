@@ -19,8 +19,11 @@ def QGemm_Dialect : Dialect {
 
     ```
     %data : type [as signed|unsigned|ternary]
+                 [high %bits : type]
+                 [table [V0, V1, ...]]
                  [zero N | zero %zeros : type per RxC]
-                 [scale %scales : type per RxC]...
+                 [scale %scales : type [as unsigned] per RxC]...
+                 [min %minimums : type [as unsigned] per RxC]...
                  [origin [R, C]]
     ```
 
@@ -29,11 +32,17 @@ def QGemm_Dialect : Dialect {
     ```
     value[i] = (data[i] - zero[(i + origin) div zero_block])
                * product over levels of scale[(i + origin) div block]
+               + product over levels of min[(i + origin) div block]
     ```
 
     A `*` in a block shape means the whole axis. Blocks at the edges may be
     partial. The origin is for a shard that starts inside a block. The scales
-    are multiplied together first, from left to right, in f32.
+    are multiplied together first, from left to right, in f32, and so are the
+    minimums. Without `min`, nothing is added.
+
+    `high` has more bits for each code, which go above the data's. That gives
+    codes of 3, 5 and 6 bits at their own size. With a `table`, `data[i]` stands
+    for the entry that its bits number.
 
     Integers are signless, so `as` says how to read them. The default is
     `signed`. The `ternary` codes 1, 2 and 3 mean -1, 0 and +1, and 0 reads as
@@ -44,9 +53,16 @@ def QGemm_Dialect : Dialect {
     - (Q2) `as unsigned` needs integer data, and `as ternary` needs `i2`.
     - (Q3) A zero point needs signed or unsigned integer data. A constant one is
       within -255..255, and a tensor of them is `i2`, `i4` or `i8`.
-    - (Q4) Scales are `f32`, `f16`, `bf16`, `f8E4M3FN` or `f8E8M0FNU`.
-    - (Q5) A tensor of scales or zero points has `ceil((size + origin) / block)`
-      entries along an axis, or 1 where the block is `*`.
+    - (Q4) Scales and minimums are `f32`, `f16`, `bf16`, `f8E4M3FN`,
+      `f8E8M0FNU`, `i4` or `i8`. Only integers can be `as unsigned`.
+    - (Q5) A tensor of scales, minimums or zero points has
+      `ceil((size + origin) / block)` entries along an axis, or 1 where the
+      block is `*`. High bits have the data's shape.
+    - (Q6) High bits are `i1` or `i2`. They need `as unsigned` data of `i2` or
+      `i4` that is wider than they are, and no origin.
+    - (Q7) A table needs `i2` or `i4` data with no `as`, high bits or zero
+      point. It has one finite number for each code.
+    - (Q8) Minimums need integer data.
 
     ### Epilogues
 

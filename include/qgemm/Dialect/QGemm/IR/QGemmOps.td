@@ -24,10 +24,11 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments,
 
     Either side may carry a clause. Decoding is exact, the sum is kept in f32,
     and the result is rounded once to its type. The order of the sum is the
-    target's choice.
+    target's choice. It may sum the minimums' products apart from the rest.
 
-    If both sides are integers without a tensor of zero points, and every scale
-    block is `*` along K, every target gives the same bits:
+    If both sides are integers with no high bits, table, minimums or tensor of
+    zero points, and every scale block is `*` along K, every target gives the
+    same bits:
     `dest + f32(dot) * (lhs_scale * rhs_scale)`, where `dot` is the exact
     integer and each step rounds to f32. That holds while K times the largest
     magnitudes that `data - zero` can have on the two sides is under 2^31: for K
@@ -100,7 +101,7 @@ def QGemm_FindScaleOp : QGemm_Op<"find_scale"> {
     to its type's positive finite range, and rounded to nearest even. It is NaN
     if the block holds a NaN or an infinity, or if `global` is NaN.
 
-    - (F1) The result is a tensor of scales for the input, by (Q4) and (Q5).
+    - (F1) The result is a tensor of float scales for the input, by (Q4) and (Q5).
     - (F2) `largest` is positive, and it and the limits are finite and not
       negative.
     - (F3) `f8E8M0FNU` scales need a rule that gives powers of two.
@@ -148,6 +149,7 @@ def QGemm_QuantizeOp : QGemm_Op<"quantize"> {
 
     - (Z1) The result has the input's shape, and is at most 8 bits wide.
     - (Z2) `reciprocal` is positive and finite.
+    - (Z3) The clause has no high bits, table or minimums.
 
     ```mlir
     func.func @example(%x: tensor<?x256xbf16>, %s: tensor<?x2xf32>)
@@ -210,7 +212,7 @@ def QGemm_UnpackOp : QGemm_Op<"unpack"> {
     ignores its padding. The layout is row-major unless `as` gives one. `sizes`
     gives the result's dynamic sizes, which bytes alone do not settle.
 
-    - (P1) The matrix has a data type of (Q1) or a scale type of (Q4).
+    - (P1) The matrix has a type of (Q1), (Q4) or (Q6).
     - (P2) Storage is `i8` for elements under 8 bits, `i8` or their own type for
       8-bit elements, and their own type for wider ones.
     - (P3) `N per B` is for elements under 8 bits, N of which fit in B bits.

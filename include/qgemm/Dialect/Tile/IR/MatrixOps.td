@@ -166,6 +166,15 @@ def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise]> {
   let hasVerifier = 1;
 }
 
+def Tile_LookupOp : Tile_Op<"lookup", [Pure, Elementwise]> {
+  let summary = "The entries of a table that codes number, as f32 or as integers";
+  let arguments = (ins AnyVectorOfNonZeroRank:$codes, DenseF32ArrayAttr:$table);
+  let results = (outs AnyVectorOfNonZeroRank:$result);
+  let assemblyFormat = "$codes `in` $table attr-dict `:` type($codes) `to` type($result)";
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
 def Tile_WithScalesOp : Tile_Op<"with_scales",
     [Pure, AllTypesMatch<["input", "result"]>]> {
   let summary = "A dot's operand, with the scales that its instruction applies";

@@ -112,9 +112,11 @@ public:
 
   // Lowering.
 
-  /// Whether its instructions add an offset to the weights, so that a matmul
-  /// needs the activations' row sums to subtract it again.
+  /// Whether a matmul needs the activations' row sums: for the weights' zero
+  /// points and minimums, or to subtract an offset again.
   virtual bool needsRowSums(const Product &product) const = 0;
+  /// What its integer instructions then add to the weights.
+  virtual int64_t getRhsOffset(const Product &product) const { return 0; }
   /// Decodes the tiles of one K step into the instruction's types, and
   /// multiplies them. `decoded` has only the scales that belong in decoding.
   virtual PartialProduct emitDot(Emitter &b, ScaledDotOp op,

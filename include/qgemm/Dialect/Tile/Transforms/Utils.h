@@ -104,10 +104,12 @@ struct TileBuffer {
   Swizzle swizzle;
 };
 
-/// Keeps each float conversion as one op.
+/// Keeps each float conversion and each table lookup as one op.
 class TileNumerics : public Numerics {
 public:
   using Numerics::Numerics;
+
+  Value lookUp(Value codes, ArrayRef<float> table, Type type) override;
 
 private:
   Value widen(Value value) override;

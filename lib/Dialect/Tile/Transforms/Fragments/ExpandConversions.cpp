@@ -1,6 +1,6 @@
 // Replaces `qtile.downcast` and `arith.extf` by integer arithmetic, apart from
 // the f16 conversions of a target that has them. LLVM would call a library for
-// each element.
+// each element. A `qtile.lookup` that no back end has taken becomes selects.
 
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
@@ -50,6 +50,10 @@ struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
                        : Value();
       replaceOp(op, wide ? wide : widenFloat(b, op.getIn()));
     }
+    lowerEach<LookupOp>(getOperation(), [](Emitter &b, LookupOp op) {
+      replaceOp(op, selectEntries(b, op.getCodes(), op.getTable(),
+                                  op.getType().getElementType()));
+    });
     eraseDeadOps(getOperation());
   }
 };

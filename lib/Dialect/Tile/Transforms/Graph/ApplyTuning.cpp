@@ -28,10 +28,9 @@ static void describe(raw_ostream &stream, const Operand &operand) {
   stream << operand.getElementType();
   if (operand.encoding != Encoding::Signed)
     stream << " as " << stringifyEncoding(operand.encoding);
-  if (operand.zeros)
-    describeGrid("zero", *operand.zeros);
-  for (const Grid &scales : operand.scales)
-    describeGrid("scale", scales);
+  if (operand.table)
+    stream << " table " << operand.table;
+  operand.forEachGrid(describeGrid);
 }
 
 /// Whether the product, or the one that it is gated with, has the attribute.

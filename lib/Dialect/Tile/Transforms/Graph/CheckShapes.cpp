@@ -22,15 +22,12 @@ namespace {
 
 void checkGrids(Emitter &b, const Twine &name, const Operand &operand) {
   Position sizes = getSizes(b, operand.data);
-  auto check = [&](StringRef kind, const Grid &grid) {
-    requireSizes(b, describe(kind + name, grid.values),
+  operand.forEachGrid([&](StringRef keyword, const Grid &grid) {
+    requireSizes(b,
+                 describe(describeGrid(keyword) + " of " + name, grid.values),
                  getSizes(b, grid.values),
                  countBlocks(b, sizes, grid.block, operand.origin));
-  };
-  if (operand.zeros)
-    check("the zero-point tensor of ", *operand.zeros);
-  for (const Grid &scale : operand.scales)
-    check("the scale tensor of ", scale);
+  });
 }
 
 void checkMatmul(Emitter &b, MatmulOp op) {

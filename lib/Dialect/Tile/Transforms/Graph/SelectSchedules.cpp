@@ -209,13 +209,12 @@ Workload describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
   work.mayRoundDecoding = allAllow(QGemmDialect::kInexactDecodeAttr);
   work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
-    for (const Grid &grid : llvm::concat<const Grid>(
-             side->scales, ArrayRef(side->zeros ? &*side->zeros : nullptr,
-                                    side->zeros ? 1 : 0)))
+    side->forEachGrid([&](StringRef, const Grid &grid) {
       if (ViewOp view = getViewOf(grid.values);
           view.getBits() < 32 && view.getLayout().digits.back().axis == kColumn)
         work.scaleWordK = std::max<int64_t>(
             work.scaleWordK, grid.block.getColumns() * 32 / view.getBits());
+    });
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
   return work;

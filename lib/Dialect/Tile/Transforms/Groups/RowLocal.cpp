@@ -70,9 +70,9 @@ void Classifier::requireSizes(Value result, ValueRange sizes, bool isByRows) {
 
 Kind Classifier::classifyClause(const Operand &operand) {
   bool isByRows = of(operand.data) == Kind::Rows;
-  SmallVector<Grid, 2> grids = operand.scales;
-  if (operand.zeros)
-    grids.push_back(*operand.zeros);
+  SmallVector<Grid, 2> grids;
+  operand.forEachGrid(
+      [&](StringRef, const Grid &grid) { grids.push_back(grid); });
   for (const Grid &grid : grids) {
     if (!isByRows || grid.block.isWhole(kRow)) {
       requireStored(grid.values);

@@ -6,7 +6,9 @@
 //   constant within a step   acc = fma(scale, dot(a, w), acc)
 //   neither                  to the operand, as it is decoded
 //
-// Integer accumulators stay integers until they meet their first scale.
+// Integer accumulators stay integers until they meet their first scale. Beside
+// such an accumulator, the weights' minimums multiply the activations' row
+// sums. Otherwise they go into decoding, and take their side's scales along.
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -22,17 +24,19 @@ namespace {
 
 enum class Placement : uint8_t { AfterLoop, PartialAccumulator, Decoding };
 
-Placement place(const Grid &scale) {
-  if (isConstantAlongK(scale))
+Placement place(const Operand &side, const Grid &scale) {
+  // A scale after the loop would apply to the minimums too.
+  if (isConstantAlongK(scale) && side.minimums.empty())
     return Placement::AfterLoop;
   return getShape(scale.values)[kColumn] == 1 ? Placement::PartialAccumulator
                                               : Placement::Decoding;
 }
 
-Operand withScalesAt(Operand operand, Placement placement) {
-  llvm::erase_if(operand.scales,
-                 [&](const Grid &scale) { return place(scale) != placement; });
-  return operand;
+Operand withScalesAt(Operand side, Placement placement) {
+  llvm::erase_if(side.scales, [&](const Grid &scale) {
+    return place(side, scale) != placement;
+  });
+  return side;
 }
 
 Value multiply(Emitter &b, Value lhs, Value rhs) {
@@ -50,16 +54,23 @@ Value alongColumns(Emitter &b, Value grid) {
   return b.make<vector::TransposeOp>(grid, ArrayRef<int64_t>{1, 0});
 }
 
+/// The f32 product of levels, or null. With `reloads`, they are loaded anew.
+Value multiplyLevels(Emitter &b, ArrayRef<Grid> levels, bool reloads = false) {
+  Value product;
+  for (const Grid &level : levels) {
+    Value values = reloads ? reload(b, level.values) : level.values;
+    product =
+        multiply(b, product,
+                 TileNumerics(b).toF32(readLevel(b, values, level.encoding)));
+  }
+  return product;
+}
+
 /// The product of both sides' scales at `placement`, in the result's shape.
 Value combineScales(Emitter &b, ScaledDotOp op, Placement placement) {
   auto combine = [&](const Operand &side) {
-    Value product;
-    for (const Grid &scale : withScalesAt(side, placement).scales) {
-      Value values = placement == Placement::AfterLoop ? reload(b, scale.values)
-                                                       : scale.values;
-      product = multiply(b, product, TileNumerics(b).toF32(values));
-    }
-    return product;
+    return multiplyLevels(b, withScalesAt(side, placement).scales,
+                          placement == Placement::AfterLoop);
   };
   Value rows = combine(op.getProduct().lhs);
   Value columns = alongColumns(b, combine(op.getProduct().rhs));
@@ -67,11 +78,23 @@ Value combineScales(Emitter &b, ScaledDotOp op, Placement placement) {
   return both ? stretch(b, both, getShape(op)) : Value();
 }
 
+/// `sum` plus the weights' minimums times the activations' scaled row sums.
+Value addMinimums(Emitter &b, ScaledDotOp op, Value sum) {
+  auto [lhs, rhs] = op.getProduct();
+  Value rows =
+      multiply(b, readLevel(b, op.getSums(), Encoding::Signed),
+               multiplyLevels(
+                   b, withScalesAt(lhs, Placement::PartialAccumulator).scales));
+  Value columns = alongColumns(b, multiplyLevels(b, rhs.minimums));
+  return b.make<vector::FMAOp>(stretch(b, rows, getShape(op)),
+                               stretch(b, columns, getShape(op)), sum);
+}
+
 /// From a sum of integers that had `offset` added, to the f32 of the true sum.
 /// `rowSums` may be null if there is nothing to undo.
 Value finishIntegers(Emitter &b, Value sum, const Operand &rhs, Value rowSums,
                      int64_t offset) {
-  if (rowSums) {
+  if (rowSums && (rhs.zeros || offset != 0)) {
     Value excess =
         rhs.zeros
             ? multiply(b, rowSums,
@@ -89,24 +112,29 @@ Value finishIntegers(Emitter &b, Value sum, const Operand &rhs, Value rowSums,
 /// moves it into decoding.
 void foldScales(Emitter &b, Operand &side, Placement placement) {
   for (Grid &scale : side.scales) {
-    if (place(scale) != placement)
+    if (place(side, scale) != placement)
       continue;
     scale.values = stretch(b, scale.values, getShape(side.data));
     scale.block = b.getAttr<BlockAttr>(scale.block.getRows(), 1);
   }
 }
 
-/// A GPU folds the weights' scales to save work in the K loop. A CPU folds
-/// every scale, so that no unscaled product can overflow.
-void foldScales(ScaledDotOp op) {
+/// With `fold` in the schedule, a GPU folds the weights' scales to save work in
+/// the K loop. A CPU folds every scale, so that no unscaled product can
+/// overflow.
+void foldScales(ScaledDotOp op, bool addsMinimumsApart) {
   Emitter b(op);
+  const Schedule &schedule = getSchedule(op);
+  bool foldsAll = schedule.foldScales && !schedule.isForGpu();
   auto [lhs, rhs] = op.getProduct();
-  foldScales(b, rhs, Placement::PartialAccumulator);
-  if (!getSchedule(op).isForGpu()) {
+  if (schedule.foldScales || (!rhs.minimums.empty() && !addsMinimumsApart))
+    foldScales(b, rhs, Placement::PartialAccumulator);
+  if (foldsAll)
     foldScales(b, rhs, Placement::AfterLoop);
+  if (foldsAll || !lhs.minimums.empty())
     foldScales(b, lhs, Placement::PartialAccumulator);
+  if (foldsAll)
     foldScales(b, lhs, Placement::AfterLoop);
-  }
   op.getLhsGridsMutable().assign(lhs.getGrids());
   op.getRhsGridsMutable().assign(rhs.getGrids());
   op.setLhsClauseAttr(lhs.getClause());
@@ -123,7 +151,7 @@ void report(ScaledDotOp op) {
        {std::pair("lhs ", &product.lhs), std::pair("rhs ", &product.rhs)})
     for (const Grid &scale : side->scales)
       entries.push_back(
-          (name + words[llvm::to_underlying(place(scale))]).str());
+          (name + words[llvm::to_underlying(place(*side, scale))]).str());
   if (auto kernel = op->getParentOfType<KernelOp>())
     kernel.addToReport("scales",
                        entries.empty() ? "none" : llvm::join(entries, ", "));
@@ -162,29 +190,33 @@ LogicalResult placeScales(ScaledDotOp op, const Backend &backend) {
   if (!isTile(op) || !op.getInstruction() || !loop ||
       !llvm::is_contained(loop.getRegionIterArgs(), op.getDest()))
     return op.emitOpError("must be the step of a K loop, with an instruction");
-  const Schedule &schedule = getSchedule(op);
-  if (schedule.foldScales)
-    foldScales(op);
+  InstructionInfo info = op.getInstructionAttr().getInfo();
+  bool isInIntegers = info.accumulatorElement.isInteger();
+  bool usesSums = isInIntegers && op.getSums();
+  bool addsMinimums = usesSums && !op.getProduct().rhs.minimums.empty();
+  foldScales(op, addsMinimums);
   report(op);
 
   Emitter b(op);
   Product product = op.getProduct();
-  InstructionInfo info = op.getInstructionAttr().getInfo();
-  bool isInIntegers = info.accumulatorElement.isInteger();
-  int64_t offset = isInIntegers && op.getSums() ? product.getRhsOffset() : 0;
+  int64_t offset = usesSums ? backend.getRhsOffset(product) : 0;
   Value scale = combineScales(b, op, Placement::PartialAccumulator);
+  Product decoded{withScalesAt(product.lhs, Placement::Decoding),
+                  withScalesAt(product.rhs, Placement::Decoding)};
+  if (addsMinimums)
+    decoded.rhs.minimums.clear();
   // Even with no scale, each step has its own partial accumulator, which bounds
   // the rounding error.
-  auto [partial, factor] =
-      backend.emitDot(b, op,
-                      {withScalesAt(product.lhs, Placement::Decoding),
-                       withScalesAt(product.rhs, Placement::Decoding)});
+  auto [partial, factor] = backend.emitDot(b, op, decoded);
   if (isInIntegers && !product.isInteger())
     partial = finishIntegers(b, partial, product.rhs, op.getSums(), offset);
   retypeAccumulator(loop, cast<BlockArgument>(op.getDest()),
                     cast<VectorType>(partial.getType()));
-  Value sum = scale ? b.make<vector::FMAOp>(scale, partial, op.getDest())
-                    : b.add(partial, op.getDest());
+  Value sum = op.getDest();
+  if (addsMinimums)
+    sum = addMinimums(b, op, sum);
+  sum =
+      scale ? b.make<vector::FMAOp>(scale, partial, sum) : b.add(partial, sum);
   finishAfterLoop(op, loop, offset, factor);
   replaceOp(op, sum);
   return success();

@@ -89,12 +89,15 @@ Value Tiler::loadGrid(const Grid &grid, Point origin, Window window) {
 }
 
 Operand Tiler::loadGrids(Operand operand, const Window &window) {
-  if (operand.zeros)
-    operand.zeros->values = loadGrid(*operand.zeros, operand.origin, window);
-  for (Grid &scale : operand.scales)
-    scale.values = scale.values.getDefiningOp<FindScaleOp>()
-                       ? tile(scale.values, window)
-                       : loadGrid(scale, operand.origin, window);
+  operand.updateGrids([&](StringRef keyword, Grid &grid) {
+    // High bits are read as the data is.
+    if (keyword == "high")
+      grid.values = load(grid.values, window);
+    else if (grid.values.getDefiningOp<FindScaleOp>())
+      grid.values = tile(grid.values, window);
+    else
+      grid.values = loadGrid(grid, operand.origin, window);
+  });
   return operand;
 }
 

@@ -1,9 +1,13 @@
 """Codes that share bytes, lowest bits first, along an array's last axis."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from .._native import Error
-from .tensors import Stored
+
+Stored = NDArray[Any]
 
 
 def split_bits(packed: Stored, bits: int) -> Stored:
