@@ -50,6 +50,7 @@ make_environment() {
 install_debian_packages
 make_environment
 [[ ${1-} != --sanitizers ]] || exit 0
+[[ ${1-} != --tests ]] || tools/llama.sh fetch
 [[ -f build/CMakeCache.txt && -f build/build.ninja ]] ||
   cmake -S . -B build -G Ninja -DPython3_EXECUTABLE=/usr/bin/python3
 cmake --build build --parallel "$(nproc)"

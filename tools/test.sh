@@ -1,5 +1,8 @@
 #!/usr/bin/env bash
 # Builds, and runs every test that this machine can.
+#
+# With --hosts it runs those that build or install a large outside project instead: each
+# test/Hosts/NAME/run.sh, or only the ones whose names follow.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh --tests
@@ -9,6 +12,17 @@ unset PYTHONDONTWRITEBYTECODE
 
 # No test may meet the user's cache or tuning.
 export QGEMM_CACHE_DIR=/dev/null QGEMM_TUNING_FILE=
+
+if [[ ${1-} == --hosts ]]; then
+  shift
+  hosts=("${@/#/test/Hosts/}")
+  (($#)) || hosts=(test/Hosts/*/)
+  status=0
+  for host in "${hosts[@]}"; do
+    "$host/run.sh" || status=1
+  done
+  exit $status
+fi
 
 reports=build/test/reports
 rm -rf $reports
