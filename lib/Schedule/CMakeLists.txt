@@ -2,6 +2,7 @@ add_qgemm_component(QGemmSchedule
   Elementwise.cpp
   Product.cpp
   Schedule.cpp
+  SubBlocks.cpp
   Tuning.cpp
   Variants.cpp
 

@@ -1,6 +1,7 @@
 #include "qgemm/Schedule/Product.h"
 
 #include "qgemm/Numerics/Numerics.h"
+#include "qgemm/Schedule/SubBlocks.h"
 
 #include <cmath>
 #include <numeric>
@@ -78,6 +79,8 @@ int64_t Product::getByteRun() const {
   constexpr int64_t kLongestRun = 128;
   if (isInteger())
     return BlockAttr::kWhole;
+  if (std::optional<SubBlocks> subBlocks = SubBlocks::of(*this))
+    return subBlocks->step;
   int64_t run = getConstantScaleK(kLongestRun);
   for (const Grid &level : rhs.minimums)
     run = getConstantK(level, rhs.origin, run);

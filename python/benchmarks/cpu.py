@@ -17,6 +17,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ import numpy as np
 
 import qgemm as qg
 from common import Table, WrongResultError, add_shape_flags, list_shapes
+from cpu_ik import Ik
 from cpu_peers import INSTRUCTIONS, TERNARY_HELP, Ggml, load_peak, prepare_ternary
 from cpu_problem import KINDS, Calls, Problem
 
@@ -48,9 +50,7 @@ def prepare_qgemm(
     y = np.full(problem.shape[:2], np.nan, np.float32)
 
     def prepare() -> Callable[[], object]:
-        copy = qg.QTensor(
-            w.data.copy(), w.scale.copy(), w.format, shape=w.shape, global_scale=w.global_scale
-        )
+        copy = deepcopy(w)
         copy = qg.prepack(copy, target=target) if prepacks else copy
 
         def call() -> None:
@@ -69,7 +69,7 @@ def race(
     problem: Problem, contenders: dict[str, Contender], is_cold: bool, flags: argparse.Namespace
 ) -> dict[str, float | str]:
     """Return each contender's best seconds for one call, or why it has none."""
-    copies = min(math.ceil(ROTATED_BYTES / problem.w.data.nbytes), MOST_COPIES) if is_cold else 1
+    copies = min(math.ceil(ROTATED_BYTES / problem.w.nbytes), MOST_COPIES) if is_cold else 1
     repeats = 1 if is_cold else min(math.ceil(HOT_RUN_OPERATIONS / problem.shape.operations), 100)
     runs, failures = {}, {}
     for name, prepare in contenders.items():
@@ -120,6 +120,10 @@ def load_peers(flags: argparse.Namespace) -> dict[str, Contender]:
         for kind in KINDS[flags.format].ggml:
             name = f"{kind} {path.stem.removeprefix('libggml-cpu-')}"
             peers[name] = functools.partial(Ggml(path.resolve()).prepare, kind)
+    if flags.ik:
+        ik, kind = Ik(flags.ik.resolve()), KINDS[flags.format].ggml[0]
+        peers["ik"] = functools.partial(ik.prepare, kind, False)
+        peers["ik interleaved"] = functools.partial(ik.prepare, kind, True)
     return peers
 
 
@@ -142,12 +146,15 @@ def parse_flags() -> argparse.Namespace:
         metavar="libggml-cpu-NAME.so",
         help="CPU back ends of ggml, with libggml-base.so beside them",
     )
+    add("--ik", type=Path, metavar="libggml.so", help="that of ik_llama.cpp")
     add("--peak", nargs="+", choices=INSTRUCTIONS, default=[], help="instructions to time alone")
     add("--seconds", type=float, default=2, help="for each case (default: 2)")
     add("--json", type=Path, help="where to write the mean rates, for plot_cpu.py")
     flags = parser.parse_args()
     if flags.peer and flags.format != "ternary":
         parser.error("--peer is for ternary weights")
+    if flags.ik and not KINDS[flags.format].ggml:
+        parser.error(f"ik_llama.cpp has no type like {flags.format}")
     try:
         flags.peers = load_peers(flags)
     except (OSError, AttributeError, subprocess.CalledProcessError) as error:

@@ -21,7 +21,7 @@ const float *scale, int M, int N, int K, float *y)`, which quantizes each row of
 and writes y[M][N] with one scale for each of the N. It must accept the shapes that are run"""
 
 #: ggml's number for each of its types.
-GGML_TYPES = {"f32": 0, "q4_0": 2, "q8_0": 8, "tq2_0": 35, "mxfp4": 39}
+GGML_TYPES = {"f32": 0, "q4_0": 2, "q8_0": 8, "q4_K": 12, "q6_K": 14, "tq2_0": 35, "mxfp4": 39}
 #: ggml's int8 activations are its own, so its result is only about that of the f32 ones.
 GGML_TOLERANCE = 0.02
 
@@ -36,7 +36,8 @@ _CHAINS = 12
 _IGNORE_LOG = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)(lambda *_: None)
 
 
-def _point(array: Array) -> Any:
+def point(array: Array) -> Any:
+    """Return an array's address."""
     return array.ctypes.data_as(c_void_p)
 
 
@@ -45,14 +46,14 @@ def prepare_ternary(library: ctypes.CDLL, problem: Problem, copies: int) -> Call
     m, n, k = problem.shape
     size = math.ceil(n * k / 4)
     packed, y = np.zeros(size, np.uint8), np.full((m, n), np.nan, np.float32)
-    library.pack(_point(np.sign(problem.w_values).astype(np.int8)), n, k, _point(packed))
+    library.pack(point(np.sign(problem.w_values).astype(np.int8)), n, k, point(packed))
 
     def prepare() -> Callable[[], object]:
         # On a cache line, as ours are.
         memory = np.empty(size + 64, np.uint8)
         copy = memory[-memory.ctypes.data % 64 :][:size]
         copy[...] = packed
-        arguments = (_point(problem.x), _point(copy), _point(problem.w.scale), m, n, k, _point(y))
+        arguments = (point(problem.x), point(copy), point(problem.w.scale), m, n, k, point(y))
         return lambda: library.matmul(*arguments)
 
     calls = [prepare() for _ in range(copies)]
@@ -76,7 +77,15 @@ def load_peak(name: str) -> Callable[[Problem, int], Calls]:
     ]
 
 
-class _ContextOptions(ctypes.Structure):
+def check_near(found: Array, wanted: Array, tolerance: float = GGML_TOLERANCE) -> None:
+    """Check the result of a peer that quantizes in its own way."""
+    if not np.linalg.norm(found - wanted) <= tolerance * np.linalg.norm(wanted):
+        raise WrongResultError("the result is far from that of its own weights")
+
+
+class ContextOptions(ctypes.Structure):
+    """``ggml_init_params``."""
+
     _fields_ = (("bytes", c_size_t), ("memory", c_void_p), ("has_no_data", c_bool))
 
 
@@ -111,7 +120,7 @@ class Ggml:
         return c_void_p(function(*arguments))
 
     def _new_context(self) -> c_void_p:
-        context = self._call("init", _ContextOptions(1 << 16, None, True))
+        context = self._call("init", ContextOptions(1 << 16, None, True))
         self._owned.append(("free", context))
         return context
 
@@ -126,7 +135,7 @@ class Ggml:
 
     def _move(self, direction: str, tensor: c_void_p, array: Array) -> None:
         size = c_size_t(array.nbytes)
-        self._call(f"backend_tensor_{direction}", tensor, _point(array), c_size_t(0), size)
+        self._call(f"backend_tensor_{direction}", tensor, point(array), c_size_t(0), size)
 
     def _build(self, kind: str, problem: Problem, memory: c_void_p) -> tuple[c_void_p, ...]:
         """Return the weights, the result and the graph of a product."""
@@ -151,11 +160,9 @@ class Ggml:
         row_bytes = self._call("row_size", GGML_TYPES[kind], c_int64(k)).value or 0
         blocks, values = np.empty(n * row_bytes, np.uint8), np.empty((n, k), np.float32)
         sizes = map(c_int64, (0, n, k))
-        source = _point(problem.w_values)
-        self._call("quantize_chunk", GGML_TYPES[kind], source, _point(blocks), *sizes, None)
-        getattr(self._base, f"dequantize_row_{kind}")(
-            _point(blocks), _point(values), c_int64(n * k)
-        )
+        source = point(problem.w_values)
+        self._call("quantize_chunk", GGML_TYPES[kind], source, point(blocks), *sizes, None)
+        getattr(self._base, f"dequantize_row_{kind}")(point(blocks), point(values), c_int64(n * k))
 
         memory = self._plain
         if self._repacked:
@@ -174,7 +181,5 @@ class Ggml:
         (call, y), found = products[-1], np.empty((m, n), np.float32)
         call()
         self._move("get", y, found)
-        wanted = problem.x @ values.T
-        if not np.linalg.norm(found - wanted) <= GGML_TOLERANCE * np.linalg.norm(wanted):
-            raise WrongResultError("the result is far from that of its own weights")
+        check_near(found, problem.x @ values.T)
         return [call for call, _ in products]

@@ -24,6 +24,7 @@ class Kind(NamedTuple):
 
 
 _BLOCKS = qg.Format("int8", (1, 32))
+_LONG_BLOCKS = qg.Format("int8", (1, 256))
 _INT4 = qg.Format("int4", (1, 32), "f16")
 KINDS = {
     "ternary": Kind("int8_row", qg.Format.preset("ternary", block="row"), ("tq2_0",)),
@@ -32,6 +33,8 @@ KINDS = {
     "mxfp4": Kind(_BLOCKS, "mxfp4", ("q4_0", "mxfp4")),
     "nvfp4": Kind(_BLOCKS, "nvfp4"),
     "int8": Kind(_BLOCKS, qg.Format("int8", (1, 32), "f16"), ("q8_0",)),
+    "q4_k": Kind(_LONG_BLOCKS, "q4_k", ("q4_K",)),
+    "q6_k": Kind(_LONG_BLOCKS, "q6_k", ("q6_K",)),
     "fp8": Kind("fp8_1x128", "fp8_128x128"),
     "mxfp6": Kind("mxfp8", "mxfp6_e2m3"),
     "int4_f32": Kind(None, _INT4),

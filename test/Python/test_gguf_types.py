@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -72,8 +73,27 @@ def test_products_with_bytes(compiling_machine, load, name):
     w, values, _ = load(name, (70, 768))
     packed = machine.prepack(move(machine, w))
     for rows in (1, 7, 100):
-        a = machine.quantize(gaussian(rows, 768), BLOCKS)
+        a = machine.quantize(gaussian(rows, 768), qg.Format("int8", w.format.block))
         assert_product(machine.matmul(a, packed), machine.dequantize(a), values, machine.is_gpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "block", "is_packed"), [("Q4_K", 32, 1), ("Q2_K", 64, 1), ("Q3_K", 256, 0)]
+)
+def test_other_blocks_of_activations(cpu, load, name, block, is_packed):
+    w, values, _ = load(name, (64, 512))
+    for rows in (3, 40):
+        a = cpu.quantize(gaussian(rows, 512), qg.Format("int8", (1, block)))
+        found = cpu.matmul(a, cpu.prepack(w) if is_packed else w)
+        assert_product(found, cpu.dequantize(a), values)
+
+
+@pytest.mark.parametrize(("name", "target"), [("Q4_K", "sm_90a"), ("Q3_K", "sm_80")])
+def test_a_gpus_schedule(load, name, target):
+    w, values, _ = load(name, (64, 512))
+    w = qg.prepack(w, target=f"emulate:{target}")
+    a = gaussian(20, 512, dtype=ml_dtypes.bfloat16)
+    assert_product(qg.matmul(a, w, target=f"emulate:{target}"), a, values)
 
 
 @pytest.mark.parametrize(("name", "is_packed"), [("Q3_K", 1), ("Q5_K", 0), ("IQ4_XS", 1)])
@@ -93,7 +113,11 @@ def test_the_largest_codes_do_not_saturate(cpu, write_gguf, name):
     stored = np.full((32, 256 // block, size), 255, np.uint8)
     stored[..., HALVES[name][0] :][..., :2] = np.array([1], np.float16).view(np.uint8)
     w = qg.load(write_gguf({"w": (stored.reshape(32, -1), kind)}))["w"]
-    a = qg.QTensor(np.full((3, 256), -128, np.int8), np.ones((3, 8), np.float32), BLOCKS)
+    a = qg.QTensor(
+        np.full((3, 256), -128, np.int8),
+        np.ones((3, 256 // block), np.float32),
+        qg.Format("int8", (1, block)),
+    )
     wanted = np.full((3, 32), -128 * gguf.dequantize(stored.reshape(32, -1), kind)[0].sum())
     for weights in (w, cpu.prepack(w)):
         assert np.array_equal(cpu.matmul(a, weights), wanted)

@@ -78,6 +78,7 @@ class X86Backend final : public generic::CpuBackend {
 
   void addDecodingPasses(OpPassManager &manager) const override {
     manager.addPass(createDecodeByLookup());
+    manager.addPass(createFuseSubBlockScales());
   }
 };
 } // namespace

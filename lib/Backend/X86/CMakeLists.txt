@@ -2,6 +2,7 @@ add_qgemm_backend(X86
   Backend.cpp
   DecodeByLookup.cpp
   Dialect.cpp
+  FuseSubBlockScales.cpp
   Instructions.cpp
 
   DIALECT Dialect.td PASSES Passes.td LLVM_TARGET X86

@@ -14,5 +14,7 @@ class X86_Pass<string name, string what>
 
 def DecodeByLookup : X86_Pass<"decode-by-lookup",
   "Decode elements of up to 4 bits with a table in a register">;
+def FuseSubBlockScales : X86_Pass<"fuse-sub-block-scales",
+  "Multiply by integer scales while widening the sums of vpmaddubsw">;
 
 #endif // QGEMM_X86_PASSES_TD

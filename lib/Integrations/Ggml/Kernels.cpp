@@ -40,8 +40,8 @@ Kernels &Kernels::get(const gguf::Type &type, int64_t rows, int64_t columns) {
 Kernels::Kernels(const gguf::Type &type, int64_t rows, int64_t columns)
     : type(type), rows(rows), columns(columns) {
   for (const gguf::Part &part : type.parts) {
-    // Levels are laid out as a matrix of f32 weights would be.
-    bool isLevel = part.columns > 1;
+    // Levels of whole bytes are laid out as a matrix of f32 weights would be.
+    bool isLevel = part.columns > 1 && part.bits >= 8;
     bindings::PackedStorage storage;
     failure = bindings::findPackedStorage(
         kTarget, 0, isLevel ? "f32" : part.element, "signed", kBandRows,

@@ -44,7 +44,7 @@ def _prepack_matrix(w: QTensor, target: str) -> QTensor:
     )
     new = old._replace(
         packed_scales=_find_packed_scales(old, rows, target, device.gpu or 0),
-        extras=tuple(_pack_extra(each, w.shape, target, device.gpu or 0) for each in old.extras),
+        extras=tuple(_pack_extra(each, w.shape, target, device.gpu) for each in old.extras),
     )
     if form:
         layout, encoding, constant_zero, shape = form
@@ -83,15 +83,16 @@ def convert_extras(w: QTensor, extras: tuple[Extra, ...], target: str) -> list[A
     return results
 
 
-def _pack_extra(extra: Extra, shape: tuple[int, ...], target: str, gpu: int) -> Extra:
-    """High bits are packed as data is, and levels as scales are."""
+def _pack_extra(extra: Extra, shape: tuple[int, ...], target: str, gpu: int | None) -> Extra:
+    """High bits are packed as data is, and so are a CPU's 4-bit levels. The rest are as scales."""
     rows, entries, bits = shape[0], extra.count_entries(shape[1]), extra.element.bits
-    element = extra.element.ir if extra.keyword == "high" else "f32"
-    form = _native.find_packed_storage(target, gpu, element, "signed", rows, entries)
+    is_like_data = extra.keyword == "high" or (bits < 8 and gpu is None)
+    element = extra.element.ir if is_like_data else "f32"
+    form = _native.find_packed_storage(target, gpu or 0, element, "signed", rows, entries)
     if form is None:
         return extra
     layout, _, _, (panels, length) = form
-    if extra.keyword != "high":
+    if not is_like_data:
         length = length // 4 * min(bits, 8) // 8
     return extra._replace(packed=(layout, (panels, length)))
 

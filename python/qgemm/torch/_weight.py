@@ -49,7 +49,8 @@ def choose_activations(weight: Format, device: torch.device) -> Format | None:
         return as_format("fp8_row" if weight.block[1] is None else "fp8_1x128")
     if device.type == "cpu" and _holds_bytes(weight):
         # A CPU multiplies bytes fastest. Short blocks keep an outlier from coarsening a whole row.
-        return Format("int8", (1, 32))
+        # Sub-blocks are summed in integers only under one scale of the activations.
+        return Format("int8", (1, 256 if weight.sub_block else 32))
     return None
 
 

@@ -22,6 +22,15 @@ int64_t generic::getForcedK(Instruction instruction, const Product &product) {
                                              : getScaleRun(product);
 }
 
+int64_t generic::countVectors(const Schedule &s, int64_t rows) {
+  int64_t vectors = s.registers[kColumn];
+  while (s.copy == CopyMethod::Direct && 2 * vectors <= kPanelVectors &&
+         2 * vectors * rows <= s.registers[kRow] * s.registers[kColumn] &&
+         s.tile[kColumn] % (2 * vectors * s.vector[kColumn]) == 0)
+    vectors *= 2;
+  return vectors;
+}
+
 /// Whether the activations surely need no buffer.
 static bool readsLhsInPlace(const Schedule &s, const InstructionInfo &info,
                             const Workload &work) {

@@ -14,6 +14,10 @@ inline constexpr int64_t kTableRows = 32;
 /// The K step of an instruction whose operands cannot carry scales, or 0.
 int64_t getForcedK(Instruction instruction, const Product &product);
 
+/// The vectors across a register tile of `rows` rows. Where weights come
+/// straight from memory, a lower tile is wider, so that they stream in order.
+int64_t countVectors(const Schedule &s, int64_t rows);
+
 /// `instruction` is the one that the schedule names, at any width.
 llvm::Error checkSchedule(const CpuBackend &backend, Instruction instruction,
                           const Schedule &s, const Workload &work,

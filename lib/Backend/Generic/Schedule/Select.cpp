@@ -5,6 +5,7 @@
 #include "Packing.h"
 #include "qgemm/Schedule/Elementwise.h"
 #include "qgemm/Schedule/Rules.h"
+#include "qgemm/Schedule/SubBlocks.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -67,8 +68,9 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
   } else if (s.tileK == 0) {
     s.tileK = 256;
   } else if (s.tileK < 128 || !isFloat) {
-    // Totals that are updated this often want registers too.
-    s.registers[kRow] = has32Registers ? 3 : 4;
+    // Totals that are updated this often want registers too. If there are only
+    // 16, those of the shortest steps go to memory.
+    s.registers[kRow] = has32Registers ? 3 : s.tileK <= 64 ? 6 : 4;
   }
   s.stages = countStages(s);
   return s;
@@ -138,11 +140,12 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
     tall.registers = {6, 2};
     return product.isInteger() ? Variants{{s}} : Variants{{s, 12}, {tall}};
   }
-  if (!product.rhs.getElementType().isInteger(2))
-    return {{s, 8}};
-  s.registers[kRow] = s.tile[kRow] = 1;
   tall.registers = {4, 2};
-  return {{s, 1}, {tall}};
+  if (product.rhs.highBits)
+    return {{tall, 7}};
+  bool isCheap =
+      product.rhs.getElementType().isInteger(2) && !SubBlocks::of(product);
+  return {{tall, isCheap ? 0 : 16}};
 }
 
 /// The most rows that do better without tables, or 0 if all do.

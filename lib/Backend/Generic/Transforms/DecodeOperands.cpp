@@ -1,6 +1,7 @@
 // Decodes the tiles of one K step into the types that a CPU's instruction
 // takes.
 
+#include "RowSums.h"
 #include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -72,10 +73,20 @@ PartialProduct CpuBackend::emitDot(Emitter &b, ScaledDotOp op,
   // Zero times any integer is zero, but not zero times any float.
   Value rhs = decode(b, decoded.rhs, info.rhsElement, offset,
                      isInIntegers ? Value() : validK);
-  Value dot =
+  if (isInIntegers && !decoded.rhs.scales.empty()) {
+    const Grid &level = decoded.rhs.scales.front();
+    rhs = b.make<WithScalesOp>(
+        rhs, decodeIntegers(b, level.values, level.encoding, b.getI32Type()));
+  }
+  PartialProduct partial{
       b.make<DotOp>(VectorType::get(getShape(op), info.accumulatorElement), lhs,
-                    rhs, validK, op.getInstructionAttr());
-  int64_t factor =
-      isInIntegers ? getIntegerFactor(decoded.rhs.getElementType()) : 1;
-  return {dot, 1.0 / static_cast<double>(factor)};
+                    rhs, validK, op.getInstructionAttr())};
+  if (!isInIntegers)
+    return partial;
+  // A product of integers undoes its offset once, after the loop.
+  if (op.getSums() && !op.getProduct().isInteger())
+    partial = applyRowSums(b, op, decoded.rhs, partial.tile, offset);
+  partial.factor /=
+      static_cast<double>(getIntegerFactor(decoded.rhs.getElementType()));
+  return partial;
 }

@@ -145,23 +145,26 @@ Value zeroPastEnd(Emitter &b, Value codes, ReadOp read) {
                   codes, 0);
 }
 
-/// For a read from a panel that starts within a word, at a place that is known
-/// only at run time: the words, shifted as if it started on one. `constant` is
-/// left with what `base` has not taken. Null if no one shift does that.
+/// For a read of `span` columns from a panel that starts within a word, at a
+/// place that is known only at run time: the words, shifted as if it started on
+/// one. `constant` keeps what that has not taken. Null if no one shift will do.
 Value readShiftedWords(Emitter &b, ViewPosition place, Digit rows,
-                       const Layout &word, Value base, int64_t &constant) {
-  const Digit &fields = word.digits.back();
+                       const Layout &word, int64_t span, Value base,
+                       int64_t &constant) {
   int64_t multiple = Residue::of(base, word.size()).multipleOf;
-  if (!getPanelRows(place.view.getLayout()) || multiple % fields.step != 0 ||
-      fields.step * fields.radix != word.size())
+  if (!getPanelRows(place.view.getLayout()) ||
+      constant % multiple + span > multiple)
     return nullptr;
   Value start = b.add(base, constant - constant % multiple);
   constant %= multiple;
+  Value position = b.index(0);
+  for (const Digit &digit : word.digits)
+    position = b.add(b.mul(position, digit.radix),
+                     b.rem(b.div(start, digit.step), digit.radix));
+  Value bits = b.zext(b.mul(position, place.view.getBits()), b.getI32Type());
   place.position[kColumn] = b.mul(b.div(start, word.size()), word.size());
-  Value bits = b.mul(b.div(b.rem(start, word.size()), fields.step),
-                     place.view.getBits());
   return b.shr(readWords(b, place, rows, word.size(), 1).front(),
-               b.splat(b.zext(bits, b.getI32Type()), rows.radix));
+               b.splat(bits, rows.radix));
 }
 
 void rewrite(ReadOp read, Known &known) {
@@ -181,7 +184,8 @@ void rewrite(ReadOp read, Known &known) {
     return;
   Value words;
   if (!isMultipleOf(base, word->size())) {
-    words = readShiftedWords(b, place, rows, *word, base, constant);
+    words = readShiftedWords(b, place, rows, *word, columns.getSpan()[kColumn],
+                             base, constant);
     if (!words)
       return;
   }

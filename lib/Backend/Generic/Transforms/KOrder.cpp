@@ -56,6 +56,11 @@ LoadOp generic::findData(Value operand) {
   return operand.getDefiningOp<LoadOp>();
 }
 
+Value generic::getWeights(DotOp dot) {
+  auto scaled = dot.getRhs().getDefiningOp<WithScalesOp>();
+  return scaled ? scaled.getInput() : dot.getRhs();
+}
+
 int64_t generic::getKGranule(DotOp dot) {
   constexpr int64_t kCacheLine = 64;
   int64_t granule = std::gcd(getShape(dot.getLhs())[kColumn], kCacheLine);

@@ -39,6 +39,9 @@ struct KOrder {
 /// The load of an operand's data, and not of its scales or zero points.
 LoadOp findData(Value operand);
 
+/// A dot's weights, without the scales of their sub-blocks.
+Value getWeights(DotOp dot);
+
 /// No loop over a dot's operands goes further along K at once than this.
 int64_t getKGranule(DotOp dot);
 

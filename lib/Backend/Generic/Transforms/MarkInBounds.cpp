@@ -36,7 +36,7 @@ void markInBounds(scf::ForOp loop) {
   const Schedule &schedule = getSchedule(loop);
   int64_t span = schedule.vector[kColumn];
   if (schedule.copy == CopyMethod::Direct)
-    span *= schedule.registers[kColumn];
+    span *= countVectors(schedule, 1);
   DotOp dot = *loop.getOps<DotOp>().begin();
   LoadOp lhs = findData(dot.getLhs());
   bool hasWholeSteps = divides(getKGranule(dot), lhs, kColumn);

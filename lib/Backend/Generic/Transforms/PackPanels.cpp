@@ -8,6 +8,7 @@
 
 #include "KOrder.h"
 #include "Passes.h"
+#include "RowSums.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -88,8 +89,9 @@ class PanelPacker {
 public:
   explicit PanelPacker(scf::ForOp loop)
       : b(loop), loop(loop), schedule(getSchedule(loop)),
-        dots(collect<DotOp>(loop)), steps(KOrder::of(dots.front())),
-        granule(getKGranule(dots.front())) {}
+        dots(llvm::filter_to_vector(collect<DotOp>(loop),
+                                    std::not_fn(multipliesRowSums))),
+        steps(KOrder::of(dots.front())), granule(getKGranule(dots.front())) {}
 
   void run() {
     bool stagesRhs = schedule.copy == CopyMethod::Plain;
@@ -110,7 +112,7 @@ public:
         packOperand(dot, dot.getLhs(), useful[kRow], 1,
                     {1, std::min(granule, lanes * steps.k)});
       if (stagesRhs)
-        packOperand(dot, dot.getRhs(), useful[kColumn],
+        packOperand(dot, getWeights(dot), useful[kColumn],
                     lanes * schedule.registers[kColumn],
                     {lanes, std::max(steps.perRead, 4 * steps.k)});
     }
@@ -125,7 +127,8 @@ public:
 private:
   void packOperand(DotOp dot, Value tile, Value rows, int64_t panel,
                    Point vector) {
-    b.setInsertionPoint(dot);
+    b.setInsertionPoint(
+        isa<WithScalesOp>(*tile.user_begin()) ? *tile.user_begin() : dot);
     Point shape = getShape(tile);
     TileBuffer buffer{cast<VectorType>(tile.getType()).getElementType(),
                       {shape[kRow], shape[kColumn] * schedule.stages},
@@ -139,7 +142,7 @@ private:
     place.inBounds[kColumn] = !dot.getValidK();
     b.make<StoreOp>(tile, place, vector);
     tile.replaceUsesWithIf(b.make<LoadOp>(place, shape), [](OpOperand &use) {
-      return isa<DotOp>(use.getOwner());
+      return isa<DotOp, WithScalesOp>(use.getOwner());
     });
   }
 

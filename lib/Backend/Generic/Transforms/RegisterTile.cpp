@@ -1,7 +1,12 @@
 #include "RegisterTile.h"
 
+#include "../Schedule/Packing.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -10,7 +15,8 @@ using namespace mlir::qgemm::tile::generic;
 
 /// A sum within both of these has no loop.
 static constexpr int64_t kMostUnrolledSteps = 16,
-                         kMostUnrolledInstructions = 96;
+                         kMostUnrolledInstructions = 192;
+static constexpr int64_t kLongestShortStep = 64;
 /// The width of a field whose neighbour is multiplied where it lies.
 static constexpr int64_t kFieldBits = 2;
 
@@ -19,9 +25,26 @@ static int64_t getIterationK(const KOrder &steps) {
   return std::max({2 * steps.k, steps.getPeriod(), steps.perRead});
 }
 
+/// The dots that `tile` is computed from, in order.
+static SmallVector<DotOp> findDots(Value tile) {
+  SmallVector<DotOp> dots;
+  llvm::SetVector<Value> tiles;
+  tiles.insert(tile);
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    if (auto dot = tiles[i].getDefiningOp<DotOp>())
+      dots.push_back(dot);
+    else if (Operation *op = tiles[i].getDefiningOp())
+      tiles.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  llvm::sort(dots,
+             [](DotOp lhs, DotOp rhs) { return lhs->isBeforeInBlock(rhs); });
+  return dots;
+}
+
 RegisterTile::RegisterTile(Emitter &b, Evaluator &evaluator, Position corner,
-                           Point registers, int64_t lanes)
-    : b(b), evaluator(evaluator), registers(registers), lanes(lanes) {
+                           Point registers, int64_t lanes, int64_t available)
+    : b(b), evaluator(evaluator), registers(registers), lanes(lanes),
+      available(available) {
   for (Point point : Layout::rectangle(registers).getPoints())
     fragments.push_back({corner,
                          {point[kRow], point[kColumn] * lanes},
@@ -35,15 +58,14 @@ void RegisterTile::write(StoreOp store) {
 }
 
 void RegisterTile::prepare(Value tile) {
-  Accumulators accumulators;
-  if (tile.getDefiningOp<scf::ForOp>()) {
-    accumulators = runLoop(cast<OpResult>(tile));
-  } else if (auto dot = findSource<DotOp>(tile)) {
-    tile = dot;
-    accumulators = sumExactly(dot);
-  }
-  for (auto [fragment, sum] : llvm::zip(fragments, accumulators))
-    evaluator.bind(tile, fragment, sum);
+  auto bind = [&](Value source, const Accumulators &accumulators) {
+    for (auto [fragment, sum] : llvm::zip(fragments, accumulators))
+      evaluator.bind(source, fragment, sum);
+  };
+  if (tile.getDefiningOp<scf::ForOp>())
+    return bind(tile, runLoop(cast<OpResult>(tile)));
+  for (DotOp dot : findDots(tile))
+    bind(dot, sumExactly(dot));
 }
 
 RegisterTile::Accumulators RegisterTile::get(Value tile) {
@@ -53,25 +75,94 @@ RegisterTile::Accumulators RegisterTile::get(Value tile) {
   });
 }
 
+/// A copy of the body of `loop`, whose tiles only serve to be followed.
+static IRMapping copyBody(Emitter &b, scf::ForOp loop, Value k) {
+  IRMapping copies;
+  copies.map(loop.getInductionVar(), k);
+  for (Value tile : loop.getRegionIterArgs())
+    copies.map(tile, b.constant(tile.getType(), 0));
+  for (Operation &op : loop.getBody()->without_terminator())
+    b.clone(op, copies);
+  return copies;
+}
+
+/// The rows whose partial accumulators fit in registers beside the operands.
+/// It is 0 if the totals can stay there too.
+int64_t RegisterTile::countRowsAtOnce(DotOp dot) const {
+  int64_t vectors = registers[kColumn], chunk = getExactK(dot),
+          depth = getShape(dot.getLhs())[kColumn];
+  int64_t sets = chunk && chunk < depth ? 2 : 1;
+  int64_t room = available - vectors - 2;
+  // Only a short step makes the totals worth a register, or their spills dear.
+  if (depth > kLongestShortStep || std::ssize(fragments) * (sets + 1) <= room ||
+      registers[kRow] == 1)
+    return 0;
+  int64_t most = std::max<int64_t>(room / (sets * vectors), 1);
+  return llvm::divideCeilSigned(registers[kRow],
+                                llvm::divideCeilSigned(registers[kRow], most));
+}
+
 /// Makes a loop like that of `result`, which carries only these fragments.
 RegisterTile::Accumulators RegisterTile::runLoop(OpResult result) {
   auto loop = cast<scf::ForOp>(result.getOwner());
   unsigned number = result.getResultNumber();
+  if (int64_t rows =
+          countRowsAtOnce(findDots(loop.getYieldedValues()[number]).front()))
+    return runLoopInMemory(result, rows);
   return b.loop(
       loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
       get(loop.getInitArgs()[number]), [&](Value k, ValueRange carried) {
-        // The copies of the tiles only serve to be followed.
-        IRMapping copies;
-        copies.map(loop.getInductionVar(), k);
-        for (Value tile : loop.getRegionIterArgs())
-          copies.map(tile, b.constant(tile.getType(), 0));
-        for (Operation &op : loop.getBody()->without_terminator())
-          b.clone(op, copies);
+        IRMapping copies = copyBody(b, loop, k);
         for (auto [fragment, sum] : llvm::zip(fragments, carried))
           evaluator.bind(copies.lookup(loop.getRegionIterArgs()[number]),
                          fragment, sum);
         return get(copies.lookup(loop.getYieldedValues()[number]));
       });
+}
+
+/// The same with the totals on the stack. Their accesses are volatile, or LLVM
+/// would move them into registers and then spill whatever it liked. A step
+/// finishes some rows before it starts the next, and all share its weights.
+RegisterTile::Accumulators RegisterTile::runLoopInMemory(OpResult result,
+                                                         int64_t rowsAtOnce) {
+  auto loop = cast<scf::ForOp>(result.getOwner());
+  unsigned number = result.getResultNumber();
+  Accumulators totals = get(loop.getInitArgs()[number]);
+  Type type = totals.front().getType();
+  int64_t bytes = lanes * getElementBits(type) / 8;
+  Value memory =
+      allocateLocal(b, LLVM::LLVMArrayType::get(type, totals.size()), bytes);
+  auto load = [&](size_t i) -> Value {
+    return b.make<LLVM::LoadOp>(type, b.advance(memory, i * bytes), bytes,
+                                true);
+  };
+  auto store = [&](size_t i, Value total) {
+    b.make<LLVM::StoreOp>(total, b.advance(memory, i * bytes), bytes, true);
+  };
+
+  for (auto [i, total] : llvm::enumerate(totals))
+    store(i, total);
+  b.loop(loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+         [&](Value k) {
+           IRMapping copies = copyBody(b, loop, k);
+           Value carried = copies.lookup(loop.getRegionIterArgs()[number]),
+                 next = copies.lookup(loop.getYieldedValues()[number]);
+           // Weights from a buffer are better read again than spilled.
+           if (!getWeights(findDots(next).front()).getDefiningOp<LoadOp>())
+             sharedStart = b.index(0);
+           size_t count = rowsAtOnce * registers[kColumn];
+           for (size_t first = 0; first < fragments.size(); first += count) {
+             RegisterTile part = *this;
+             part.fragments = llvm::to_vector(
+                 ArrayRef(fragments).drop_front(first).take_front(count));
+             part.prepare(next);
+             for (auto [i, fragment] : llvm::enumerate(part.fragments)) {
+               evaluator.bind(carried, fragment, load(first + i));
+               store(first + i, evaluator.get(next, fragment));
+             }
+           }
+         });
+  return llvm::map_to_vector(llvm::seq(totals.size()), load);
 }
 
 /// A loop, or its iterations in a row if they are known to cover little of K.
@@ -113,8 +204,39 @@ int64_t RegisterTile::getExactK(DotOp dot) const {
       llvm::bit_floor<uint64_t>(info.exactSteps / countFields(dot) * info.k));
 }
 
+/// Sums each sub-block apart, in as many parts as keep it exact, and multiplies
+/// those by its scale.
+RegisterTile::Accumulators RegisterTile::sumSubBlocks(DotOp dot, Value scales) {
+  InstructionInfo info = dot.getInstruction().getInfo();
+  int64_t length = findData(scales).getBlockAttr().getColumns();
+  int64_t chunk = std::gcd(getExactK(dot), length);
+  // An iteration takes whole words of high bits.
+  int64_t iteration = std::max(length, kWordBits);
+  Accumulators zeros(
+      fragments.size(),
+      b.constant(VectorType::get(lanes, info.accumulatorElement), 0));
+  return b.loop(
+      b.index(0), b.index(getShape(scales)[kColumn]), iteration, zeros,
+      [&](Value k, ValueRange carried) {
+        Accumulators totals(carried);
+        for (int64_t first = 0; first < iteration; first += chunk) {
+          Accumulators parts = sum(dot, b.add(k, first), b.index(chunk));
+          for (auto [fragment, part, total] :
+               llvm::zip(fragments, parts, totals)) {
+            Fragment entries{{fragment.base[kColumn], k},
+                             {fragment.offset[kColumn], first - first % length},
+                             Layout::rectangle({lanes, 1})};
+            total = b.add(b.mul(part, evaluator.get(scales, entries)), total);
+          }
+        }
+        return totals;
+      });
+}
+
 /// Splits K wherever that accumulator could overflow.
 RegisterTile::Accumulators RegisterTile::sumExactly(DotOp dot) {
+  if (auto scaled = dot.getRhs().getDefiningOp<WithScalesOp>())
+    return sumSubBlocks(dot, scaled.getScales());
   InstructionInfo info = dot.getInstruction().getInfo();
   int64_t longest = getShape(dot.getLhs())[kColumn];
   Value depth = dot.getValidK() ? dot.getValidK() : b.index(longest);
@@ -143,20 +265,27 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
   Instruction instruction = dot.getInstruction();
   InstructionInfo info = instruction.getInfo();
   int64_t iteration = getIterationK(KOrder::of(dot));
-  if (int64_t chunk = getExactK(dot))
-    iteration = std::min(iteration, chunk);
+  for (int64_t most : {getExactK(dot), getConstantIntValue(length).value_or(0)})
+    if (llvm::isPowerOf2_64(most) && most >= KOrder::of(dot).getPeriod())
+      iteration = std::min(iteration, most);
   size_t count = fragments.size();
+  int64_t skipped = 0;
+  if (std::optional<int64_t> known = getConstantIntValue(first);
+      known && sharedStart) {
+    skipped = *known / info.k;
+    first = sharedStart;
+  }
   Accumulators accumulators(count * countFields(dot),
                             b.make<MmaBeginOp>(info.registers, instruction));
-  accumulators =
-      repeat(length, iteration, info.k, accumulators,
-             [&](Value offset, Accumulators &next) {
-               // A constant stays apart, so that steps are seen to share words.
-               std::optional<int64_t> known = getConstantIntValue(offset);
-               Value k = known ? first : b.add(first, offset);
-               for (int64_t step : llvm::seq(iteration / info.k))
-                 addStep(dot, k, known.value_or(0) / info.k + step, next);
-             });
+  accumulators = repeat(
+      length, iteration, info.k, accumulators,
+      [&](Value offset, Accumulators &next) {
+        // A constant stays apart, so that steps are seen to share words.
+        std::optional<int64_t> known = getConstantIntValue(offset);
+        Value k = known ? first : b.add(first, offset);
+        for (int64_t step : llvm::seq(iteration / info.k))
+          addStep(dot, k, skipped + known.value_or(0) / info.k + step, next);
+      });
   for (auto [low, high] :
        llvm::zip(accumulators, llvm::drop_begin(accumulators, count)))
     low = b.add(low, b.make<arith::ShRSIOp>(
@@ -182,7 +311,7 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
   for (auto [fragment, sum] : llvm::zip(
            fragments, accumulators.drop_front(field * fragments.size()))) {
     // LLVM cancels this shift against the one that decodes.
-    Value rhs = getOperand(dot.getRhs(), fragment, kColumn, lanes);
+    Value rhs = getOperand(getWeights(dot), fragment, kColumn, lanes);
     if (field)
       rhs = b.shl(rhs, kFieldBits);
     sum = b.make<MmaOp>(dot.getInstruction(),

@@ -12,9 +12,10 @@ namespace mlir::qgemm::tile::generic {
 /// the instruction loads serves a row or a column of them.
 class RegisterTile {
 public:
-  /// `registers` counts rows and vectors, from `corner` on.
+  /// `registers` counts rows and vectors, from `corner` on. The target has
+  /// `available` vector registers.
   RegisterTile(Emitter &b, Evaluator &evaluator, Position corner,
-               Point registers, int64_t lanes);
+               Point registers, int64_t lanes, int64_t available);
 
   /// Computes the fragments of `store`, and writes them.
   void write(StoreOp store);
@@ -26,7 +27,10 @@ private:
   void prepare(Value tile);
   Accumulators get(Value tile);
   Accumulators runLoop(OpResult result);
+  Accumulators runLoopInMemory(OpResult result, int64_t rowsAtOnce);
+  int64_t countRowsAtOnce(DotOp dot) const;
   Accumulators sumExactly(DotOp dot);
+  Accumulators sumSubBlocks(DotOp dot, Value scales);
   Accumulators sum(DotOp dot, Value first, Value length);
   void addStep(DotOp dot, Value k, int64_t step,
                MutableArrayRef<Value> accumulators);
@@ -39,8 +43,11 @@ private:
   Emitter &b;
   Evaluator &evaluator;
   Point registers;
-  int64_t lanes;
+  int64_t lanes, available;
   SmallVector<Fragment> fragments;
+  /// If set, a zero from which all rows count K, so that the evaluator gives
+  /// them the same weights.
+  Value sharedStart;
 };
 
 } // namespace mlir::qgemm::tile::generic

@@ -5,6 +5,7 @@
 #include "Passes.h"
 #include "RegisterTile.h"
 #include "TableMatmul.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -17,8 +18,9 @@ namespace {
 
 class Vectorizer : Evaluator {
 public:
-  Vectorizer(Emitter &b, StoreOp store)
-      : Evaluator(b), store(store), schedule(getSchedule(store)) {}
+  Vectorizer(Emitter &b, StoreOp store, const Target &target)
+      : Evaluator(b), store(store), target(target),
+        schedule(getSchedule(store)) {}
 
   void run() {
     Point shape = getShape(store.getValue());
@@ -80,9 +82,9 @@ private:
 
   void storeProduct(Position valid) {
     int64_t lanes = schedule.vector[kColumn];
-    int64_t vectors = schedule.registers[kColumn];
+    int64_t widest = countVectors(schedule, 1) * lanes;
     // Columns go outside, so that one panel of weights stays in cache.
-    forEach(valid[kColumn], vectors * lanes, [&](Value column) {
+    forEach(valid[kColumn], widest, [&](Value panel) {
       // The rows that are left over get lower and lower register tiles.
       Value first = b.index(0);
       for (int64_t height = schedule.registers[kRow]; height > 0;
@@ -90,11 +92,19 @@ private:
                static_cast<int64_t>(llvm::bit_floor<uint64_t>(height - 1))) {
         Value end =
             b.sub(valid[kRow], b.rem(b.sub(valid[kRow], first), height));
-        if (getConstantIntValue(b.sub(end, first)) != 0)
+        Point registers = {height, countVectors(schedule, height)};
+        auto storeColumns = [&](Value offset) {
+          Value column = panel && offset ? b.add(panel, offset)
+                         : panel         ? panel
+                                         : offset;
           b.loop(first, end, height, [&](Value row) {
-            RegisterTile(b, *this, {row, column}, {height, vectors}, lanes)
+            RegisterTile(b, *this, {row, column}, registers, lanes,
+                         target.vectorRegisters)
                 .write(store);
           });
+        };
+        if (getConstantIntValue(b.sub(end, first)) != 0)
+          forEach(b.index(widest), registers[kColumn] * lanes, storeColumns);
         first = end;
       }
     });
@@ -117,12 +127,16 @@ private:
   }
 
   StoreOp store;
+  const Target &target;
   const Schedule &schedule;
 };
 
 struct Vectorize : impl::VectorizeBase<Vectorize> {
   void runOnOperation() override {
     if (failed(Evaluator::verifyTiles(getOperation())))
+      return signalPassFailure();
+    const Target *target = findTarget(getOperation());
+    if (!target)
       return signalPassFailure();
     for (auto loop : collect<scf::ForOp>(getOperation())) {
       if (llvm::any_of(loop.getResults(), isTile) &&
@@ -134,7 +148,7 @@ struct Vectorize : impl::VectorizeBase<Vectorize> {
     }
     for (auto store : collect<StoreOp>(getOperation())) {
       Emitter b(store);
-      Vectorizer(b, store).run();
+      Vectorizer(b, store, *target).run();
       store.erase();
     }
     eraseDeadOps(getOperation());

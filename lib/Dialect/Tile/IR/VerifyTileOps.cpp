@@ -44,8 +44,10 @@ LogicalResult ReduceBlocksOp::verify() {
   if (getInput().getType().getRank() > 2 || getType().getRank() != 2)
     return emitOpError("must reduce a matrix to a matrix");
   bool isSum = getStatistic() == Statistic::Sum;
-  for (Type element :
-       {getInput().getType().getElementType(), getType().getElementType()})
+  Type input = getInput().getType().getElementType(),
+       result = getType().getElementType();
+  // A sum of integers may be given as f32.
+  for (Type element : {input, isSum && result.isF32() ? input : result})
     if (isSum ? !element.isInteger() : !isa<FloatType>(element))
       return emitOpError() << "has elements of " << element << ", but "
                            << stringifyStatistic(getStatistic()) << " needs "

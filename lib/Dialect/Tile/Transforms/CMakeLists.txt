@@ -39,6 +39,7 @@ add_qgemm_component(QGemmTileTransforms
   Tiling/KLoop.cpp
   Tiling/PlaceScales.cpp
   Tiling/RasterizeTiles.cpp
+  Tiling/Scales.cpp
   Tiling/TileKernels.cpp
   Tiling/Tiler.cpp
   Utils.cpp

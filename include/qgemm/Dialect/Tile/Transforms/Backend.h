@@ -36,6 +36,9 @@ struct PartialProduct {
   Value tile;
   /// A constant that the total must still be multiplied by.
   double factor = 1;
+  /// If the weights' minimums are not in `tile`, two tiles whose product is
+  /// their share.
+  Value rowSums, minimums;
 };
 
 /// The threads that execute in lockstep. This class is a single thread, and a

@@ -8,6 +8,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Schedule/SubBlocks.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_EXPANDGRAPH
@@ -58,10 +59,12 @@ void expandMatmul(MatmulOp op, const Target &target) {
             getSizes(b, op.getLhs())[kColumn], b.index(0),
             b.index(product.getMaxExactK()));
   // a . w = a . (w + offset) - offset * sum(a), and w + offset is unsigned.
+  // The sum of a run between scales is exact in f32, where the scales want it.
   Value sums;
   if (target.backend->needsRowSums(product))
-    sums = reduceRuns(b, Statistic::Sum, product.lhs.data, product.getByteRun(),
-                      false, b.getI32Type());
+    sums = reduceRuns(
+        b, Statistic::Sum, product.lhs.data, getRowSumLength(product), false,
+        product.isInteger() ? Type(b.getI32Type()) : b.getF32Type());
   b.setInsertionPoint(op);
   b.setLoc(op.getLoc());
   auto dot =

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Schedule/SubBlocks.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -57,7 +58,7 @@ void Tiler::emitMatmulLoop(ArrayRef<Branch> branches, const Window &window) {
         if (leader.getSums())
           rowSums = loadGrid(
               {leader.getSums(),
-               b.getAttr<BlockAttr>(1, leader.getProduct().getByteRun())},
+               b.getAttr<BlockAttr>(1, getRowSumLength(leader.getProduct()))},
               {0, 0}, {window[kRow], columns});
         SmallVector<Value> next;
         for (auto [branch, sum] : llvm::zip(branches, carried)) {
@@ -122,6 +123,8 @@ Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
   Value total =
       b.make<ReduceOp>(type, totals, op.getStatistic() == Statistic::AbsMax);
   Type wanted = op.getType().getElementType();
+  if (op.getStatistic() == Statistic::Sum && wanted.isF32())
+    return b.make<arith::SIToFPOp>(type.clone(wanted), total);
   if (!isMean)
     return b.bitcast(total, wanted);
   Value count = b.zext(b.max(b.sub(end, start), 1), b.getI32Type());

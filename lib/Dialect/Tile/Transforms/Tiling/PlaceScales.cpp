@@ -4,7 +4,8 @@
 //
 //   constant along K         to the accumulator, after the loop
 //   constant within a step   acc = fma(scale, dot(a, w), acc)
-//   neither                  to the operand, as it is decoded
+//   neither                  to the operand, as it is decoded, or to each
+//                            sub-block's sum if both are integers
 //
 // Integer accumulators stay integers until they meet their first scale. Beside
 // such an accumulator, the weights' minimums multiply the activations' row
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Scales.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile {
@@ -39,73 +41,28 @@ Operand withScalesAt(Operand side, Placement placement) {
   return side;
 }
 
-Value multiply(Emitter &b, Value lhs, Value rhs) {
-  if (!lhs || !rhs)
-    return lhs ? lhs : rhs;
-  Point shape = {std::max(getShape(lhs)[kRow], getShape(rhs)[kRow]),
-                 std::max(getShape(lhs)[kColumn], getShape(rhs)[kColumn])};
-  return b.mul(stretch(b, lhs, shape), stretch(b, rhs, shape));
-}
-
-/// Scales or zero points of the rhs, whose rows are the result's columns.
-Value alongColumns(Emitter &b, Value grid) {
-  if (!grid || getShape(grid)[kRow] == 1)
-    return grid;
-  return b.make<vector::TransposeOp>(grid, ArrayRef<int64_t>{1, 0});
-}
-
-/// The f32 product of levels, or null. With `reloads`, they are loaded anew.
-Value multiplyLevels(Emitter &b, ArrayRef<Grid> levels, bool reloads = false) {
-  Value product;
-  for (const Grid &level : levels) {
-    Value values = reloads ? reload(b, level.values) : level.values;
-    product =
-        multiply(b, product,
-                 TileNumerics(b).toF32(readLevel(b, values, level.encoding)));
-  }
-  return product;
-}
-
 /// The product of both sides' scales at `placement`, in the result's shape.
+/// Those of weights with minimums are left to addMinimums().
 Value combineScales(Emitter &b, ScaledDotOp op, Placement placement) {
   auto combine = [&](const Operand &side) {
     return multiplyLevels(b, withScalesAt(side, placement).scales,
                           placement == Placement::AfterLoop);
   };
   Value rows = combine(op.getProduct().lhs);
-  Value columns = alongColumns(b, combine(op.getProduct().rhs));
-  Value both = multiply(b, rows, columns);
+  Operand rhs = op.getProduct().rhs;
+  Value columns =
+      rhs.minimums.empty() ? alongColumns(b, combine(rhs)) : Value();
+  Value both = multiplyTiles(b, rows, columns);
   return both ? stretch(b, both, getShape(op)) : Value();
 }
 
-/// `sum` plus the weights' minimums times the activations' scaled row sums.
-Value addMinimums(Emitter &b, ScaledDotOp op, Value sum) {
-  auto [lhs, rhs] = op.getProduct();
-  Value rows =
-      multiply(b, readLevel(b, op.getSums(), Encoding::Signed),
-               multiplyLevels(
-                   b, withScalesAt(lhs, Placement::PartialAccumulator).scales));
-  Value columns = alongColumns(b, multiplyLevels(b, rhs.minimums));
-  return b.make<vector::FMAOp>(stretch(b, rows, getShape(op)),
-                               stretch(b, columns, getShape(op)), sum);
-}
-
-/// From a sum of integers that had `offset` added, to the f32 of the true sum.
-/// `rowSums` may be null if there is nothing to undo.
-Value finishIntegers(Emitter &b, Value sum, const Operand &rhs, Value rowSums,
-                     int64_t offset) {
-  if (rowSums && (rhs.zeros || offset != 0)) {
-    Value excess =
-        rhs.zeros
-            ? multiply(b, rowSums,
-                       alongColumns(b, b.add(decodeIntegers(
-                                                 b, rhs.zeros->values,
-                                                 rhs.encoding, b.getI32Type()),
-                                             offset)))
-            : b.mul(rowSums, offset);
-    sum = b.sub(sum, stretch(b, excess, getShape(sum)));
-  }
-  return b.make<arith::SIToFPOp>(withElement(sum, b.getF32Type()), sum);
+/// The weights' scales times their product, plus their minimums' share.
+Value addMinimums(Emitter &b, ScaledDotOp op, const PartialProduct &partial) {
+  Operand rhs =
+      withScalesAt(op.getProduct().rhs, Placement::PartialAccumulator);
+  Value scaled = multiplyTiles(b, partial.tile,
+                               alongColumns(b, multiplyLevels(b, rhs.scales)));
+  return b.make<vector::FMAOp>(partial.rowSums, partial.minimums, scaled);
 }
 
 /// Gives each scale at `placement` one column for each of the step's, which
@@ -122,12 +79,12 @@ void foldScales(Emitter &b, Operand &side, Placement placement) {
 /// With `fold` in the schedule, a GPU folds the weights' scales to save work in
 /// the K loop. A CPU folds every scale, so that no unscaled product can
 /// overflow.
-void foldScales(ScaledDotOp op, bool addsMinimumsApart) {
+void foldScales(ScaledDotOp op, bool usesSums) {
   Emitter b(op);
   const Schedule &schedule = getSchedule(op);
   bool foldsAll = schedule.foldScales && !schedule.isForGpu();
   auto [lhs, rhs] = op.getProduct();
-  if (schedule.foldScales || (!rhs.minimums.empty() && !addsMinimumsApart))
+  if (schedule.foldScales || (!rhs.minimums.empty() && !usesSums))
     foldScales(b, rhs, Placement::PartialAccumulator);
   if (foldsAll)
     foldScales(b, rhs, Placement::AfterLoop);
@@ -142,9 +99,12 @@ void foldScales(ScaledDotOp op, bool addsMinimumsApart) {
 }
 
 void report(ScaledDotOp op) {
-  bool isNative = op.getInstructionAttr().getInfo().scaleBlock != 0;
-  StringRef words[] = {"after the loop", "on partial sums",
-                       isNative ? "in the instruction" : "in decoding"};
+  InstructionInfo info = op.getInstructionAttr().getInfo();
+  StringRef words[] = {"after the loop", "on partial sums", "in decoding"};
+  if (info.scaleBlock != 0)
+    words[2] = "in the instruction";
+  else if (info.accumulatorElement.isInteger())
+    words[2] = "on sub-blocks' sums";
   Product product = op.getProduct();
   SmallVector<std::string> entries;
   for (auto [name, side] :
@@ -173,10 +133,12 @@ void finishAfterLoop(ScaledDotOp op, scf::ForOp loop, int64_t offset,
   Emitter b(op);
   b.setInsertionPointAfter(loop);
 
-  if (sum.getType() != op.getType())
-    sum = finishIntegers(b, sum, op.getProduct().rhs,
-                         op.getSums() ? reload(b, op.getSums()) : Value(),
-                         offset);
+  if (sum.getType() != op.getType()) {
+    if (offset != 0)
+      sum = b.sub(sum, stretch(b, b.mul(reload(b, op.getSums()), offset),
+                               getShape(sum)));
+    sum = readLevel(b, sum, Encoding::Signed);
+  }
   if (factor != 1)
     sum = b.mul(sum, factor);
   if (Value scale = combineScales(b, op, Placement::AfterLoop))
@@ -190,34 +152,30 @@ LogicalResult placeScales(ScaledDotOp op, const Backend &backend) {
   if (!isTile(op) || !op.getInstruction() || !loop ||
       !llvm::is_contained(loop.getRegionIterArgs(), op.getDest()))
     return op.emitOpError("must be the step of a K loop, with an instruction");
-  InstructionInfo info = op.getInstructionAttr().getInfo();
-  bool isInIntegers = info.accumulatorElement.isInteger();
-  bool usesSums = isInIntegers && op.getSums();
-  bool addsMinimums = usesSums && !op.getProduct().rhs.minimums.empty();
-  foldScales(op, addsMinimums);
+  bool usesSums =
+      op.getSums() &&
+      op.getInstructionAttr().getInfo().accumulatorElement.isInteger();
+  foldScales(op, usesSums);
   report(op);
 
   Emitter b(op);
   Product product = op.getProduct();
   int64_t offset = usesSums ? backend.getRhsOffset(product) : 0;
   Value scale = combineScales(b, op, Placement::PartialAccumulator);
-  Product decoded{withScalesAt(product.lhs, Placement::Decoding),
-                  withScalesAt(product.rhs, Placement::Decoding)};
-  if (addsMinimums)
-    decoded.rhs.minimums.clear();
   // Even with no scale, each step has its own partial accumulator, which bounds
   // the rounding error.
-  auto [partial, factor] = backend.emitDot(b, op, decoded);
-  if (isInIntegers && !product.isInteger())
-    partial = finishIntegers(b, partial, product.rhs, op.getSums(), offset);
+  PartialProduct step =
+      backend.emitDot(b, op,
+                      {withScalesAt(product.lhs, Placement::Decoding),
+                       withScalesAt(product.rhs, Placement::Decoding)});
+  if (!product.isInteger())
+    step.tile = readLevel(b, step.tile, Encoding::Signed);
+  Value partial = step.minimums ? addMinimums(b, op, step) : step.tile;
   retypeAccumulator(loop, cast<BlockArgument>(op.getDest()),
                     cast<VectorType>(partial.getType()));
-  Value sum = op.getDest();
-  if (addsMinimums)
-    sum = addMinimums(b, op, sum);
-  sum =
-      scale ? b.make<vector::FMAOp>(scale, partial, sum) : b.add(partial, sum);
-  finishAfterLoop(op, loop, offset, factor);
+  Value sum = scale ? b.make<vector::FMAOp>(scale, partial, op.getDest())
+                    : b.add(partial, op.getDest());
+  finishAfterLoop(op, loop, offset, step.factor);
   replaceOp(op, sum);
   return success();
 }
