@@ -3,6 +3,7 @@
 
 #include "BlockFit.h"
 
+#include <array>
 #include <cfloat>
 #include <cmath>
 #include <cstdlib>
@@ -22,10 +23,12 @@ Floats search::roundTo(const ScaleType &type, Floats x) {
   int dropped = 23 - type.fractionBits;
   Words bits = __builtin_bit_cast(Words, magnitude) + (1 << dropped >> 1);
   Floats normal = __builtin_bit_cast(Floats, bits >> dropped << dropped);
-  Floats subnormal =
-      roundWithin(magnitude / type.smallest, 1, 0x1p22F) * type.smallest;
+  // Dividing by f32's own smallest numbers would be slow, and gain nothing.
   if (dropped > 0)
-    magnitude = magnitude < type.smallestNormal ? subnormal : normal;
+    magnitude =
+        magnitude < type.smallestNormal
+            ? roundWithin(magnitude / type.smallest, 1, 0x1p22F) * type.smallest
+            : normal;
   return x < 0 ? -magnitude : x > 0 ? magnitude : Floats(0);
 }
 
@@ -37,10 +40,13 @@ void Fit::keepBetter(const Fit &other) {
   error = isBetter ? other.error : error;
 }
 
-BlockFit::BlockFit(const Format &format) : format(format), isUniform(true) {
-  float wanted = std::floor(format.levels.front());
-  for (float level : format.levels)
+BlockFit::BlockFit(const Format &format) : format(format) {
+  std::span<const float> levels = format.levels;
+  bool isUniform = true;
+  for (float wanted = std::floor(levels.front()); float level : levels)
     isUniform &= level == wanted++;
+  for (size_t i = 1; i < levels.size() && !isUniform; ++i)
+    table.push_back({(levels[i - 1] + levels[i]) / 2, levels[i]});
 }
 
 void BlockFit::setBlock(std::span<const Floats> block) {
@@ -54,22 +60,11 @@ void BlockFit::setBlock(std::span<const Floats> block) {
   most /= unit;
 
   values.clear();
-  Floats meanSquare = 0;
+  sumOfX = sumOfXx = 0;
   for (Floats value : block) {
     Floats x = values.emplace_back(value / unit);
-    meanSquare += x * x / static_cast<float>(block.size());
-  }
-  // A model leans on its large weights, so clipping one costs it more than the
-  // squared error says.
-  static float A = getenv("WA") ? atof(getenv("WA")) : 1,
-               B = getenv("WB") ? atof(getenv("WB")) : 1;
-  weights.clear();
-  sumOfWeights = sumOfX = sumOfXx = 0;
-  for (Floats x : values) {
-    Floats weight = weights.emplace_back(A * meanSquare + B * x * x + 0x1p-20F);
-    sumOfWeights += weight;
-    sumOfX += weight * x;
-    sumOfXx += weight * x * x;
+    sumOfX += x;
+    sumOfXx += x * x;
   }
 }
 
@@ -77,46 +72,56 @@ Floats BlockFit::encode(Floats value, const Fit &fit) const {
   std::span<const float> levels = format.levels;
   Floats x =
       fit.scale == 0 ? fit.zero : (value - fit.minimum) / fit.scale + fit.zero;
-  if (isUniform)
+  if (table.empty())
     return roundWithin(x, levels.front(), levels.back()) - levels.front();
   Floats position = 0;
-  for (size_t i = 1; i < levels.size(); ++i)
-    position += x > (levels[i - 1] + levels[i]) / 2 ? Floats(1) : Floats(0);
+  for (const Entry &entry : table)
+    position += x > entry.threshold ? Floats(1) : Floats(0);
   return position;
 }
 
-BlockFit::Sums BlockFit::add(const Fit &fit) const {
-  std::span<const float> levels = format.levels;
-  Floats factor = fit.scale == 0 ? Floats(0) : unit / fit.scale;
-  Floats minimum = fit.minimum / unit;
-  Sums sums;
-  auto addEach = [&](auto findLevel) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      Floats q = findLevel((values[i] - minimum) * factor);
-      Floats weighted = weights[i] * q;
-      sums.q += weighted;
-      sums.qq += weighted * q;
-      sums.qx += weighted * values[i];
+/// Nearly all the time goes here. A value `x` is rounded as `x * factor +
+/// shift`, to a level from `low` to `high`: an integer, or one of `table`.
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static void addUp(std::span<const Floats> values,
+                  const std::array<Floats, 4> &rounding,
+                  std::span<const Entry> table, std::array<Floats, 3> &sums) {
+  auto [factor, shift, low, high] = rounding;
+  Floats sumOfQ = 0, sumOfQq = 0, sumOfQx = 0;
+  // clang leaves the iterators of a function with clones undefined.
+  // NOLINTBEGIN(modernize-loop-convert)
+  for (size_t at = 0; at < values.size(); ++at) {
+    Floats value = values[at], x = value * factor + shift, q = low;
+    if (table.empty()) {
+      x = x > low ? x : low;
+      q = (x < high ? x : high) + kNoFraction - kNoFraction;
     }
-  };
-  if (isUniform) {
-    Floats low = levels.front() - fit.zero, high = levels.back() - fit.zero;
-    addEach([&](Floats x) { return roundWithin(x, low, high); });
-    return sums;
+    for (size_t i = 0; i < table.size(); ++i)
+      q = x > table[i].threshold ? table[i].level : q;
+    sumOfQ += q;
+    sumOfQq += q * q;
+    sumOfQx += q * value;
   }
-  addEach([&](Floats x) {
-    Floats level = levels.front();
-    for (size_t i = 1; i < levels.size(); ++i)
-      level = x > (levels[i - 1] + levels[i]) / 2 ? levels[i] : level;
-    return level;
-  });
-  return sums;
+  // NOLINTEND(modernize-loop-convert)
+  sums = {sumOfQ, sumOfQq, sumOfQx};
+}
+
+BlockFit::Sums BlockFit::add(const Fit &fit) const {
+  Floats factor = fit.scale == 0 ? Floats(0) : unit / fit.scale;
+  std::array<Floats, 3> sums;
+  addUp(values,
+        {factor, -fit.minimum / unit * factor, format.levels.front() - fit.zero,
+         format.levels.back() - fit.zero},
+        table, sums);
+  return {sums[0], sums[1], sums[2]};
 }
 
 Fit BlockFit::withError(Fit fit, const Sums &sums) const {
   Floats s = fit.scale / unit, m = fit.minimum / unit;
   fit.error = sumOfXx + s * (s * sums.qq - 2 * sums.qx) +
-              m * (m * sumOfWeights + 2 * (s * sums.q - sumOfX));
+              m * (m * count() + 2 * (s * sums.q - sumOfX));
   return fit;
 }
 
@@ -126,16 +131,16 @@ Fit BlockFit::refine(const Fit &start, const ScaleType &type,
                      bool movesMinimum) const {
   Fit fit = start;
   fit.scale = roundTo(type, fit.scale);
-  fit.minimum = roundTo(type, fit.minimum);
+  if (movesMinimum)
+    fit.minimum = roundTo(type, fit.minimum);
   Sums sums = add(fit);
   Fit best = withError(fit, sums);
 
   Floats scale = sums.qx / sums.qq;
   if (movesMinimum) {
-    scale = (sumOfWeights * sums.qx - sums.q * sumOfX) /
-            (sumOfWeights * sums.qq - sums.q * sums.q);
-    fit.minimum =
-        roundTo(type, (sumOfX - scale * sums.q) / sumOfWeights * unit);
+    scale = (count() * sums.qx - sums.q * sumOfX) /
+            (count() * sums.qq - sums.q * sums.q);
+    fit.minimum = roundTo(type, (sumOfX - scale * sums.q) / count() * unit);
     // Integers that multiply a minimum have no sign.
     if (format.largestSubScale && !format.allowsNegativeScales)
       fit.minimum = min(fit.minimum, 0);
@@ -154,8 +159,9 @@ Fit BlockFit::searchScale(const ScaleType &type, Floats zero) const {
   bool triesBoth = format.allowsNegativeScales &&
                    format.offset == Offset::None &&
                    format.levels.front() != -format.levels.back();
-  for (float sign :
-       std::span<const float>({1.0F, -1.0F}).first(triesBoth ? 2 : 1)) {
+  for (float sign : {1.0F, -1.0F}) {
+    if (sign < 0 && !triesBoth)
+      break;
     Floats up = sign > 0 ? most : -least, down = sign > 0 ? least : -most;
     Floats fitting = max(high > 0 ? up / high : Floats(0),
                          low < 0 ? down / low : Floats(0)) *

@@ -10,15 +10,17 @@
 
 namespace mlir::qgemm::search {
 
-inline constexpr int64_t kLanes = 4;
+inline constexpr int64_t kLanes = 8;
 using Floats = float __attribute__((ext_vector_type(kLanes)));
+
+/// Adding this and taking it away again rounds to an integer.
+inline constexpr float kNoFraction = 0x1.8p23F;
 
 inline Floats abs(Floats x) { return __builtin_elementwise_abs(x); }
 inline Floats min(Floats x, Floats y) { return x < y ? x : y; }
 inline Floats max(Floats x, Floats y) { return x > y ? x : y; }
 /// To the nearest integer within the limits, ties to even. NaN gives `least`.
 inline Floats roundWithin(Floats x, Floats least, Floats most) {
-  constexpr float kNoFraction = 0x1.8p23F;
   return min(max(x, least), most) + kNoFraction - kNoFraction;
 }
 
@@ -32,6 +34,11 @@ struct Fit {
 
   Floats scale = 0, zero = 0, minimum = 0;
   Floats error = __builtin_inff();
+};
+
+/// A level, and the value above which it is nearer than the one before.
+struct Entry {
+  Floats threshold, level;
 };
 
 class BlockFit {
@@ -49,10 +56,11 @@ public:
   Floats encode(Floats value, const Fit &fit) const;
 
 private:
-  /// Weighted sums over the levels `q` that are nearest to the values `x`.
+  /// Sums over the levels `q` that are nearest to the values `x`.
   struct Sums {
     Floats q = 0, qq = 0, qx = 0;
   };
+  float count() const { return static_cast<float>(values.size()); }
   Sums add(const Fit &fit) const;
   Fit withError(Fit fit, const Sums &sums) const;
   Fit refine(const Fit &start, const ScaleType &type, bool movesMinimum) const;
@@ -60,12 +68,12 @@ private:
   Fit searchMinimum(const ScaleType &type) const;
 
   const Format &format;
-  /// Whether the levels are consecutive integers.
-  bool isUniform;
-  /// The values over `unit`, their largest magnitude, so that no power of them
-  /// overflows. Then how much the error of each counts.
-  std::vector<Floats> values, weights;
-  Floats unit, least, most, sumOfWeights, sumOfX, sumOfXx;
+  /// Empty if the levels are consecutive integers.
+  std::vector<Entry> table;
+  /// The values over `unit`, their largest magnitude, so that no square
+  /// overflows.
+  std::vector<Floats> values;
+  Floats unit, least, most, sumOfX, sumOfXx;
 };
 
 } // namespace mlir::qgemm::search

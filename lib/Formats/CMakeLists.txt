@@ -6,3 +6,5 @@ add_qgemm_component(QGemmFormats
 
   DEPENDS QGemmRuntime
 )
+# No vector crosses this library's boundary.
+target_compile_options(QGemmFormats PRIVATE -Wno-psabi)

@@ -18,7 +18,7 @@ static Element *getMatrix(PyObject *capsule, int64_t rows, int64_t columns) {
   int64_t bytes = columns * static_cast<int64_t>(sizeof(Element));
   if (view->rank != 2 || !view->isUsable() || view->shape[0] != rows ||
       view->shape[1] * view->elementBytes != bytes ||
-      (rows > 1 && view->strides[0] != bytes)) {
+      (rows > 1 && bytes > 0 && view->strides[0] != bytes)) {
     raise("an array is not a dense matrix of the size that its format needs");
     return nullptr;
   }

@@ -5,6 +5,7 @@ import copy
 import pytest
 
 import qgemm as qg
+from qgemm._formats.format import as_format, choose_search
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -25,12 +26,16 @@ def make_model(kind="llama", **settings):
     return model
 
 
+def quantize_as_convert_does(values, format):
+    return qg.quantize(values, format, rule=choose_search(as_format(format)))
+
+
 def round_weights(model, format):
     """Return a copy whose layers have the values that they would have in a format."""
     model = copy.deepcopy(model)
     for name, weight in model.named_parameters():
         if name.endswith("_proj.weight"):
-            weight.data = qg.dequantize(qg.quantize(weight.data, format))
+            weight.data = qg.dequantize(quantize_as_convert_does(weight.data, format))
     return model
 
 

@@ -43,7 +43,7 @@ def grouped(**weights):
         (FP8 | {"l.weight_scale_inv": np.ones((2, 3))}, None, "l.weight_scale_inv holds float64"),
         (FP8, {"weight_block_size": [64, 64]}, "l.weight: .* under the config's blocks"),
         (FP8, {"weight_block_size": [0, 128]}, "config: weight_block_size is 0"),
-        (FP8, {"quant_method": "bitsandbytes"}, "the config: quant_method is 'bitsandbytes'"),
+        (FP8, {"quant_method": "hqq"}, "the config: quant_method is 'hqq'"),
         (FP8, "fp8", "quantization_config is 'fp8', but must be an object"),
         (without(NVFP4, "l.weight_scale_2"), None, "l.weight: its global scale is missing"),
         (NVFP4 | {"l.weight": NVFP4["l.weight"][:, 8:]}, None, "l.weight_scale: scale has shape"),

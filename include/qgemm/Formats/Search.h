@@ -1,5 +1,6 @@
 // Quantizes weights by searching each block's scale and offset for the least
-// error. It needs no calibration data, and gives the same bytes on any machine.
+// squared error. It needs no calibration data, and gives the same bytes on any
+// machine.
 
 #ifndef QGEMM_FORMATS_SEARCH_H
 #define QGEMM_FORMATS_SEARCH_H

@@ -225,10 +225,16 @@ def find_preset(element: str, block: Block, scale: str) -> Format | None:
     return presets.get((element, block, scale))
 
 
-def with_search(format: Format) -> Format:
-    """Return the format with a rule that searches, unless it gains nothing or names its own."""
+def choose_search(format: Format) -> str | None:
+    """Return the rule that searches a format best, unless that gains nothing or it names its own.
+
+    Zero points are for blocks so long that they add at most 1% to the size.
+    """
     is_usual = format.rule == format._choose_rule() or str(format) in _PRESETS
-    if not is_usual or not can_search(format) or format.element == "int8":
-        return format
-    rule = "search_nvfp4" if RULES[format.rule].has_global_scale else "search"
-    return dataclasses.replace(format, rule=rule)
+    if format._is_extended or not is_usual or not can_search(format) or format.element == "int8":
+        return None
+    if RULES[format.rule].has_global_scale:
+        return "search_nvfp4"
+    return (
+        "search_zero" if format.element == "int4" and (format.block[1] or 128) >= 128 else "search"
+    )

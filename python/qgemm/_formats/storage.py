@@ -1,6 +1,7 @@
 """The arrays that hold a matrix, and what their bytes mean."""
 
 import functools
+import math
 from typing import NamedTuple
 
 from .format import Block, Format
@@ -88,6 +89,13 @@ def _list_extras(format: Format) -> tuple[Extra, ...]:
         and format.sub_block,
     }
     return tuple(extra for extra, is_present in extras.items() if is_present)
+
+
+def count_bits(format: Format) -> float:
+    """Return the bits that a large matrix takes for each element."""
+    block = math.prod(size or math.inf for size in format.block)
+    extras = sum(each.element.bits / (each.columns or math.inf) for each in _list_extras(format))
+    return ELEMENTS[format.element].bits + SCALES[format.scale].bits / block + extras
 
 
 def _find_encoding(format: Format) -> tuple[str, int]:

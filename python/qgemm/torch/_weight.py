@@ -8,7 +8,12 @@ import torch
 
 from .._arrays.devices import align_rows
 from .._checkpoint.layer import LIMIT, STATIC_SCALE, Activations, Layer, Unsupported
-from .._checkpoint.layer_state import describe_layer, name_description, parse_description
+from .._checkpoint.layer_state import (
+    describe_layer,
+    list_parts,
+    name_description,
+    parse_description,
+)
 from .._checkpoint.own_format import reading_description
 from .._formats.format import Format, as_format
 from .._native import Error
@@ -156,6 +161,10 @@ class Weight(torch.nn.Module):
         errors: list[str],
     ) -> None:
         layer = self._unpack()
+        if _lacks_zeros(state, prefix, layer):
+            weight = layer.weight
+            plain = QTensor(weight.data, weight.scale, weight.format, shape=weight.shape)
+            layer = dataclasses.replace(layer, weight=plain)
         arrays, spec = flatten(layer, None)
         wanted = {f"{prefix}plain{index}": each for index, each in enumerate(arrays)}
         known = {*wanted, prefix + _DESCRIPTION}
@@ -207,6 +216,13 @@ class Weight(torch.nn.Module):
             return
         for old, new in zip(self.arrays(), arrays, strict=True):
             old.copy_(new)
+
+
+def _lacks_zeros(state: Any, prefix: str, layer: Layer) -> bool:
+    """Whether a state is of the same int4 format, but from a rule that finds no zero points."""
+    is_searched = list(list_parts(layer)) == ["data", "zero", "scale"]
+    has_two = f"{prefix}plain1" in state and f"{prefix}plain2" not in state
+    return is_searched and has_two and layer.weight.format.element == "int4"
 
 
 class QuantizedModule(torch.nn.Module):

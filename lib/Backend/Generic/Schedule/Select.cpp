@@ -68,9 +68,8 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
   } else if (s.tileK == 0) {
     s.tileK = 256;
   } else if (s.tileK < 128 || !isFloat) {
-    // Totals that are updated this often want registers too. If there are only
-    // 16, those of the shortest steps go to memory.
-    s.registers[kRow] = has32Registers ? 3 : s.tileK <= 64 ? 6 : 4;
+    // Totals that are updated this often want registers too.
+    s.registers[kRow] = has32Registers ? 3 : 4;
   }
   s.stages = countStages(s);
   return s;
@@ -114,6 +113,19 @@ static bool hasWholeRows(const Workload &work) {
          getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
 }
 
+/// The most rows for which decoding bytes anew for every four costs less than
+/// a buffer does, or 0 for any number. Measured on Zen 3.
+static int64_t countDirectRows(Instruction instruction,
+                               const Product &product) {
+  if (product.rhs.highBits)
+    return 7;
+  if (product.rhs.getElementType().isInteger(2) && !SubBlocks::of(product))
+    return 0;
+  if (getElementBits(instruction.getInfo().rhsElement) == 8)
+    return 32;
+  return product.rhs.table ? 7 : 16;
+}
+
 /// The kernels for few rows, if the weights' layout allows any.
 static Variants chooseDirect(ArrayRef<Instruction> instructions,
                              const Workload &work, const Target &target) {
@@ -141,11 +153,7 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
     return product.isInteger() ? Variants{{s}} : Variants{{s, 12}, {tall}};
   }
   tall.registers = {4, 2};
-  if (product.rhs.highBits)
-    return {{tall, 7}};
-  bool isCheap =
-      product.rhs.getElementType().isInteger(2) && !SubBlocks::of(product);
-  return {{tall, isCheap ? 0 : 16}};
+  return {{tall, countDirectRows(best, product)}};
 }
 
 /// The most rows that do better without tables, or 0 if all do.

@@ -16,10 +16,12 @@ namespace {
 constexpr int64_t kLineBits = 512;
 
 /// Weights that are staged are read a K step of each panel in turn, so there
-/// the next step is asked for. In one stream, a longer reach was slower on
-/// Zen 4.
+/// the next step is asked for. In one stream the same reach was the fastest on
+/// Zen 3, but slower than a short one with AVX-512 on Zen 4.
 int64_t getBytesAhead(const Schedule &schedule) {
-  return schedule.copy == CopyMethod::Direct ? 512 : 2048;
+  return schedule.copy == CopyMethod::Direct && schedule.vector[kColumn] > 8
+             ? 512
+             : 2048;
 }
 
 void emitPrefetch(Emitter &b, Value address) {

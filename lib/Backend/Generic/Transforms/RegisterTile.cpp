@@ -15,7 +15,7 @@ using namespace mlir::qgemm::tile::generic;
 
 /// A sum within both of these has no loop.
 static constexpr int64_t kMostUnrolledSteps = 16,
-                         kMostUnrolledInstructions = 192;
+                         kMostUnrolledInstructions = 128;
 static constexpr int64_t kLongestShortStep = 64;
 /// The width of a field whose neighbour is multiplied where it lies.
 static constexpr int64_t kFieldBits = 2;

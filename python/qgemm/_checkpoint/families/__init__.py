@@ -7,13 +7,25 @@ from ..._native import Error
 from ..layer import Checkpoint, Layer
 from ..schema import Settings
 from ..tensors import Tensors, naming
-from . import awq, bitnet, compressed_tensors, fp8, gptq, modelopt, mxfp4, torchao, undeclared
+from . import (
+    awq,
+    bitnet,
+    bitsandbytes,
+    compressed_tensors,
+    fp8,
+    gptq,
+    modelopt,
+    mxfp4,
+    torchao,
+    undeclared,
+)
 from .family import Family
 from .weights import BYTE_ELEMENTS, name_layer
 
 FAMILIES = {
     "awq": awq.FAMILY,
     "bitnet": bitnet.FAMILY,
+    "bitsandbytes": bitsandbytes.FAMILY,
     "compressed-tensors": compressed_tensors.FAMILY,
     "fbgemm_fp8": fp8.FBGEMM,
     "fp8": fp8.FAMILY,

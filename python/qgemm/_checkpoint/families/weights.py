@@ -52,6 +52,7 @@ def simplify_zero(zero: Stored) -> Stored | int | None:
 
 def name_layer(codes: str) -> str:
     """Return the name of the layer whose codes are in the tensor of that name."""
+    codes = codes.partition(".quant_state.")[0]
     return re.sub(r"(^|\.)(qweight|weight_packed|weight)$|(\.weight)?[._]blocks$", "", codes)
 
 

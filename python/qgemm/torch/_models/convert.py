@@ -9,10 +9,9 @@ import torch
 from transformers import PreTrainedModel
 
 from ..._checkpoint.layer import Activations, Checkpoint
-from ..._formats.format import Format
 from ..._native import Error
 from ..._qtensor.transfer import check_device
-from .config import QGemmConfig
+from .config import Formats, QGemmConfig
 from .install import Installer
 from .loading import (
     apply_checkpoint,
@@ -24,7 +23,7 @@ from .loading import (
 from .quantizer import QGemmQuantizer, check_shape
 from .report import report_float_weights
 from .saving import make_saving_safe
-from .selection import check_skip
+from .selection import check_patterns
 from .state import as_checkpoint, make_state
 from .targets import find_targets
 
@@ -33,11 +32,12 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 def convert(
     model: Model,
-    format: Format | str | None = None,
+    format: Formats = None,
     *,
     checkpoint: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     activations: Activations = "auto",
     skip: Iterable[str] | None = None,
+    search: bool = True,
     device: Any = None,
     progress: bool = True,
 ) -> Model:
@@ -47,11 +47,12 @@ def convert(
 
     Args:
         model: A `transformers` model, or any other module.
-        format: What floating-point weights are quantized to, by rounding to nearest.
+        format: What floating-point weights are quantized to, as for `QGemmConfig`.
         checkpoint: What `qgemm.load` takes or returns. All the model's tensors are read from it,
             and its quantized layers stay as they are. The model may be on the ``meta`` device.
         activations: As for `Linear`. A checkpoint's layers follow the checkpoint by default.
         skip: As for `QGemmConfig`.
+        search: As for `QGemmConfig`.
         device: Where the model goes, layer by layer. By default each part stays where it is, or
             goes from ``meta`` to the CPU if a checkpoint fills it.
         progress: Whether to show a progress bar, and then what stays in floating point.
@@ -60,11 +61,11 @@ def convert(
         raise Error(f"model is of type {type(model).__name__}, but must be a torch.nn.Module")
     if format is None and checkpoint is None:
         raise Error("convert needs a format, a checkpoint or both")
-    config = QGemmConfig(format, activations=activations, skip=skip)
+    config = QGemmConfig(format, activations=activations, skip=skip, search=search)
     device = None if device is None else check_device(device)
     if format is not None and not find_targets(model):
         raise Error("the model has no floating-point layer to quantize")
-    check_skip(model, config.skip)
+    check_patterns(model, config)
 
     state: dict[str, torch.Tensor] = {}
     if checkpoint is not None:

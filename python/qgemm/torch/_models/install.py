@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from ..._checkpoint.layer import Layer
 from ..._checkpoint.tensors import naming
-from ..._formats.format import Format
+from ..._formats.format import Format, choose_search
 from ..._formats.number_types import find_wide
 from ..._native import Error
 from ..._ops.quantize import quantize
@@ -24,10 +24,12 @@ from .stored_weight import StoredWeight
 from .targets import Target, find_targets
 
 
-def quantize_parameter(values: torch.Tensor, is_transposed: bool, format: Format) -> QTensor:
-    """Quantize a parameter where it is."""
-    values = values.detach()
-    return quantize(values.mT if is_transposed else values, format)
+def quantize_parameter(
+    values: torch.Tensor, is_transposed: bool, format: Format, searches: bool
+) -> QTensor:
+    """Quantize a parameter, into the memory of its device."""
+    values, rule = values.detach(), choose_search(format) if searches else None
+    return quantize(values.mT if is_transposed else values, format, rule=rule)
 
 
 class Installer:
@@ -42,7 +44,7 @@ class Installer:
         """`state` has the tensors that the model will be given before `run`, if it is given any."""
         self._model, self._config = model, config
         self._targets = find_targets(model)
-        chosen = choose(model, self._targets, config.skip) if config.format else []
+        self._formats = choose(model, self._targets, config)
         dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), None)
 
         def read(target: Target, name: str) -> torch.Tensor:
@@ -52,7 +54,7 @@ class Installer:
         self.pending: list[Target] = []
         for target in self._targets:
             values = {name: read(target, name) for name in target.parameters}
-            is_chosen = target in chosen and not any(
+            is_chosen = target in self._formats and not any(
                 is_kept_in_f32(each.dtype, dtype, config.skip) for each in values.values()
             )
             if is_chosen or all(_stays_quantized(target, *each) for each in values.items()):
@@ -76,8 +78,11 @@ class Installer:
     def run(self, device: Any = None, progress: bool = False) -> None:
         """Quantize, one layer at a time, and then make the rest of the model ordinary tensors."""
         # Tied layers hold one parameter, and get one quantized weight.
-        keys = {t: [id(t.module._parameters[name]) for name in t.parameters] for t in self.pending}
-        built: dict[int, list[Weight]] = {}
+        keys = {
+            t: [(id(t.module._parameters[name]), self._formats.get(t)) for name in t.parameters]
+            for t in self.pending
+        }
+        built: dict[object, list[Weight]] = {}
         for target in tqdm(self.pending, "Converting", unit="layer", disable=not progress):
             pairs = list(zip(target.parameters, keys[target], strict=True))
             for name, key in pairs:
@@ -98,14 +103,13 @@ class Installer:
             layers = assemble(values, target.is_transposed, config.activations)
         elif values.is_meta:
             shape = (values.mT if target.is_transposed else values).shape
-            layers, device = (
-                [Layer(_make_skeleton(shape, config.format), config.activations)],
-                "meta",
-            )
+            weight = _make_skeleton(shape, self._formats[target], config.search)
+            layers, device = [Layer(weight, config.activations)], "meta"
         else:
-            assert config.format
             moved = _materialize(values).to(device)
-            weight = quantize_parameter(moved, target.is_transposed, config.format)
+            weight = quantize_parameter(
+                moved, target.is_transposed, self._formats[target], config.search
+            )
             layers = [Layer(weight, config.activations)]
         return [Weight(layer, device, values.dtype) for layer in layers]
 
@@ -120,9 +124,10 @@ def _materialize(values: torch.Tensor) -> torch.Tensor:
 
 
 @functools.cache
-def _make_skeleton(shape: tuple[int, ...], format: Format) -> QTensor:
+def _make_skeleton(shape: tuple[int, ...], format: Format, searches: bool) -> QTensor:
     """Return zeros in a format, for a layer on ``meta``. A stack's matrices share their memory."""
-    matrix = quantize(torch.zeros(shape[-2:], dtype=torch.bfloat16, device="cpu"), format)
+    zeros = torch.zeros(shape[-2:], dtype=torch.bfloat16, device="cpu")
+    matrix = quantize_parameter(zeros, False, format, searches)
     arrays = [each.expand(*shape[:-2], *each.shape) for each in matrix._arrays]
     return rebuild(format, matrix._storage, shape[-2], arrays, None)
 

@@ -51,7 +51,9 @@ def load_model(
     Its quantized weights are `StoredWeight` parameters, and its other tensors may still be mapped.
     """
     state = make_state(checkpoint, find_targets(skeleton))
-    loading = StateConfig(config.format, activations=config.activations, skip=config.skip)
+    loading = StateConfig(
+        config.format, activations=config.activations, skip=config.skip, search=config.search
+    )
     loading.has_module_names = checkpoint.is_own and state.keys() <= skeleton.state_dict().keys()
     settings = copy.deepcopy(skeleton.config)
     for section in (settings, settings.get_text_config(decoder=True)):

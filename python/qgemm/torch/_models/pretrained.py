@@ -12,11 +12,11 @@ from ..._checkpoint.config import CONFIG_KEYS
 from ..._checkpoint.files import fetch
 from ..._checkpoint.json_file import read_json
 from ..._checkpoint.layer import Activations
-from ..._formats.format import Format
 from ..._native import Error
 from ..._qtensor.transfer import check_device
-from .config import QGemmConfig
+from .config import Formats, QGemmConfig
 from .convert import finish
+from .gguf_model import find_gguf, read_gguf_model
 from .install import Installer
 from .loading import apply_checkpoint, check_none_missing, load_model, make_skeleton
 from .state import as_checkpoint
@@ -24,11 +24,12 @@ from .state import as_checkpoint
 
 def from_pretrained(
     source: str | os.PathLike[str],
-    format: Format | str | None = None,
+    format: Formats = None,
     *,
     dtype: torch.dtype | None = None,
     activations: Activations = "auto",
     skip: Iterable[str] | None = None,
+    search: bool = True,
     device: Any = None,
     progress: bool = True,
     **options: Any,
@@ -38,21 +39,25 @@ def from_pretrained(
     The floating-point weights of quantized layers are never held together.
 
     Args:
-        source: A model's folder, or ``hf://owner/name``.
+        source: A model's folder, a GGUF file, or either of those as ``hf://owner/name/path``.
         format: What its floating-point layers are quantized to, if they are to be.
         dtype: That of the activations and of all other weights. The default is the config's.
         activations: As for `convert`.
         skip: As for `convert`.
+        search: As for `QGemmConfig`.
         device: Where the model goes. The default is the CPU.
         progress: As for `convert`.
         **options: For ``from_pretrained`` of `transformers`, such as ``device_map``.
     """
-    config = QGemmConfig(format, activations=activations, skip=skip)
+    config = QGemmConfig(format, activations=activations, skip=skip, search=search)
     if device is not None:
         options["device_map"] = {"": check_device(device)}
     folder = fetch(source)
-    skeleton = _make_model(folder, read_json(folder / "config.json"))
-    checkpoint = as_checkpoint(folder)
+    if file := find_gguf(folder):
+        skeleton, checkpoint = read_gguf_model(file)
+    else:
+        skeleton = _make_model(folder, read_json(folder / "config.json"))
+        checkpoint = as_checkpoint(folder)
     if skeleton.can_generate() and (generation := folder / "generation_config.json").exists():
         options["generation_config"] = transformers.GenerationConfig.from_dict(
             read_json(generation)

@@ -1,6 +1,5 @@
 """The quantizer that `transformers` calls while it loads or saves a model."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,16 @@ from transformers.quantizers.auto import register_quantizer
 from ..._checkpoint.layer import Layer
 from ..._checkpoint.load import read_files
 from ..._checkpoint.tensors import naming
-from ..._formats.number_types import ELEMENTS, SCALES, find_wide
+from ..._formats.format import Format
+from ..._formats.number_types import find_wide
+from ..._formats.storage import count_bits
 from ..._native import Error
 from ..._qtensor.tensor import QTensor
 from .config import METHOD, QGemmConfig
 from .install import Installer, quantize_parameter
 from .report import report_float_weights
 from .saving import gather_state, make_saving_safe
-from .selection import check_skip, choose, is_kept_in_f32
+from .selection import check_patterns, choose, is_kept_in_f32
 from .state import make_stored_weights
 from .stored_weight import Source, StoredWeight
 from .targets import BatchedExpertsTarget, Target, find_targets
@@ -53,6 +54,7 @@ class QGemmQuantizer(HfQuantizer):
     def _forget_model(self) -> None:
         #: The parameters that the op is called for, with their modules.
         self._pending: dict[str, Target] = {}
+        self._formats: dict[Target, Format] = {}
         self._saved: dict[str, StoredWeight] = {}
         self._shapes: dict[str, torch.Size] = {}
         self._conversions: list[WeightConverter] = []
@@ -78,9 +80,10 @@ class QGemmQuantizer(HfQuantizer):
         elif self._is_saved:
             raise Error("the config says that qgemm quantized the model, but no layer is quantized")
         elif config.format:
-            check_skip(model, config.skip)
+            check_patterns(model, config)
             find_wide("the model's dtype", model.config.dtype)
-            chosen = choose(model, targets, config.skip)
+            self._formats = choose(model, targets, config)
+            chosen = list(self._formats)
         elif isinstance(config, StateConfig):
             chosen = []
         else:
@@ -110,16 +113,16 @@ class QGemmQuantizer(HfQuantizer):
 
     def param_element_size(self, model: Any, param_name: str, param: torch.Tensor) -> float:
         """Return the bytes for each element, from which `transformers` makes a device map."""
-        format = self.quantization_config.format
         if param_name in self._saved:
             format = self._saved[param_name].list_sources()[0].layer.weight.format
-        if format is None:
+        elif self.quantization_config.format is None:
             # The state holds the weights, so the size only bounds what is reserved ahead.
             return 0.25
-        if param_name not in self._pending:
+        elif self._pending.get(param_name) in self._formats:
+            format = self._formats[self._pending[param_name]]
+        else:
             return float(param.element_size())
-        block = math.prod(size or math.inf for size in format.block)
-        return (ELEMENTS[format.element].bits + SCALES[format.scale].bits / block) / 8
+        return count_bits(format) / 8
 
     def get_quantize_ops(self) -> ConversionOps:
         """Return the op that calls `take`."""
@@ -139,8 +142,9 @@ class QGemmQuantizer(HfQuantizer):
         ):
             del self._pending[key]
             return {key: values}
-        assert config.format
-        weight = quantize_parameter(values, target.is_transposed, config.format)
+        weight = quantize_parameter(
+            values, target.is_transposed, self._formats[target], config.search
+        )
         source = Source(key, Layer(weight, config.activations))
         return {key: StoredWeight.of(source, target.is_transposed, values.dtype, values.device)}
 

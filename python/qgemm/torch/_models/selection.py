@@ -4,7 +4,9 @@ import fnmatch
 
 import torch
 
+from ..._formats.format import Format
 from ..._native import Error
+from .config import QGemmConfig
 from .targets import Target
 
 _HEADS_AND_ROUTERS = ("lm_head", "gate", "router", "shared_expert_gate")
@@ -19,26 +21,36 @@ def is_head_or_router(name: str) -> bool:
     return any(_matches(name, pattern) for pattern in _HEADS_AND_ROUTERS)
 
 
-def check_skip(model: torch.nn.Module, skip: list[str] | None) -> None:
+def check_patterns(model: torch.nn.Module, config: QGemmConfig) -> None:
     """A mistyped pattern would quantize what it was to spare."""
     names = [name for name, _ in model.named_modules(remove_duplicate=False)]
-    for pattern in skip or ():
-        if not any(_matches(name, pattern) for name in names):
-            raise Error(f"skip has {pattern!r}, which matches no module")
+    formats = config.format if isinstance(config.format, dict) else None
+    for option, patterns in (("skip", config.skip), ("format", formats)):
+        for pattern in patterns or ():
+            if not any(_matches(name, pattern) for name in names):
+                raise Error(f"{option} has {pattern!r}, which matches no module")
 
 
-def choose(model: torch.nn.Module, targets: list[Target], skip: list[str] | None) -> list[Target]:
-    """Return the targets that `skip` does not spare by name."""
-    head = None
-    if skip is None and hasattr(model, "get_output_embeddings"):
-        head = model.get_output_embeddings()
-    patterns = _HEADS_AND_ROUTERS if skip is None else skip
-    return [
-        target
-        for target in targets
-        if target.module is not head
-        and not any(_matches(name, pattern) for name in target.names for pattern in patterns)
-    ]
+def choose(
+    model: torch.nn.Module, targets: list[Target], config: QGemmConfig
+) -> dict[Target, Format]:
+    """Return the format of each target that is not spared by name."""
+    formats = config.format if isinstance(config.format, dict) else {"*": config.format}
+    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+
+    def find(target: Target) -> Format | None:
+        def is_named(pattern: str) -> bool:
+            return any(_matches(name, pattern) for name in target.names)
+
+        if any(map(is_named, config.skip or ())):
+            return None
+        for pattern, format in formats.items():
+            if pattern != "*" and is_named(pattern):
+                return format
+        is_spared = target.module is head or any(map(is_named, _HEADS_AND_ROUTERS))
+        return None if config.skip is None and is_spared else formats.get("*")
+
+    return {target: format for target in targets if (format := find(target))}
 
 
 def is_kept_in_f32(
