@@ -11,6 +11,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(list-targets ListTargets.cpp)
 target_link_libraries(list-targets PRIVATE QGemmInternals)
 
+add_executable(run-ptx RunPtx.cpp)
+target_link_libraries(run-ptx PRIVATE QGemmOptions QGemmSimulator LLVMSupport)
+
 add_subdirectory(Unit)
 # Only a sanitized build makes these, but clang-tidy needs their flags in every one.
 add_subdirectory(Fuzz EXCLUDE_FROM_ALL)

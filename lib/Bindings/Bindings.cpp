@@ -68,6 +68,8 @@ Failure bindings::tune(std::string_view source, std::string_view entry,
   auto program = Program::compile(tuner.text, tuner.options);
   if (!program)
     return toFailure(program.takeError());
+  if (tuner.options.simulation)
+    return "a simulated target has no speed to tune for";
   run::Job job{.shapes = shapes,
                .fp8Sums = (*program)->runsOnGpu()
                               ? reference::Fp8Sums::OnTensorCores

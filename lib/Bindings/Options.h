@@ -5,14 +5,19 @@
 
 namespace mlir::qgemm::bindings {
 
-/// For tests, the target `emulate:NAME` does what `qgemm-run --emulate` does.
+/// The targets `emulate:NAME` and `simulate:NAME` do what those flags of
+/// qgemm-run do.
 inline CompileOptions makeOptions(StringRef entry, StringRef target,
                                   StringRef schedule, int device) {
   bool emulate = target.consume_front("emulate:");
+  std::optional<Simulation> simulation;
+  if (!emulate && target.consume_front("simulate:"))
+    simulation.emplace();
   return {.entry = entry.str(),
           .target = target.str(),
           .schedule = schedule.str(),
           .emulate = emulate,
+          .simulation = simulation,
           .device = device};
 }
 

@@ -2,6 +2,7 @@
 
 #include "Tool.h"
 #include "qgemm/Driver/Drivers.h"
+#include "qgemm/Simulator/Simulator.h"
 #include "qgemm/Tuning/Tuner.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -55,6 +56,12 @@ struct Options {
                         cl::cat(category)};
   cl::opt<bool> json{"json", cl::desc("Print one JSON object instead of text"),
                      cl::cat(category)};
+  cl::opt<bool> simulate{
+      "simulate", cl::cat(category),
+      cl::desc("Run a GPU target's PTX on this CPU, and report its faults")};
+  cl::opt<std::string> ptx{
+      "ptx", cl::value_desc("file"), cl::cat(category),
+      cl::desc("Simulate this edited output of qgemm-compile instead")};
 
   cl::opt<bool> emulate{
       "emulate", cl::Hidden, cl::cat(category),
@@ -83,13 +90,19 @@ static Error checkUsage(const Options &options) {
                        !options.results.empty()))
     return fail("--tune chooses schedules by running them, so it excludes "
                 "--schedule, --emulate and --results");
+  if (options.simulate && (options.benchmark || options.tune ||
+                           options.emulate || !options.results.empty()))
+    return fail("--simulate excludes --benchmark, --tune, --emulate and "
+                "--results");
+  if (!options.ptx.empty() && !options.simulate)
+    return fail("--ptx needs --simulate");
   return Error::success();
 }
 
 /// Tells the check what made the results.
 static Error describeSums(const Options &options, const Program &program,
                           Job &job) {
-  bool isSaved = !options.results.empty(), isGpu = program.runsOnGpu();
+  bool isSaved = !options.results.empty(), isGpu = program.runsGpuCode();
   if (options.target == reference::kHopperReference) {
     isGpu = true;
     // Its own results are judged by bounds, which shows what Hopper loses.
@@ -142,6 +155,14 @@ static Expected<bool> compileAndRun(const Options &options) {
                                                    : "reference",
                              .schedule = options.schedule,
                              .emulate = options.emulate};
+  if (options.simulate)
+    compilation.simulation = {.seed = options.seed};
+  if (!options.ptx.empty()) {
+    auto ptx = readInput(options.ptx);
+    if (!ptx)
+      return ptx.takeError();
+    compilation.simulation->ptx = (*ptx)->getBuffer();
+  }
   std::unique_ptr<Program> program;
   if (Error error = Program::compile(*source, compilation).moveInto(program))
     return error;
@@ -181,7 +202,10 @@ int qgemm::runMain(int argc, char **argv) {
   if (!parseCommandLine(argc, argv, "Runs a function of qgemm's IR\n"))
     return kExitBadInput;
   Expected<bool> passed = compileAndRun(options);
-  if (!passed)
-    return toExitStatus(passed.takeError());
+  if (!passed) {
+    bool isFault = passed.errorIsA<simulator::Fault>();
+    int status = toExitStatus(passed.takeError());
+    return isFault ? kExitCheckFailed : status;
+  }
   return *passed ? kExitSuccess : kExitCheckFailed;
 }

@@ -33,7 +33,7 @@ enum Part : uint8_t { Notes, Object, Images };
 } // namespace
 
 static Machine getHostMachine(const Recipe &recipe) {
-  if (recipe.device)
+  if (recipe.device || recipe.options.simulation)
     return Machine::forLauncher();
   return recipe.options.emulate ? Machine::forEmulation()
                                 : Machine::forKernels(recipe.target);

@@ -4,9 +4,10 @@ add_qgemm_component(QGemmJit
   GraphTimer.cpp
   LoadedCode.cpp
   Program.cpp
+  SimulatedGpu.cpp
   TargetSelection.cpp
 
-  DEPENDS QGemmCompile QGemmReference
+  DEPENDS QGemmCompile QGemmReference QGemmSimulator
 
   USES
   LLVMOrcJIT

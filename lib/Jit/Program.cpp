@@ -1,6 +1,7 @@
 #include "qgemm/Jit/Program.h"
 
 #include "Binary.h"
+#include "SimulatedGpu.h"
 #include "Status.h"
 #include "qgemm/Compile/Lowering.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
@@ -44,10 +45,13 @@ public:
 
   Error call(QGemmCall &call) const override {
     auto run = [&] { return toError(code(call)); };
+    if (simulatedGpu && !call.isQuery)
+      return simulatedGpu->call(call, run);
     return device && !call.isQuery ? device->withContext(run) : run();
   }
 
   void releaseSource() override { source.reset(); }
+  bool runsGpuCode() const override { return device || simulatedGpu; }
 
 private:
   Error loadKernels();
@@ -56,12 +60,15 @@ private:
   Binary binary;
   QGemmGpuModule gpuModule = {};
   LoadedCode code;
+  std::optional<SimulatedGpu> simulatedGpu;
 };
 } // namespace
 
 /// In parallel, because the driver compiles PTX as it loads it.
 Error CompiledProgram::loadKernels() {
   cuda::release(gpuModule);
+  if (simulatedGpu)
+    return simulatedGpu->load(gpuModule, binary.images);
   std::vector<std::string> failures(binary.images.size());
   llvm::DefaultThreadPool pool;
   for (int32_t index = 0; index < std::ssize(failures); ++index)
@@ -83,6 +90,8 @@ Error CompiledProgram::build(llvm::MemoryBufferRef text,
   Recipe recipe{text,    *source,
                 options, target,
                 device,  device ? target.backend->findAssembler() : nullptr};
+  if (options.simulation)
+    simulatedGpu.emplace(*source, *options.simulation);
   recipe.options.tuning = findTuning(*source, target, options);
   if (Error error = recipe.obtain().moveInto(binary))
     return error;
@@ -120,6 +129,10 @@ Program::compile(llvm::MemoryBufferRef source, const CompileOptions &options) {
   const Target *target = nullptr;
   if (Error error = resolveTarget(options).moveInto(target))
     return error;
+  if (options.simulation && !(target && target->isGpu()))
+    return llvm::createStringError(
+        "only a GPU target, such as sm_90a, can be simulated, and '" +
+        options.target + "' is not one here");
   std::unique_ptr<Source> parsed;
   if (Error error = Source::parse(source, options.entry).moveInto(parsed))
     return error;

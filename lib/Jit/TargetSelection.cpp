@@ -63,7 +63,7 @@ Expected<const Target *> qgemm::resolveTarget(const CompileOptions &options) {
 
 Expected<const Device *> qgemm::chooseDevice(const Target &target,
                                              const CompileOptions &options) {
-  if (options.emulate || target.runsOnHostCpu())
+  if (options.emulate || options.simulation || target.runsOnHostCpu())
     return nullptr;
   if (!target.isGpu())
     return createStringError("this CPU cannot run target '" + target.name +

@@ -230,7 +230,7 @@ Error Steps::check() {
   if (!job.checks)
     return Error::success();
   reference::HopperSums sums = job.hopperSums;
-  if (program.runsOnGpu() &&
+  if (program.runsGpuCode() &&
       program.getTargetName() == reference::kHopperTarget) {
     if (Error error = followLaunches(program, summary.launched).moveInto(sums))
       return error;

@@ -3,10 +3,19 @@
 #ifndef QGEMM_COMPILE_OPTIONS_H
 #define QGEMM_COMPILE_OPTIONS_H
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
 namespace mlir::qgemm {
+
+/// Running a GPU target's PTX in the simulator, on the host's memory.
+struct Simulation {
+  /// For the order of warps and of asynchronous operations.
+  uint64_t seed = 0;
+  /// If set, the kernels come from this text in place of the compiler's.
+  std::optional<std::string> ptx;
+};
 
 struct CompileOptions {
   /// The function. It may be empty if there is one public function.
@@ -17,6 +26,7 @@ struct CompileOptions {
   std::string schedule;
   /// Use buildEmulationPipeline, so that any target runs on this CPU.
   bool emulate = false;
+  std::optional<Simulation> simulation;
   /// The CUDA ordinal of the GPU to compile for and to run on.
   int device = 0;
   /// The text of a tuning file. The default is what the user's own one holds.

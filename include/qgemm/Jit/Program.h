@@ -42,7 +42,9 @@ public:
   StringRef getTargetName() const { return targetName; }
   /// Whether tensors and workspace are in a GPU's memory.
   bool runsOnGpu() const { return device != nullptr; }
-  /// That GPU, or null.
+  /// Whether a GPU or the simulator makes the results, with tensor cores.
+  virtual bool runsGpuCode() const { return runsOnGpu(); }
+  /// The GPU that runs it, or null.
   const Device *getDevice() const { return device; }
   ArrayRef<std::string> getWarnings() const { return source->getWarnings(); }
   /// The entries of kReportAttr. Where `ptxas` ran, a GPU kernel also has

@@ -78,10 +78,15 @@ public:
     int result = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
     return result == 0 ? QGEMM_OK : reportFailure(result);
   }
+
+  /// `function` returns a CUresult, as the driver's own does.
+  void replace(int (*function)(Arguments...)) {
+    address = reinterpret_cast<void *>(function);
+  }
 };
 
 struct Driver {
-  /// Opens the driver on first use.
+  /// Opens the driver on first use, unless a ScopedDriver stands in for it.
   static const Driver &get();
 
   Call<unsigned> init{"cuInit"};
@@ -140,6 +145,18 @@ struct Driver {
   Call<void *, int, uint32_t, DevicePointer, const uint64_t *, const uint64_t *,
        const uint32_t *, const uint32_t *, int, int, int, int>
       encodeTensorMap{"cuTensorMapEncodeTiled"};
+};
+
+/// While it lives, this thread's calls go to another table than the driver's.
+class ScopedDriver {
+public:
+  explicit ScopedDriver(const Driver &driver);
+  ~ScopedDriver();
+  ScopedDriver(const ScopedDriver &) = delete;
+  ScopedDriver &operator=(const ScopedDriver &) = delete;
+
+private:
+  const Driver *previous;
 };
 
 /// Whether there is a driver that this process has not initialized. Once it

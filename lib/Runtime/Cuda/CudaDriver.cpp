@@ -5,6 +5,7 @@
 #include "qgemm/Runtime/Errors.h"
 
 #include <dlfcn.h>
+#include <utility>
 
 using namespace mlir::qgemm;
 
@@ -51,10 +52,17 @@ int32_t cuda::Symbol::reportFailure(int result) const {
           describe("cuGetErrorString", "unknown") + ")");
 }
 
+static thread_local const cuda::Driver *scopedDriver = nullptr;
+
 const cuda::Driver &cuda::Driver::get() {
   static const Driver driver;
-  return driver;
+  return scopedDriver ? *scopedDriver : driver;
 }
+
+cuda::ScopedDriver::ScopedDriver(const Driver &driver)
+    : previous(std::exchange(scopedDriver, &driver)) {}
+
+cuda::ScopedDriver::~ScopedDriver() { scopedDriver = previous; }
 
 bool cuda::isUninitialized() {
   const Driver &driver = Driver::get();

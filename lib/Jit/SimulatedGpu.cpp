@@ -1,0 +1,182 @@
+#include "SimulatedGpu.h"
+
+#include "Status.h"
+#include "qgemm/Runtime/CudaDriver.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using llvm::Error;
+using simulator::Buffer;
+
+/// The blocks or clusters that run at once. With so few, a persistent kernel
+/// loops over tiles even in a small product.
+static constexpr int kResident = 2;
+/// The driver counts its contexts up from zero.
+static constexpr unsigned long long kContextId = ~0ULL;
+
+namespace {
+struct Module {
+  StringRef ptx;
+  std::deque<simulator::Kernel> kernels;
+};
+
+/// What the driver's functions need to know of the call that they are in.
+struct Session {
+  /// Keeps the simulator's own error, which says more than a CUresult.
+  int finish(Error outcome) {
+    constexpr int kUnknownError = 999;
+    error = llvm::joinErrors(std::move(error), std::move(outcome));
+    return error ? kUnknownError : 0;
+  }
+  Error run(function_ref<Error()> work);
+
+  static inline thread_local Session *current = nullptr;
+  uint64_t seed = 0;
+  std::vector<Buffer> buffers;
+  Error error = Error::success();
+};
+} // namespace
+
+template <typename T>
+static int give(T *result, std::type_identity_t<T> value) {
+  *result = value;
+  return 0;
+}
+
+static int getFunction(cuda::Function *function, cuda::Module handle,
+                       const char *name) {
+  auto *module = static_cast<Module *>(handle);
+  auto kernel = simulator::Kernel::load(module->ptx, name);
+  if (!kernel)
+    return Session::current->finish(kernel.takeError());
+  return give(function, &module->kernels.emplace_back(*kernel));
+}
+
+static int launch(const cuda::LaunchConfig *config, cuda::Function function,
+                  void **parameters, void **) {
+  Session &session = *Session::current;
+  auto startsEarly = [](const cuda::LaunchAttribute &attribute) {
+    return attribute.id == cuda::kLaunchProgrammaticSerialization &&
+           attribute.value[0];
+  };
+  simulator::Launch launch{
+      std::to_array(config->grid),
+      std::to_array(config->block),
+      config->sharedBytes,
+      parameters,
+      llvm::any_of(ArrayRef(config->attributes, config->attributeCount),
+                   startsEarly),
+      session.seed};
+  return session.finish(
+      static_cast<simulator::Kernel *>(function)->run(launch, session.buffers));
+}
+
+static int encodeTensorMap(void *opaque, int type, uint32_t rank, void *data,
+                           const uint64_t *shape, const uint64_t *strides,
+                           const uint32_t *box, const uint32_t *steps,
+                           int interleave, int swizzle, int, int fill) {
+  // CUtensorMapDataType starts with the integers.
+  constexpr uint32_t kElementBytes[] = {1, 2, 4, 4, 8, 8};
+  if (type >= std::ssize(kElementBytes) ||
+      rank > simulator::TensorMap::kMaxRank || interleave || fill ||
+      llvm::count(ArrayRef(steps, rank), 1U) != rank)
+    return Session::current->finish(llvm::createStringError(
+        "the simulator does not know this kind of tensor map"));
+  simulator::TensorMap map{reinterpret_cast<uintptr_t>(data), rank,
+                           kElementBytes[type], swizzle ? 16U << swizzle : 0};
+  std::copy_n(box, rank, map.box.begin());
+  std::copy_n(shape, rank, map.shape.begin());
+  std::copy_n(strides, rank - 1, map.strides.begin());
+  return Session::current->finish(map.encode(opaque));
+}
+
+/// Replaces all that the runtime calls to load and to launch.
+static cuda::Driver makeDriver() {
+  cuda::Driver driver;
+  driver.exchangeCaptureMode.replace([](int *) { return 0; });
+  driver.getContextId.replace(
+      [](auto, unsigned long long *id) { return give(id, kContextId); });
+  driver.getContextDevice.replace([](int *device) { return give(device, 0); });
+  // Only the count of multiprocessors is asked for.
+  driver.getDeviceAttribute.replace(
+      [](int *value, int, int) { return give(value, kResident); });
+  driver.getBlocksPerMultiprocessor.replace(
+      [](int *blocks, auto, int, size_t) { return give(blocks, 1); });
+  driver.getActiveClusters.replace(
+      [](int *clusters, auto, auto) { return give(clusters, kResident); });
+  driver.loadModule.replace(
+      [](cuda::Module *module, const void *image, unsigned, int *, void **) {
+        return give(module, new Module{static_cast<const char *>(image)});
+      });
+  driver.unloadModule.replace([](cuda::Module module) {
+    delete static_cast<Module *>(module);
+    return 0;
+  });
+  driver.getFunction.replace(getFunction);
+  driver.setFunctionAttribute.replace([](auto, int, int) { return 0; });
+  driver.launch.replace(launch);
+  driver.encodeTensorMap.replace(encodeTensorMap);
+  return driver;
+}
+
+Error Session::run(function_ref<Error()> work) {
+  static const cuda::Driver driver = makeDriver();
+  cuda::ScopedDriver scope(driver);
+  current = this;
+  Error outcome = work();
+  current = nullptr;
+  if (!error)
+    return outcome;
+  consumeError(std::move(outcome));
+  return std::move(error);
+}
+
+SimulatedGpu::SimulatedGpu(const Source &source, Simulation options)
+    : options(std::move(options)) {
+  for (auto [parameters, use] :
+       {std::pair(source.getArguments(), Buffer::Use::Argument),
+        std::pair(source.getResults(), Buffer::Use::Result)})
+    for (const Parameter &parameter : parameters)
+      tensors.push_back(
+          {"'" + parameter.name + "'", parameter.type.getRank(),
+           llvm::divideCeil(parameter.type.getElementTypeBitWidth(), 8), use});
+}
+
+Error SimulatedGpu::load(QGemmGpuModule &module,
+                         ArrayRef<std::string> images) const {
+  return Session().run([&]() -> Error {
+    for (auto [index, image] : llvm::enumerate(images))
+      if (int32_t status = cuda::load(
+              module, index, (options.ptx ? *options.ptx : image).c_str()))
+        return toError(status);
+    return Error::success();
+  });
+}
+
+/// From a tensor's first element to the end of its last.
+static int64_t countSpannedElements(const QGemmTensor &tensor, int64_t rank) {
+  int64_t last = 0;
+  for (int64_t axis : llvm::seq(rank)) {
+    if (tensor.shape[axis] <= 0)
+      return 0;
+    last += (tensor.shape[axis] - 1) * tensor.strides[axis];
+  }
+  return last + 1;
+}
+
+Error SimulatedGpu::call(const QGemmCall &call,
+                         function_ref<Error()> hostCode) const {
+  Session session{.seed = options.seed};
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    const QGemmTensor &given = call.tensors[index];
+    size_t bytes =
+        countSpannedElements(given, tensor.rank) * tensor.elementBytes;
+    session.buffers.push_back({tensor.name, given.data, bytes, tensor.use});
+  }
+  session.buffers.push_back({"the workspace", call.workspace,
+                             static_cast<size_t>(call.workspaceBytes),
+                             Buffer::Use::Workspace});
+  return session.run(hostCode);
+}
