@@ -50,7 +50,7 @@ int64_t Parser::parseNumber() {
   double real = 0;
   if (text.contains('.') && !text.getAsDouble(real))
     bits = std::bit_cast<uint32_t>(static_cast<float>(real));
-  else if (text.consume_front("0f") ? text.getAsInteger(16, bits)
+  else if (text.consume_front("0f") || text.consume_front("0d") ? text.getAsInteger(16, bits)
                                     : text.rtrim('U').getAsInteger(0, bits))
     fail("expected a number, but found '" + token + "'");
   next();

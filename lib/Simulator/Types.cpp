@@ -7,14 +7,14 @@ namespace mlir::qgemm::simulator {
 
 std::optional<Type> Type::find(llvm::StringRef name) {
   static constexpr std::pair<llvm::StringLiteral, Type> kNamed[] = {
-      {"pred", {Kind::Unsigned, 1}},     {"f32", kF32},
+      {"pred", {Kind::Unsigned, 1}}, {"f64", {Kind::Ieee, 64, 11, 52}},     {"f32", kF32},
       {"f16", {Kind::Ieee, 16, 5, 10}},  {"bf16", {Kind::Ieee, 16, 8, 7}},
       {"e5m2", {Kind::Ieee, 8, 5, 2}},   {"e4m3", {Kind::NoInfinity, 8, 4, 3}},
       {"e3m2", {Kind::Finite, 8, 3, 2}}, {"e2m3", {Kind::Finite, 8, 2, 3}},
       {"e2m1", {Kind::Finite, 4, 2, 1}}};
   uint8_t count = name.consume_back("x2") ? 2 : 1, bits = 0;
   for (auto [known, type] : kNamed)
-    if (name == known)
+    if (name == known && type.bits * count <= 64)
       return Type{type.kind, type.bits, type.exponentBits, type.fractionBits,
                   count};
   bool isSigned = name.consume_front("s");
@@ -49,6 +49,8 @@ double Type::decode(uint64_t code) const {
       size = (size | ((size & kLost) + kLost)) & ~kLost;
     return isNegative ? -static_cast<double>(size) : static_cast<double>(size);
   }
+  if (bits == 64)
+    return std::bit_cast<double>(code);
   if (bits == 32)
     return std::bit_cast<float>(static_cast<uint32_t>(code));
   uint64_t sign = getSignBit(*this), magnitude = code & (sign - 1);
@@ -70,6 +72,8 @@ double roundToInteger(double value, Rounding rounding) {
 }
 
 uint64_t Type::encode(double value, Rounding rounding, bool saturates) const {
+  if (bits == 64)
+    return std::bit_cast<uint64_t>(value);
   if (std::isnan(value))
     return getSignBit(*this) - 1;
   if (bits == 32 && rounding == Rounding::NearestEven && !saturates)

@@ -46,8 +46,8 @@ struct Type {
   /// The value of the lowest element. It is exact, but for a 64-bit integer,
   /// which is rounded to odd so that it can be rounded again.
   double decode(uint64_t code) const;
-  /// A float's bits. With `saturates`, no result is infinite. A NaN becomes the
-  /// canonical one, which has every bit set but the sign.
+  /// A float's bits. With `saturates`, no result is infinite. Except in f64, a
+  /// NaN becomes the canonical one, which has every bit set but the sign.
   uint64_t encode(double value, Rounding rounding = Rounding::NearestEven,
                   bool saturates = false) const;
   /// Zero in place of a subnormal number of this type.

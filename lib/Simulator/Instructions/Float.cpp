@@ -1,6 +1,6 @@
-// Floating-point arithmetic and conversions, in f32 and narrower types. Each is
-// done in f64 and then rounded, which gives the correctly rounded result. That
-// goes for `.approx` too, whose true bits the manual does not give.
+// Floating-point arithmetic and conversions. Each is done in f64 and then
+// rounded, which gives the correctly rounded result. That goes for `.approx`
+// too, whose true bits the manual does not give.
 
 #include "../Decoder.h"
 
@@ -44,20 +44,25 @@ Type needFloat(Decoder &d) {
 
 using Compute = double (*)(double, double, double);
 
-Action decodeArithmetic(Decoder &d, unsigned sources, Compute compute) {
+/// `inF64` takes the place of `compute` for a result that is not rounded again.
+Action decodeArithmetic(Decoder &d, unsigned sources, Compute compute,
+                        Compute inF64 = nullptr) {
   Mode mode(d);
-  // Rounding down also decides the sign of a sum that is zero.
-  d.require(mode.rounding != Rounding::Down);
   Type type = needFloat(d);
+  // Rounding down also decides the sign of a sum that is zero.
+  d.require(type.bits == 64 ? mode.rounding == Rounding::NearestEven
+                            : mode.rounding != Rounding::Down);
+  if (type.bits == 64 && inF64)
+    compute = inF64;
   return forEachElement(d, type, sources, [=](U64 a, U64 b, U64 c) {
     return mode.write(type, compute(mode.read(type, a), mode.read(type, b),
                                     sources > 2 ? mode.read(type, c) : 0));
   });
 }
 
-template <unsigned sources, Compute compute>
+template <unsigned sources, Compute compute, Compute inF64 = nullptr>
 Action decodeExact(Decoder &d) {
-  return decodeArithmetic(d, sources, compute);
+  return decodeArithmetic(d, sources, compute, inF64);
 }
 
 template <Compute compute>
@@ -76,6 +81,9 @@ double add(double a, double b, double = 0) {
 double subtract(double a, double b, double) { return add(a, -b); }
 double multiply(double a, double b, double) { return a * b; }
 double multiplyAdd(double a, double b, double c) { return add(a * b, c); }
+double addF64(double a, double b, double) { return a + b; }
+double subtractF64(double a, double b, double) { return a - b; }
+double multiplyAddF64(double a, double b, double c) { return std::fma(a, b, c); }
 double divide(double a, double b, double) { return a / b; }
 /// Its reciprocal of a huge divisor is zero.
 double divideQuickly(double a, double b, double) {
@@ -170,6 +178,8 @@ Action decodeConvert(Decoder &d) {
   d.require(to.isFloat() ? to.count >= from.count
                          : from.isFloat() && toWhole >= 0 && to.count == 1);
   d.require(to.bits >= 16 || !to.isFloat() || mode.saturates);
+  // Such an integer would be rounded twice.
+  d.require(to.bits < 64 || from.bits < 64 || from.isFloat());
   // `.ftz` is only about f32.
   Mode in = mode, out = mode;
   in.flushes &= from.bits == 32;
@@ -193,10 +203,10 @@ Action decodeConvert(Decoder &d) {
 } // namespace
 
 ArrayRef<Opcode> getFloatOpcodes() {
-  static constexpr Opcode kOpcodes[] = {{"add", decodeExact<2, add>},
-                                        {"sub", decodeExact<2, subtract>},
+  static constexpr Opcode kOpcodes[] = {{"add", decodeExact<2, add, addF64>},
+                                        {"sub", decodeExact<2, subtract, subtractF64>},
                                         {"mul", decodeExact<2, multiply>},
-                                        {"fma", decodeExact<3, multiplyAdd>},
+                                        {"fma", decodeExact<3, multiplyAdd, multiplyAddF64>},
                                         {"neg", decodeExact<1, negate>},
                                         {"abs", decodeExact<1, dropSign>},
                                         {"div", decodeDivide},

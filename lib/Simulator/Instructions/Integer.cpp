@@ -50,9 +50,11 @@ Action decodeDivide(Decoder &d) {
 
 template <bool isMax>
 Action decodeExtreme(Decoder &d) {
+  bool isRelu = d.take("relu");
   Type type = needInteger(d, true);
   return forEachElement(d, type, 2, [=](U64 a, U64 b, U64) {
-    return (widen(type, a) < widen(type, b)) == isMax ? b : a;
+    U64 result = (widen(type, a) < widen(type, b)) == isMax ? b : a;
+    return isRelu && widen(type, result) < 0 ? 0 : result;
   });
 }
 
