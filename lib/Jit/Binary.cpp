@@ -106,9 +106,13 @@ static Expected<Binary> compile(const Recipe &recipe,
   if (Error error = divide(recipe, *lowered).moveInto(units))
     return error;
   llvm::DefaultThreadPool pool;
+  auto isDeferred = [&](const Unit &unit) {
+    return unit.report && recipe.options.simulation;
+  };
   // The last kernels have the largest tiles, and take longest.
   for (Unit &unit : llvm::reverse(units))
-    pool.async([&] { unit.compile(recipe); });
+    if (!isDeferred(unit))
+      pool.async([&] { unit.compile(recipe); });
   pool.wait();
 
   Binary binary{.report = std::move(lowered->report)};
@@ -119,6 +123,8 @@ static Expected<Binary> compile(const Recipe &recipe,
       assemblerFailure = unit.assemblerFailure;
     (unit.report ? binary.images.emplace_back() : binary.object) =
         std::move(unit.code);
+    if (isDeferred(unit))
+      binary.kernelJobs.push_back(std::move(unit.job));
   }
   return binary;
 }

@@ -3,6 +3,7 @@
 #ifndef QGEMM_LIB_JIT_BINARY_H
 #define QGEMM_LIB_JIT_BINARY_H
 
+#include "qgemm/Compile/CodeGen.h"
 #include "qgemm/Dialect/Tile/Transforms/Assembler.h"
 #include "qgemm/Jit/Program.h"
 
@@ -20,6 +21,8 @@ struct Binary {
   /// A cubin or PTX for each GPU kernel, in the order of their numbers.
   std::vector<std::string> images;
   llvm::json::Array report;
+  /// In a simulation the images are empty, and these make them on demand.
+  std::vector<CodeJob> kernelJobs;
 };
 
 /// What a Binary is made from.

@@ -3,8 +3,6 @@
 #include "Status.h"
 #include "qgemm/Runtime/CudaDriver.h"
 
-#include <deque>
-
 using namespace mlir;
 using namespace mlir::qgemm;
 using llvm::Error;
@@ -17,11 +15,6 @@ static constexpr int kResident = 2;
 static constexpr unsigned long long kContextId = ~0ULL;
 
 namespace {
-struct Module {
-  StringRef ptx;
-  std::deque<simulator::Kernel> kernels;
-};
-
 /// What the driver's functions need to know of the call that they are in.
 struct Session {
   /// Keeps the simulator's own error, which says more than a CUresult.
@@ -45,13 +38,23 @@ static int give(T *result, std::type_identity_t<T> value) {
   return 0;
 }
 
-static int getFunction(cuda::Function *function, cuda::Module handle,
+static Error prepare(SimulatedGpu::Image &image, StringRef name) {
+  std::string ptx = image.givenPtx.str();
+  if (image.job)
+    if (Error error = (*image.job)().moveInto(ptx))
+      return error;
+  return simulator::Kernel::load(ptx, name).moveInto(image.kernel);
+}
+
+/// The runtime holds a lock, and asks only until it succeeds.
+static int getFunction(cuda::Function *function, cuda::Module module,
                        const char *name) {
-  auto *module = static_cast<Module *>(handle);
-  auto kernel = simulator::Kernel::load(module->ptx, name);
-  if (!kernel)
-    return Session::current->finish(kernel.takeError());
-  return give(function, &module->kernels.emplace_back(*kernel));
+  auto &image = *static_cast<SimulatedGpu::Image *>(module);
+  if (!image.kernel && image.failure.empty())
+    image.failure = toString(prepare(image, name));
+  if (!image.kernel)
+    return Session::current->finish(llvm::createStringError(image.failure));
+  return give(function, &*image.kernel);
 }
 
 static int launch(const cuda::LaunchConfig *config, cuda::Function function,
@@ -108,12 +111,9 @@ static cuda::Driver makeDriver() {
       [](int *clusters, auto, auto) { return give(clusters, kResident); });
   driver.loadModule.replace(
       [](cuda::Module *module, const void *image, unsigned, int *, void **) {
-        return give(module, new Module{static_cast<const char *>(image)});
+        return give(module, const_cast<void *>(image));
       });
-  driver.unloadModule.replace([](cuda::Module module) {
-    delete static_cast<Module *>(module);
-    return 0;
-  });
+  driver.unloadModule.replace([](auto) { return 0; });
   driver.getFunction.replace(getFunction);
   driver.setFunctionAttribute.replace([](auto, int, int) { return 0; });
   driver.launch.replace(launch);
@@ -144,12 +144,14 @@ SimulatedGpu::SimulatedGpu(const Source &source, Simulation options)
            llvm::divideCeil(parameter.type.getElementTypeBitWidth(), 8), use});
 }
 
-Error SimulatedGpu::load(QGemmGpuModule &module,
-                         ArrayRef<std::string> images) const {
+Error SimulatedGpu::load(QGemmGpuModule &module, size_t count,
+                         MutableArrayRef<CodeJob> jobs) {
+  for (size_t index : llvm::seq(count))
+    images.push_back(options.ptx ? Image{nullptr, *options.ptx}
+                                 : Image{&jobs[index]});
   return Session().run([&]() -> Error {
     for (auto [index, image] : llvm::enumerate(images))
-      if (int32_t status = cuda::load(
-              module, index, (options.ptx ? *options.ptx : image).c_str()))
+      if (int32_t status = cuda::load(module, index, &image))
         return toError(status);
     return Error::success();
   });

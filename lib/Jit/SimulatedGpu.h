@@ -4,8 +4,8 @@
 #ifndef QGEMM_LIB_JIT_SIMULATEDGPU_H
 #define QGEMM_LIB_JIT_SIMULATEDGPU_H
 
+#include "qgemm/Compile/CodeGen.h"
 #include "qgemm/Compile/Options.h"
-#include "qgemm/Compile/Source.h"
 #include "qgemm/Runtime/Runtime.h"
 #include "qgemm/Simulator/Simulator.h"
 
@@ -13,10 +13,20 @@ namespace mlir::qgemm {
 
 class SimulatedGpu {
 public:
+  /// What the runtime takes for a kernel's image, and then for its module.
+  struct Image {
+    CodeJob *job;
+    StringRef givenPtx;
+    std::optional<simulator::Kernel> kernel;
+    std::string failure;
+  };
+
   SimulatedGpu(const Source &source, Simulation options);
 
-  /// Gives `module` the PTX of each kernel, which must outlive it.
-  llvm::Error load(QGemmGpuModule &module, ArrayRef<std::string> images) const;
+  /// Gives `module` its kernels. A job, which must outlive it, is done when
+  /// its kernel is first launched, as most never are.
+  llvm::Error load(QGemmGpuModule &module, size_t count,
+                   MutableArrayRef<CodeJob> jobs);
 
   /// Runs the host code of `call`, whose tensors and workspace are then all of
   /// global memory. Each launch ends before it returns.
@@ -32,6 +42,7 @@ private:
 
   Simulation options;
   std::vector<Tensor> tensors;
+  std::vector<Image> images;
 };
 
 } // namespace mlir::qgemm

@@ -50,8 +50,9 @@ int64_t Parser::parseNumber() {
   double real = 0;
   if (text.contains('.') && !text.getAsDouble(real))
     bits = std::bit_cast<uint32_t>(static_cast<float>(real));
-  else if (text.consume_front("0f") || text.consume_front("0d") ? text.getAsInteger(16, bits)
-                                    : text.rtrim('U').getAsInteger(0, bits))
+  else if (text.consume_front("0f") || text.consume_front("0d")
+               ? text.getAsInteger(16, bits)
+               : text.rtrim('U').getAsInteger(0, bits))
     fail("expected a number, but found '" + token + "'");
   next();
   return static_cast<int64_t>(isNegative ? -bits : bits);

@@ -7,10 +7,15 @@ namespace mlir::qgemm::simulator {
 
 std::optional<Type> Type::find(llvm::StringRef name) {
   static constexpr std::pair<llvm::StringLiteral, Type> kNamed[] = {
-      {"pred", {Kind::Unsigned, 1}}, {"f64", {Kind::Ieee, 64, 11, 52}},     {"f32", kF32},
-      {"f16", {Kind::Ieee, 16, 5, 10}},  {"bf16", {Kind::Ieee, 16, 8, 7}},
-      {"e5m2", {Kind::Ieee, 8, 5, 2}},   {"e4m3", {Kind::NoInfinity, 8, 4, 3}},
-      {"e3m2", {Kind::Finite, 8, 3, 2}}, {"e2m3", {Kind::Finite, 8, 2, 3}},
+      {"pred", {Kind::Unsigned, 1}},
+      {"f64", {Kind::Ieee, 64, 11, 52}},
+      {"f32", kF32},
+      {"f16", {Kind::Ieee, 16, 5, 10}},
+      {"bf16", {Kind::Ieee, 16, 8, 7}},
+      {"e5m2", {Kind::Ieee, 8, 5, 2}},
+      {"e4m3", {Kind::NoInfinity, 8, 4, 3}},
+      {"e3m2", {Kind::Finite, 8, 3, 2}},
+      {"e2m3", {Kind::Finite, 8, 2, 3}},
       {"e2m1", {Kind::Finite, 4, 2, 1}}};
   uint8_t count = name.consume_back("x2") ? 2 : 1, bits = 0;
   for (auto [known, type] : kNamed)

@@ -15,6 +15,8 @@ if "avx512-bf16" in ALL:
 CPUS = [target for target in ALL if not target.startswith("sm_")]
 GPUS = [target for target in ALL if target not in CPUS]
 BEST = [CPUS[-1], *GPUS[-2:]]
+# The tests that need a GPU's code, but not its memory, also run on these.
+SIMULATED = [f"simulate:{name}" for name in os.environ.get("QGEMM_TEST_SIMULATE", "").split()]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -131,8 +133,10 @@ def record_ops(torch):
     return Recorder
 
 
-@pytest.fixture(params=GPUS or [None])
-def gpu(request, gpu_torch):
+@pytest.fixture(params=GPUS + SIMULATED or [None])
+def gpu(request):
+    if request.param not in SIMULATED:
+        request.getfixturevalue("gpu_torch")
     return Machine(request.param)
 
 

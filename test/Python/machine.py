@@ -48,6 +48,7 @@ class Machine:
     def __init__(self, target):
         self.target = target
         self.is_gpu = target.startswith("sm_")
+        self.runs_gpu_code = target.startswith(("sm_", "simulate:"))
 
     def put(self, array):
         """Move an array to the target's memory, and let anything else through."""

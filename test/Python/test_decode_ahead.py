@@ -49,7 +49,7 @@ def test_groups(gpu, lhs):
         oracle.assert_product(found[rows], a_values[rows], values)
 
 
-@pytest.fixture(params=["emulate:sm_89", *qg.targets()[-1:]])
+@pytest.fixture(params=["simulate:sm_89", *qg.targets()[-1:]])
 def tensor_cores(request):
     return Machine(request.param)
 

@@ -1,4 +1,4 @@
-"""`reference:sm_90a` gives an H100's bits."""
+"""`reference:sm_90a` and the simulator give an H100's bits."""
 
 import numpy as np
 import pytest
@@ -18,10 +18,11 @@ def card():
     return Machine("sm_90a")
 
 
+@pytest.mark.parametrize("target", [MODEL.target, "simulate:sm_90a"])
 @pytest.mark.parametrize("name", hopper.CASES)
-def test_the_model_gives_the_recorded_bits(name):
+def test_the_models_give_the_recorded_bits(name, target):
     with np.load(hopper.RECORDING) as recorded:
-        np.testing.assert_array_equal(hopper.compute(MODEL, name), recorded[name])
+        np.testing.assert_array_equal(hopper.compute(Machine(target), name), recorded[name])
 
 
 @pytest.mark.parametrize("name", hopper.CASES)

@@ -10,7 +10,7 @@ import oracle
 import qgemm as qg
 from properties import draw_trial
 
-EMULATED = ["emulate:sm_80", "emulate:sm_90a", "emulate:sm_120a"]
+SIMULATED = [f"simulate:sm_{name}" for name in ["80", "89", "90a", "100a", "120a"]]
 
 
 @pytest.mark.usefixtures("stale_memory")
@@ -18,9 +18,9 @@ EMULATED = ["emulate:sm_80", "emulate:sm_90a", "emulate:sm_120a"]
     ("target", "seed"),
     [
         *itertools.product(["reference"], range(4, 40)),
-        *itertools.product([*qg.targets(), *EMULATED], [2, 3]),
+        *itertools.product([*qg.targets(), *SIMULATED], [2, 3]),
         # Its warps trade maxima for three strips, and that fills shared memory.
-        ("emulate:sm_90a", 5020),
+        ("simulate:sm_90a", 5020),
     ],
 )
 def test_a_random_case(target, seed):

@@ -83,7 +83,9 @@ double multiply(double a, double b, double) { return a * b; }
 double multiplyAdd(double a, double b, double c) { return add(a * b, c); }
 double addF64(double a, double b, double) { return a + b; }
 double subtractF64(double a, double b, double) { return a - b; }
-double multiplyAddF64(double a, double b, double c) { return std::fma(a, b, c); }
+double multiplyAddF64(double a, double b, double c) {
+  return std::fma(a, b, c);
+}
 double divide(double a, double b, double) { return a / b; }
 /// Its reciprocal of a huge divisor is zero.
 double divideQuickly(double a, double b, double) {
@@ -203,26 +205,27 @@ Action decodeConvert(Decoder &d) {
 } // namespace
 
 ArrayRef<Opcode> getFloatOpcodes() {
-  static constexpr Opcode kOpcodes[] = {{"add", decodeExact<2, add, addF64>},
-                                        {"sub", decodeExact<2, subtract, subtractF64>},
-                                        {"mul", decodeExact<2, multiply>},
-                                        {"fma", decodeExact<3, multiplyAdd, multiplyAddF64>},
-                                        {"neg", decodeExact<1, negate>},
-                                        {"abs", decodeExact<1, dropSign>},
-                                        {"div", decodeDivide},
-                                        {"min", decodeExtreme<false>},
-                                        {"max", decodeExtreme<true>},
-                                        {"min", decodeExtremeOfThree<false>},
-                                        {"max", decodeExtremeOfThree<true>},
-                                        {"rcp", decodeFunction<invert>},
-                                        {"sqrt", decodeFunction<root>},
-                                        {"rsqrt", decodeFunction<invertRoot>},
-                                        {"ex2", decodeFunction<power>},
-                                        {"lg2", decodeFunction<logarithm>},
-                                        {"tanh", decodeFunction<tangent>},
-                                        {"copysign", decodeCopySign},
-                                        {"setp", decodeCompare},
-                                        {"cvt", decodeConvert}};
+  static constexpr Opcode kOpcodes[] = {
+      {"add", decodeExact<2, add, addF64>},
+      {"sub", decodeExact<2, subtract, subtractF64>},
+      {"mul", decodeExact<2, multiply>},
+      {"fma", decodeExact<3, multiplyAdd, multiplyAddF64>},
+      {"neg", decodeExact<1, negate>},
+      {"abs", decodeExact<1, dropSign>},
+      {"div", decodeDivide},
+      {"min", decodeExtreme<false>},
+      {"max", decodeExtreme<true>},
+      {"min", decodeExtremeOfThree<false>},
+      {"max", decodeExtremeOfThree<true>},
+      {"rcp", decodeFunction<invert>},
+      {"sqrt", decodeFunction<root>},
+      {"rsqrt", decodeFunction<invertRoot>},
+      {"ex2", decodeFunction<power>},
+      {"lg2", decodeFunction<logarithm>},
+      {"tanh", decodeFunction<tangent>},
+      {"copysign", decodeCopySign},
+      {"setp", decodeCompare},
+      {"cvt", decodeConvert}};
   return kOpcodes;
 }
 

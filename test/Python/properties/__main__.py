@@ -77,7 +77,7 @@ def run(cases, jobs, timeout, deadline):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m properties", description=__doc__)
-    parser.add_argument("targets", nargs="+", help="such as avx2, sm_90a or emulate:sm_90a")
+    parser.add_argument("targets", nargs="+", help="such as avx2, sm_90a or simulate:sm_90a")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="the seeds for each target")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

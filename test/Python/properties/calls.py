@@ -130,7 +130,8 @@ def _find_tolerance(case, machine):
     """The documented bounds, over the sum of the terms' magnitudes."""
     formats = [case.options.get("quantize", case.a.format), case.w.format]
     has_fp8 = any(getattr(format, "element", "") in ("e4m3", "e5m2") for format in formats)
-    tolerance = 2**-18 + 2**-9 * (machine.is_gpu and has_fp8 and not set(formats) & set(WIDE))
-    if "sm_" in machine.target:
+    is_narrow = has_fp8 and not set(formats) & set(WIDE)
+    tolerance = 2**-18 + 2**-9 * (machine.runs_gpu_code and is_narrow)
+    if machine.runs_gpu_code:
         tolerance += 2**-8 * (("exact_decode" in case.options) + ("accumulate" in case.options))
     return tolerance

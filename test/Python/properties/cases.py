@@ -94,7 +94,7 @@ class Case(NamedTuple):
             a, w = (k._replace(zero="bytes") if k.zero == "packed" else k for k in (a, w))
         if w_format not in WIDE and random.random() < 0.5:
             # Weights that are packed for one target work on any.
-            others = [] if target.startswith("sm_") else ["generic", "emulate:sm_90a"]
+            others = [] if target.startswith("sm_") else ["generic", "simulate:sm_90a"]
             w = w._replace(prepacked=random.choice([target] * 12 + others))
 
         largest = (300, 400) if target == "reference" else (520, 1400)

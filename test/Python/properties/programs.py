@@ -164,7 +164,8 @@ def _write_function(random, m, n, k):
 
 class ProgramTrial:
     def __init__(self, target, seed):
-        random = self._random = Random(f"{target.removeprefix('emulate:')} {seed}")
+        mode, _, machine = target.rpartition(":")
+        random = self._random = Random(f"{machine} {seed}")
         sizes = {
             name: draw_size(random, most) for name, most in zip("MNK", (200, 200, 600), strict=True)
         }
@@ -172,8 +173,8 @@ class ProgramTrial:
         shapes = [Size(name if name in dynamic else size) for name, size in sizes.items()]
         self._target, self._source = target, _write_function(random, *shapes)
         self._flags = [f"--dim={name}={sizes[name]}" for name in dynamic]
-        self._flags += ["--check", "--threads=2", f"--target={target.removeprefix('emulate:')}"]
-        self._flags += ["--emulate"] * target.startswith("emulate:")
+        self._flags += ["--check", "--threads=2", f"--target={machine}"]
+        self._flags += [f"--{mode}"] * bool(mode)
         self._schedule = ""
 
     def __str__(self):

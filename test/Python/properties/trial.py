@@ -20,7 +20,7 @@ _SHARED_KIB = {"sm_80": 163, "sm_89": 99, "sm_90a": 227, "sm_100a": 227, "sm_120
 
 class Trial:
     def __init__(self, target, seed):
-        self._random = Random(f"{target.removeprefix('emulate:')} {seed}")
+        self._random = Random(f"{target.rpartition(':')[2]} {seed}")
         self._machine = Machine(target)
         self._case = Case.draw(self._random, target)
         self._schedule = self._inputs = self._note = None
@@ -51,7 +51,7 @@ class Trial:
             self._check(calls, placed, self._schedule)
             if case.has_invariant_rows and not calls[0].is_exact:
                 self._check_fewer_rows(calls[0])
-        if machine.is_gpu and case.is_grouped:
+        if machine.runs_gpu_code and case.is_grouped:
             self._give_bad_bounds(*placed[0], calls[0].out)
         for source, _, target, schedule, _ in set(programs.compiler.programs) - earlier:
             assemble(source, target, schedule)
@@ -119,10 +119,10 @@ class Trial:
 
 
 def assemble(source, target, schedule):
-    """Emulation leaves out the last passes, so this at least puts them through `ptxas`."""
-    if target.startswith("emulate:sm_"):
+    """The simulator takes some PTX that no GPU would, so this puts it through `ptxas`."""
+    if target.startswith("simulate:"):
         command = [find_tool("qgemm-compile"), "-", "--emit=cubin", f"--schedule={schedule}"]
-        gpu = target.removeprefix("emulate:")
+        gpu = target.removeprefix("simulate:")
         command += [f"--target={gpu}", "--explain"]
         result = subprocess.run(command, input=source.encode(), capture_output=True)
         report = result.stderr.decode()
