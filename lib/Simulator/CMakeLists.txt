@@ -13,6 +13,8 @@ add_library(QGemmSimulator OBJECT
   Instructions/MBarrier.cpp
   Instructions/MmaSync.cpp
   Instructions/Move.cpp
+  Instructions/Tcgen05.cpp
+  Instructions/Tcgen05Mma.cpp
   Instructions/TensorCore.cpp
   Instructions/Wgmma.cpp
   Launch.cpp
@@ -20,6 +22,7 @@ add_library(QGemmSimulator OBJECT
   Parser.cpp
   SharedMemory.cpp
   TensorMap.cpp
+  TensorMemory.cpp
   Types.cpp
   Warp.cpp
   WarpMemory.cpp

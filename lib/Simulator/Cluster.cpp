@@ -14,7 +14,8 @@ Cluster::Cluster(const Setting &setting, GlobalMemory &global,
       random(setting.launch.seed * 1000003 + setting.firstBlock[0]) {
   for (unsigned rank = 0; rank < code.function.clusterSize; ++rank)
     addWarps(blocks.emplace_back(
-        rank, 0, SharedMemory(setting.launch.sharedBytes, undefined)));
+        rank, 0, SharedMemory(setting.launch.sharedBytes, undefined),
+        TensorMemory(undefined)));
   barrierAgent = addAgents(blocks.front());
   currentOdds = odds;
   operationOdds = 1U << random() % 10;
@@ -150,6 +151,9 @@ void Cluster::retire(Warp &warp) {
   signal();
   if (block.liveWarps > 0)
     return;
+  if (const Statement *allocation = block.tensor.findAllocation())
+    fail(describe(block) + " exits without freeing its tensor memory\n  " +
+         simulator::describe(*allocation));
   for (const auto &[agent, visit] : block.visits)
     checkVisit(block, visit);
   for (const auto &[agent, read] : block.bulkReads)

@@ -5,6 +5,7 @@
 #define QGEMM_LIB_SIMULATOR_CLUSTER_H
 
 #include "GlobalMemory.h"
+#include "TensorMemory.h"
 #include "Warp.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -59,6 +60,7 @@ struct Block {
 
   unsigned rank, liveWarps;
   SharedMemory shared;
+  TensorMemory tensor;
   std::array<Barrier, 16> barriers;
   /// By address. An entry stays when it is invalidated.
   std::map<uint32_t, MBarrier> mbarriers;

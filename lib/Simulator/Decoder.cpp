@@ -125,7 +125,8 @@ static std::optional<Instruction> decode(const Statement &statement) {
   for (auto getOpcodes :
        {getIntegerOpcodes, getMoveOpcodes, getFloatOpcodes, getMmaSyncOpcodes,
         getControlOpcodes, getBarrierOpcodes, getMBarrierOpcodes,
-        getAsyncCopyOpcodes, getBulkCopyOpcodes, getWgmmaOpcodes}) {
+        getAsyncCopyOpcodes, getBulkCopyOpcodes, getWgmmaOpcodes,
+        getTcgen05Opcodes, getTcgen05MmaOpcodes}) {
     for (const Opcode &opcode : getOpcodes()) {
       StringRef rest = statement.opcode;
       if (!rest.consume_front(opcode.name) ||

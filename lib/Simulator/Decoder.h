@@ -84,7 +84,8 @@ struct Opcode {
 ArrayRef<Opcode> getAsyncCopyOpcodes(), getBarrierOpcodes(),
     getBulkCopyOpcodes(), getFloatOpcodes(), getIntegerOpcodes(),
     getMBarrierOpcodes(), getMmaSyncOpcodes(), getMoveOpcodes(),
-    getControlOpcodes(), getWgmmaOpcodes();
+    getControlOpcodes(), getTcgen05Opcodes(), getTcgen05MmaOpcodes(),
+    getWgmmaOpcodes();
 
 inline void doNothing(Warp &, Mask) {}
 

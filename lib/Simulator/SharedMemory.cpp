@@ -56,7 +56,9 @@ SharedMemory::record(uint32_t address, uint32_t bytes, const Access &access,
         if (!common)
           continue;
         const Access &earlier = other.access;
-        bool isOrdered = clocks.follows(lane, earlier.epoch);
+        bool isOrdered =
+            clocks.follows(lane, earlier.epoch) ||
+            (access.isPipelined && access.epoch.agent == earlier.epoch.agent);
         // The other way round, completion implies the fence.
         if (!isOrdered ||
             (earlier.proxy == Proxy::Generic && access.proxy == Proxy::Async &&

@@ -1,4 +1,5 @@
-// A block's shared memory, with a record of who has accessed each byte.
+// Memory that a block's threads share, with a record of who has accessed each
+// byte. It serves for tensor memory too.
 
 #ifndef QGEMM_LIB_SIMULATOR_SHAREDMEMORY_H
 #define QGEMM_LIB_SIMULATOR_SHAREDMEMORY_H
@@ -18,6 +19,8 @@ struct Access {
   uint16_t thread;
   bool isWrite;
   Proxy proxy = Proxy::Generic;
+  /// Whether it starts only after the earlier accesses of its agent.
+  bool isPipelined = false;
 };
 
 class SharedMemory {

@@ -46,7 +46,14 @@ struct AsyncQueue {
   std::vector<Time> groups;
 };
 
-enum class Queue : uint8_t { AsyncCopy, BulkCopy };
+/// A warp's loads and stores of tensor memory go in the queues of its lane 0.
+enum class Queue : uint8_t {
+  AsyncCopy,
+  BulkCopy,
+  TensorCore,
+  TensorLoad,
+  TensorStore
+};
 
 /// A function that meets a fault reports it to the cluster, which stops after
 /// this instruction, and returns nothing.
@@ -86,6 +93,12 @@ public:
 
   SharedSpan findShared(unsigned lane, Space space, uint64_t address,
                         uint64_t bytes, size_t alignment);
+  /// An access of the current instruction.
+  Access describeAccess(unsigned lane, Epoch epoch, bool isWrite = false,
+                        Proxy proxy = Proxy::Generic) const {
+    return {statement, epoch, static_cast<uint16_t>(firstThread + lane),
+            isWrite, proxy};
+  }
   /// Checks for races an access that is over at `epoch`, and moves no data.
   void access(unsigned lane, SharedSpan span, bool isWrite, Epoch epoch,
               Proxy proxy = Proxy::Generic);
@@ -135,7 +148,7 @@ private:
   SmallVector<Path, 4> paths;
   bool isWaiting = false;
   std::vector<uint8_t> local;
-  std::array<std::array<AsyncQueue, kWarpSize>, 2> queues;
+  std::array<std::array<AsyncQueue, kWarpSize>, 5> queues;
 };
 
 } // namespace mlir::qgemm::simulator

@@ -82,8 +82,7 @@ SharedSpan Warp::findShared(unsigned lane, Space space, uint64_t address,
 
 void Warp::access(unsigned lane, SharedSpan span, bool isWrite, Epoch epoch,
                   Proxy proxy) {
-  Access access{statement, epoch, static_cast<uint16_t>(firstThread + lane),
-                isWrite, proxy};
+  Access access = describeAccess(lane, epoch, isWrite, proxy);
   SharedMemory &shared = span.block->shared;
   if (!isWrite && !shared.isWritten(span.address, span.bytes))
     cluster.undefinedReads.insert(statement);

@@ -47,8 +47,9 @@ def from_torch(tensor):
 class Machine:
     def __init__(self, target):
         self.target = target
+        self.name = target.removeprefix("simulate:")
         self.is_gpu = target.startswith("sm_")
-        self.runs_gpu_code = target.startswith(("sm_", "simulate:"))
+        self.runs_gpu_code = self.name.startswith("sm_")
 
     def put(self, array):
         """Move an array to the target's memory, and let anything else through."""

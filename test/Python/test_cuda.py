@@ -15,7 +15,7 @@ def quantized(gpu, rows, columns, format, seed=0):
 
 @pytest.mark.parametrize(("columns", "dtype"), [(67, F32), (67, BF16), (72, BF16)])
 def test_tma_stores_nothing_past_a_row(gpu, columns, dtype):
-    if gpu.target != "sm_90a":
+    if gpu.name != "sm_90a":
         pytest.skip("there is no TMA")
     a, a_values = quantized(gpu, 70, 256, "fp8_1x128")
     w, w_values = quantized(gpu, columns, 256, "fp8_128x128")

@@ -83,7 +83,7 @@ def test_prepacking_keeps_the_values_and_the_size(gpu, format, shape):
 
 @pytest.mark.parametrize("split", range(1, 9))
 def test_a_split_may_cut_a_block(gpu, split):
-    if gpu.target != "sm_90a":
+    if gpu.name != "sm_90a":
         pytest.skip("K is split among the blocks of a cluster")
     a, w = (gpu.quantize(np.ones((rows, 12800), F32), "int8_row") for rows in (5, 70))
     found = gpu.matmul(a, w, schedule=f"v1:tile=8x64x128,swap=yes,split={split}")

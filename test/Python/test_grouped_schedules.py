@@ -56,11 +56,11 @@ def test_shuffled_weights_and_column_major_results(compiling_machine, mode):
 @pytest.mark.parametrize("instruction", ["wgmma", "mma.sync"])
 @pytest.mark.parametrize("swap", ["no", "yes"])
 def test_forced_schedules(gpu, mode, instruction, swap):
-    if instruction == "wgmma" and gpu.target != "sm_90a":
+    if instruction == "wgmma" and gpu.name != "sm_90a":
         pytest.skip("only Hopper has wgmma")
     tile, warps = ("64x128", "1x4") if swap == "yes" else ("128x64", "4x1")
     schedule = f"v1:instruction={instruction},tile={tile}x128,warps={warps},swap={swap},stages=2"
-    if gpu.target == "sm_80":
+    if gpu.name == "sm_80":
         # A whole block of FP8, decoded to bf16, would not fit in registers.
         schedule += ",step=32"
     for blocks in (1, 2, 3):

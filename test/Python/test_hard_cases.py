@@ -90,7 +90,7 @@ def test_a_long_k(machine):
 
 @pytest.mark.parametrize("split", range(2, 9))
 def test_k_is_split_inside_a_block(gpu, split):
-    if gpu.target in ("sm_80", "sm_89"):
+    if gpu.name in ("sm_80", "sm_89"):
         pytest.skip("K is split among the blocks of a cluster")
     w = fp8_ones(gpu, 70, 12800, "fp8_128x128")
     for rows in [1, 8]:
@@ -105,7 +105,7 @@ def test_sums_that_take_turns_in_the_same_registers(gpu, tile, k):
     a, w = (np.random.default_rng(k + n).integers(-3, 4, (n, k)) for n in (128, 98))
     lhs, rhs = (gpu.wrap(x.astype(E4M3), np.ones((1, 1), F32), "fp8_tensor") for x in (a, w))
     options = {"schedule": f"v1:tile={tile}", "target": gpu.target, "out_dtype": "f32"}
-    if gpu.target != "sm_90a":
+    if gpu.name != "sm_90a":
         del options["schedule"]
     found = qg.matmul(lhs, rhs, epilogue=lambda d: d[:, :49] - d[:, 49:], **options)
     np.testing.assert_array_equal(gpu.get(found), a @ (w[:49] - w[49:]).T)

@@ -184,8 +184,7 @@ Action decodeStore(Decoder &d) {
         return;
       Epoch end = warp.enqueue(lane, Queue::BulkCopy);
       warp.access(lane, source, false, end, Proxy::Async);
-      warp.block.bulkReads[end.agent] = {
-          warp.statement, end, static_cast<uint16_t>(warp.firstThread + lane)};
+      warp.block.bulkReads[end.agent] = warp.describeAccess(lane, end);
       warp.cluster.start(warp, Queue::BulkCopy, end.time, [=, &warp] {
         for (auto [index, unit] : llvm::enumerate(box->units))
           if (unit.bytes > 0)

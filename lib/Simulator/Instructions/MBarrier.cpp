@@ -76,8 +76,8 @@ Action decodeInitialize(Decoder &d) {
       warp.access(lane, span, true, {agent, kNever});
       span.block->mbarriers[span.address] = {
           .agent = agent,
-          .initialization = {warp.statement, warp.clocks.getEpoch(lane),
-                             static_cast<uint16_t>(warp.firstThread + lane)},
+          .initialization =
+              warp.describeAccess(lane, warp.clocks.getEpoch(lane)),
           .expected = expected,
           .pending = expected};
     }
@@ -126,9 +126,9 @@ Action decodeUpdate(Decoder &d) {
         if (!barrier)
           return;
         if (span.block != &warp.block)
-          warp.cluster.visit(warp, *span.block,
-                             {warp.statement, barrier->getEndOfPhase(),
-                              static_cast<uint16_t>(warp.firstThread + lane)});
+          warp.cluster.visit(
+              warp, *span.block,
+              warp.describeAccess(lane, barrier->getEndOfPhase()));
       }
       if (releases)
         warp.clocks.release(group, barrier->arrivals);

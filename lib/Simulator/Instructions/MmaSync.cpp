@@ -50,6 +50,8 @@ Action decodeMma(Decoder &d) {
   ArrayRef<Register> results = d.needVector(sum.bits / 8), a = d.needVector(4),
                      b = d.needVector(2), c = d.needVector(sum.bits / 8);
 
+  Accumulation accumulation = kFullPrecision;
+  accumulation.saturates = d.take("satfinite");
   unsigned blocks = 0;
   bool isE4M3 = false;
   Scales leftScales, rightScales;
@@ -69,7 +71,7 @@ Action decodeMma(Decoder &d) {
       rightScales.apply(warp, rhs, blocks, isE4M3);
     }
     std::vector<uint32_t> sums = gatherSums(warp, c, sum);
-    multiply(lhs, rhs, sum, kFullPrecision, sums);
+    multiply(lhs, rhs, sum, accumulation, sums);
     scatterSums(warp, results, sum, sums);
   };
 }

@@ -103,7 +103,7 @@ std::vector<Factors::Row> MatrixDescriptor::read(Warp &warp, unsigned lane,
 
   if (isKMajor) {
     for (unsigned row = 0; row < rows; ++row)
-      for (unsigned byte = 0; byte < kDepthBytes; byte += kSwizzleUnit)
+      for (unsigned byte = 0; byte < depthBytes; byte += kSwizzleUnit)
         if (const uint8_t *unit = readUnit(firstRow + row, byte))
           std::copy_n(unit, kSwizzleUnit, &codes[row][byte]);
     return codes;
@@ -146,7 +146,10 @@ static void multiplyStrip(const Factors &a, const Factors &b, unsigned row,
   }
   if (!type.isFloat()) {
     for (unsigned i = 0; i < kColumns; ++i)
-      sums[i] = static_cast<int64_t>(plain[i]);
+      sums[i] = static_cast<int64_t>(
+          accumulation.saturates
+              ? std::clamp<double>(plain[i], INT32_MIN, INT32_MAX)
+              : plain[i]);
     return;
   }
 

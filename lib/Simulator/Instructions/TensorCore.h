@@ -45,11 +45,12 @@ struct MatrixDescriptor {
   MatrixDescriptor(uint64_t bits, uint32_t swizzleBytes);
 
   /// Reads rows through the async proxy, in an operation that is over at `end`.
-  /// Unless it is K-major, `elementBytes` matters.
   std::vector<Factors::Row> read(Warp &warp, unsigned lane, unsigned firstRow,
                                  unsigned rows, bool isKMajor,
                                  unsigned elementBytes, Epoch end) const;
 
+  /// What it takes of each row, if it is K-major.
+  uint32_t depthBytes = kDepthBytes;
   uint32_t start, leadingBytes, strideBytes, baseOffset, swizzleBytes;
 };
 
@@ -58,6 +59,8 @@ struct MatrixDescriptor {
 /// them, and their exact sum is cut to `sumBits` bits of fraction.
 struct Accumulation {
   int termBits, sumBits;
+  /// Integers are added exactly, and then either wrap or do this.
+  bool saturates = false;
 };
 inline constexpr Accumulation kHopperFp8 = {13, 13}, kFullPrecision = {25, 23};
 

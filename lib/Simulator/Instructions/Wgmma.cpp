@@ -56,6 +56,7 @@ Action decodeMma(Decoder &d) {
   for (Side *side : {&a, &b})
     side->isTransposed = k == 16 && side->fragment.empty() && d.needConstant();
   Accumulation accumulation = k == 32 ? kHopperFp8 : kFullPrecision;
+  accumulation.saturates = d.take("satfinite");
 
   return [=](Warp &warp, Mask) {
     Epoch end = warp.wgmma.issue(warp, accumulators, a.fragment);
