@@ -65,8 +65,8 @@ struct Options {
 
   cl::opt<bool> emulate{
       "emulate", cl::Hidden, cl::cat(category),
-      cl::desc("Follow the target's schedule on this CPU, with stand-ins for "
-               "its instructions")};
+      cl::desc("Run any target on this CPU: a GPU as by --simulate, and a CPU "
+               "with stand-ins for its instructions")};
   cl::opt<std::string> saveArguments{
       "save-arguments", cl::value_desc("file"), cl::cat(category),
       cl::desc("Write the arguments as safetensors, seeded ones included")};

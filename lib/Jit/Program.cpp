@@ -133,6 +133,12 @@ Program::compile(llvm::MemoryBufferRef source, const CompileOptions &options) {
   const Target *target = nullptr;
   if (Error error = resolveTarget(options).moveInto(target))
     return error;
+  if (options.emulate && target && target->isGpu()) {
+    CompileOptions simulated = options;
+    simulated.emulate = false;
+    simulated.simulation.emplace();
+    return compile(source, simulated);
+  }
   if (options.simulation && !(target && target->isGpu()))
     return llvm::createStringError(
         "only a GPU target, such as sm_90a, can be simulated, and '" +

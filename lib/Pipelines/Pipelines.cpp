@@ -2,7 +2,6 @@
 
 #include "Passes.h"
 #include "mlir/Transforms/Passes.h"
-#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 
 using namespace mlir;
@@ -38,7 +37,6 @@ void qgemm::buildLoweringPipeline(OpPassManager &manager,
 void qgemm::buildEmulationPipeline(OpPassManager &manager,
                                    const Target &target) {
   buildTilePipeline(manager, target);
-  generic::addGpuEmulationPasses(manager);
   const Target &host = llvm::cantFail(lookupTarget("cpu"));
   manager.addPass(pipelines::createSetTarget({host.name.str()}));
   host.backend->addLoweringPasses(manager, host, /*emulate=*/true);

@@ -5,7 +5,7 @@
 // DEFINE: %{compile} = qgemm-compile %s --emit cubin -o %t.cubin --schedule %{schedule} --target
 // RUN: %{compile} sm_80
 // RUN: %{compile} sm_90a
-// RUN: qgemm-run %s --schedule %{schedule} --target sm_90a --emulate --check | FileCheck %s
+// RUN: qgemm-run %s --schedule %{schedule} --target sm_90a --simulate --check | FileCheck %s
 // CHECK: check result0: passed
 
 // Both roles keep their side of the pipeline, so each barrier expects its arrivals.

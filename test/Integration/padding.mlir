@@ -1,7 +1,7 @@
 // Padding that reaches past a kernel's last tile is zeroed, and nothing beyond it
 // is touched. The sizes are whole tiles, so no tile has an edge.
 // RUN: qgemm-run %s --target generic --check | FileCheck %s
-// RUN: %if nvidia-backend %{ qgemm-run %s --target sm_90a --emulate --check | FileCheck %s %}
+// RUN: %if nvidia-backend %{ qgemm-run %s --target sm_90a --simulate --check | FileCheck %s %}
 // CHECK-COUNT-2: passed
 
 func.func @pack(%scales: tensor<64x4xf8E4M3FN>, %w: tensor<40x2048xi8>)

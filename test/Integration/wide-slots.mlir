@@ -1,7 +1,7 @@
 // Layouts whose slots in shared memory are wider than their elements suggest.
 
 // REQUIRES: nvidia-backend
-// RUN: qgemm-run %s --entry odd_row --target sm_90a --emulate --check \
+// RUN: qgemm-run %s --entry odd_row --target sm_90a --simulate --check \
 // RUN:   --schedule v1:tile=16x64x256,swap=yes,copy=plain
 // A row of storage has 212 bytes, which TMA's widest units do not cover.
 func.func @odd_row(%a: tensor<2x106xi8>, %stored: tensor<1x212xi8>, %d: tensor<2x3xf32>)

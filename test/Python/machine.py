@@ -47,7 +47,7 @@ def from_torch(tensor):
 class Machine:
     def __init__(self, target):
         self.target = target
-        self.name = target.removeprefix("simulate:")
+        self.name = target.removeprefix("simulate:").removeprefix("emulate:")
         self.is_gpu = target.startswith("sm_")
         self.runs_gpu_code = self.name.startswith("sm_")
 

@@ -73,11 +73,6 @@ void CpuBackend::addLoweringPasses(OpPassManager &manager, const Target &,
   addLLVMConversionPasses(manager);
 }
 
-void generic::addGpuEmulationPasses(OpPassManager &manager) {
-  manager.addPass(createSoftwarePipeline());
-  manager.addPass(createEmulateGpu());
-}
-
 namespace {
 class GenericBackend final : public CpuBackend {
   ArrayRef<Target> getTargets() const override {

@@ -8,7 +8,6 @@ add_qgemm_backend(Generic
   Schedule/TuningCandidates.cpp
   Transforms/BufferizeTiles.cpp
   Transforms/DecodeOperands.cpp
-  Transforms/EmulateGpu.cpp
   Transforms/FormPackedLoads.cpp
   Transforms/KOrder.cpp
   Transforms/MarkInBounds.cpp

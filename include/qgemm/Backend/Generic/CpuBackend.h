@@ -62,10 +62,6 @@ public:
                          bool emulate) const override;
 };
 
-/// Turns the sequential tile IR of a GPU schedule into that of a CPU's, which
-/// any CPU back end can then lower.
-void addGpuEmulationPasses(OpPassManager &manager);
-
 } // namespace mlir::qgemm::tile::generic
 
 #endif // QGEMM_BACKEND_GENERIC_CPUBACKEND_H

@@ -16,8 +16,6 @@ def MarkInBounds : Generic_Pass<"mark-in-bounds",
   "Mark the loads that a matmul's loops keep in bounds">;
 def PackPanels : Generic_Pass<"pack-panels",
   "Decode a matmul's operands into buffers, in the instruction's order">;
-def EmulateGpu : Generic_Pass<"emulate-gpu",
-  "Make the sequential tile IR of a GPU schedule runnable on a CPU">;
 def BufferizeTiles : Generic_Pass<"bufferize-tiles",
   "Move the tiles that loops carry into buffers">;
 def Vectorize : Generic_Pass<"vectorize",

@@ -6,7 +6,7 @@
 // RUN: %{on}=sm_120a%{decode} | FileCheck %s --check-prefix=NATIVE
 // CPU-NOT: qgemm.dequantize
 
-// DEFINE: %{run} = qgemm-run %s --target sm_90a --dim M=19 --emulate --check --entry
+// DEFINE: %{run} = qgemm-run %s --target sm_90a --dim M=19 --simulate --check --entry
 // RUN: %{run} two_scales | FileCheck %s --check-prefix=RIGHT
 // RUN: %{run} long_blocks | FileCheck %s --check-prefix=RIGHT
 // RUN: %{run} bytes | FileCheck %s --check-prefix=RIGHT
