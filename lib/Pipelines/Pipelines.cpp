@@ -2,6 +2,7 @@
 
 #include "Passes.h"
 #include "mlir/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 
 using namespace mlir;

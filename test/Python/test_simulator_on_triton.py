@@ -23,7 +23,12 @@ def _own_triton_cache(tmp_path, monkeypatch):
 
 
 def draw(rows, columns, dtype, seed):
-    return np.random.default_rng(seed).integers(-4, 5, (rows, columns)).astype(np.float32).astype(dtype)
+    return (
+        np.random.default_rng(seed)
+        .integers(-4, 5, (rows, columns))
+        .astype(np.float32)
+        .astype(dtype)
+    )
 
 
 def multiply(a, w):
@@ -70,7 +75,9 @@ def test_products_by_tma(capability, instruction, tmp_path):
 def draw_scaled(rows, k, element, size, seed):
     """Return the codes, the scales and the values."""
     codes = draw(rows, k, oracle.FLOATS[element], seed)
-    factors = np.random.default_rng(seed).choice([0.5, 1, 2, 3 if size == 16 else 4], (rows, k // size))
+    factors = np.random.default_rng(seed).choice(
+        [0.5, 1, 2, 3 if size == 16 else 4], (rows, k // size)
+    )
     values = codes.astype(np.float64) * factors.repeat(size, 1)
     scales = factors.astype(E4M3) if size == 16 else (np.log2(factors) + 127).astype(np.uint8)
     if element == "e2m1":
@@ -92,9 +99,18 @@ def draw_scaled(rows, k, element, size, seed):
 def test_block_scales(capability, elements, size, instruction, tmp_path):
     m, n, k = 128, 256, 512
     (a, sa, a_values), (w, sw, w_values) = (
-        draw_scaled(rows, k, element, size, rows) for rows, element in zip((m, n), elements, strict=True)
+        draw_scaled(rows, k, element, size, rows)
+        for rows, element in zip((m, n), elements, strict=True)
     )
-    arguments = {"a": a, "b": w, "sa": sa, "sb": sw, "c": np.empty((m, n), np.float32), "n": n, "k": k}
+    arguments = {
+        "a": a,
+        "b": w,
+        "sa": sa,
+        "sb": sw,
+        "c": np.empty((m, n), np.float32),
+        "n": n,
+        "k": k,
+    }
     constants = {"block": (128, 128, 128), "elements": elements, "size": size}
     ptx, found = kernels.simulate(kernels.with_scales, capability, tmp_path, arguments, **constants)
     assert instruction in ptx

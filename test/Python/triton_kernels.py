@@ -56,7 +56,9 @@ def _load_scales(scales, tile, k, step, depth: tl.constexpr, size: tl.constexpr)
 
 
 @triton.jit
-def with_scales(a, b, sa, sb, c, n, k, block: tl.constexpr, elements: tl.constexpr, size: tl.constexpr):
+def with_scales(
+    a, b, sa, sb, c, n, k, block: tl.constexpr, elements: tl.constexpr, size: tl.constexpr
+):
     rows = tl.program_id(0) * 128 + tl.arange(0, 128)
     columns = tl.program_id(1) * 128 + tl.arange(0, 128)
     total = tl.zeros((128, 128), tl.float32)
@@ -80,7 +82,9 @@ def simulate(kernel, capability, folder, arguments, boxes=None, **constants):
             signature[name] = f"*{element}" if element else "i32"
             if element or value % 16 == 0:
                 aligned[index,] = [["tt.divisibility", 16]]
-    source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned)
+    source = ASTSource(
+        kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
+    )
     compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_stages": 3})
 
     parameters, maps = [], iter(compiled.metadata.tensordesc_meta)

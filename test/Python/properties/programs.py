@@ -181,17 +181,22 @@ class ProgramTrial:
         command = f"qgemm-run - {' '.join(self._flags)} --schedule={self._schedule}"
         return f"{command} <<END\n{self._source}END".replace("\n", "\n  ")
 
+    def call(self, *flags):
+        """Return what `qgemm-run` prints, under the schedule that was chosen last."""
+        command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self._schedule}"]
+        result = subprocess.run(
+            [*command, *flags], input=self._source, capture_output=True, text=True
+        )
+        if result.returncode == 2:
+            raise qg.Error(result.stderr)
+        assert result.returncode == 0, f"status {result.returncode}: {result.stdout}{result.stderr}"
+        return result.stdout
+
     def run(self, note):
         def check(schedule):
             self._schedule = schedule or ""
             note(str(self))
-            command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self._schedule}"]
-            result = subprocess.run(command, input=self._source, capture_output=True, text=True)
-            if result.returncode == 2:
-                raise qg.Error(result.stderr)
-            assert result.returncode == 0, (
-                f"status {result.returncode}: {result.stdout}{result.stderr}"
-            )
+            self.call()
 
         if self._target != "reference" and self._random.random() < 0.7:
             schedules.find_legal(self._random, self._target, check)

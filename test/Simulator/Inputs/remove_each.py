@@ -1,11 +1,10 @@
 """Removes each wait and fence of a function's kernels in turn, and prints what the simulator says.
 
-usage: remove_each.py FILE TARGET SCHEDULE [FLAG OF QGEMM-RUN...]
+usage: remove_each.py FILE TARGET SCHEDULE [--dim=NAME=SIZE...]
 
 No result is compared with anything, so a removal counts as caught only if it is reported.
 """
 
-import collections
 import json
 import os
 import re
@@ -15,21 +14,18 @@ import tempfile
 
 WAIT = re.compile(
     r"^\s*(mbarrier\.(?:try|test)_wait|bar\.sync|bar\.warp\.sync|barrier\.cluster\.wait"
-    r"|fence\.[\w.]+|wgmma\.fence|wgmma\.wait_group|cp\.async\.bulk\.wait_group"
+    r"|fence\.mbarrier_init|fence\.proxy\.async|wgmma\.fence|wgmma\.wait_group|cp\.async\.bulk\.wait_group"
     r"|griddepcontrol\.wait)\b[^;]*;",
     re.MULTILINE,
 )
 
-file, target, schedule, *flags = sys.argv[1:]
+file, target, schedule, *sizes = sys.argv[1:]
 common = [file, f"--target={target}", f"--schedule={schedule}"]
-common += [flag for flag in flags if flag.startswith("--entry")]
 ptx = subprocess.check_output(["qgemm-compile", *common, "--emit=ptx"], text=True)
-outcomes = collections.defaultdict(list)
 
 with tempfile.TemporaryDirectory() as cache:
 
     def simulate(text, *more):
-        sizes = [flag for flag in flags if flag not in common]
         command = ["qgemm-run", *common, *sizes, "--simulate", "--ptx=-", *more]
         environment = os.environ | {"QGEMM_CACHE_DIR": cache}
         return subprocess.run(command, input=text, capture_output=True, text=True, env=environment)
@@ -47,8 +43,6 @@ with tempfile.TemporaryDirectory() as cache:
             assert result.returncode in (0, 1), result.stderr
             line = ptx.count("\n", start, wait.start(1)) + 1
             message = re.search(r"error: \w+: (.*)", result.stderr)
-            print(f"{kernel['name']}, line {line}: {wait[1]}: {message[1] if message else 'SURVIVES'}")
-            outcomes[wait[1]].append(result.returncode)
-
-for name, statuses in sorted(outcomes.items()):
-    print(f"{name}: {sum(statuses)} of {len(statuses)} caught")
+            print(
+                f"{kernel['name']}, line {line}: {wait[1]}: {message[1] if message else 'SURVIVES'}"
+            )
