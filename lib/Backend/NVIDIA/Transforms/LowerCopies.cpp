@@ -86,7 +86,10 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
                     static_cast<int64_t>(swizzle), isLast);
   }
 
-  /// Each block of a cluster loads its share of the rows, for all of them.
+  /// Each block of a cluster loads its share of the rows, for all of them. One
+  /// whose share is past the edge loads the first again. Otherwise its peer
+  /// could free a stage twice before it had seen that stage free once, which an
+  /// mbarrier does not allow.
   void copyByTma(Emitter &b, StoreOp store, Value toEdge, Value barrier) {
     auto load = store.getValue().getDefiningOp<LoadOp>();
     Point box = {countBoxRows(store), getShape(load)[kColumn]};
@@ -98,12 +101,14 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
       share = b.mul(
           b.zext(b.make<NVVM::ClusterId>(b.getI32Type()), b.getIndexType()),
           box[kRow]);
-      source.position[kRow] = b.add(source.position[kRow], share);
       address = b.make<LLVM::AddrSpaceCastOp>(
           b.getType<LLVM::LLVMPointerType>(7),
           b.advance(address,
                     b.mul(b.zext(share, b.getI64Type()), target.getStride())));
       mask = b.constant(b.getI16Type(), (1 << blocks) - 1);
+      if (toEdge)
+        share = b.select(b.gt(toEdge, share), share, 0);
+      source.position[kRow] = b.add(source.position[kRow], share);
     }
     Value map = getMap(store, load, box, target.getSwizzle());
     if (toEdge)
@@ -129,6 +134,9 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
       commit.setBulkBytes(commit.getBulkBytes() + rows * rowBytes);
       if (Value toEdge = toEdges.emplace_back(countRowsToEdge(b, copy))) {
         Value inside = b.min(b.max(toEdge, 0), rows);
+        if (int64_t share = countBoxRows(copy); share < rows)
+          inside = b.select(b.le(inside, share), b.mul(inside, rows / share),
+                            inside);
         skipped = b.add(b.mul(b.sub(b.index(rows), inside), rowBytes), skipped);
         commit.getSkippedMutable().assign(skipped);
       }
