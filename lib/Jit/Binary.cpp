@@ -39,6 +39,12 @@ static Machine getHostMachine(const Recipe &recipe) {
                                 : Machine::forKernels(recipe.target);
 }
 
+/// A simulation launches few of the kernels, so it saves more by leaving out
+/// the others than by caching. But one of edited PTX is likely to be repeated.
+static bool defersKernels(const Recipe &recipe) {
+  return recipe.options.simulation && !recipe.options.simulation->ptx;
+}
+
 /// Unlike PTX, a cubin does not carry over to a newer generation.
 static std::string getArchitecture(const Recipe &recipe) {
   int capability = recipe.device->getComputeCapability();
@@ -107,7 +113,7 @@ static Expected<Binary> compile(const Recipe &recipe,
     return error;
   llvm::DefaultThreadPool pool;
   auto isDeferred = [&](const Unit &unit) {
-    return unit.report && recipe.options.simulation;
+    return unit.report && defersKernels(recipe);
   };
   // The last kernels have the largest tiles, and take longest.
   for (Unit &unit : llvm::reverse(units))
@@ -199,7 +205,7 @@ Expected<Binary> Recipe::obtain() const {
   if (binary && !assemblerFailure.empty())
     source.addWarning("using the driver's compiler, because " +
                       assemblerFailure);
-  else if (binary && options.usesCache)
+  else if (binary && options.usesCache && !defersKernels(*this))
     entry.write(
         binary->store(source.getWarnings().drop_front(earlierWarnings)));
   return binary;

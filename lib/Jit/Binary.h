@@ -21,7 +21,7 @@ struct Binary {
   /// A cubin or PTX for each GPU kernel, in the order of their numbers.
   std::vector<std::string> images;
   llvm::json::Array report;
-  /// In a simulation the images are empty, and these make them on demand.
+  /// If there are any, the images are empty, and these make them on demand.
   std::vector<CodeJob> kernelJobs;
 };
 

@@ -68,8 +68,8 @@ private:
 Error CompiledProgram::loadKernels() {
   cuda::release(gpuModule);
   if (simulatedGpu)
-    return simulatedGpu->load(gpuModule, binary.images.size(),
-                              binary.kernelJobs);
+    return simulatedGpu->load(gpuModule, binary.images,
+                              std::move(binary.kernelJobs));
   std::vector<std::string> failures(binary.images.size());
   llvm::DefaultThreadPool pool;
   for (int32_t index = 0; index < std::ssize(failures); ++index)
@@ -91,11 +91,8 @@ Error CompiledProgram::build(llvm::MemoryBufferRef text,
   Recipe recipe{text,    *source,
                 options, target,
                 device,  device ? target.backend->findAssembler() : nullptr};
-  if (options.simulation) {
+  if (options.simulation)
     simulatedGpu.emplace(*source, *options.simulation);
-    // An entry would lack the kernels.
-    recipe.options.usesCache &= options.simulation->ptx.has_value();
-  }
   recipe.options.tuning = findTuning(*source, target, options);
   if (Error error = recipe.obtain().moveInto(binary))
     return error;

@@ -39,11 +39,18 @@ static int give(T *result, std::type_identity_t<T> value) {
 }
 
 static Error prepare(SimulatedGpu::Image &image, StringRef name) {
-  std::string ptx = image.givenPtx.str();
   if (image.job)
-    if (Error error = (*image.job)().moveInto(ptx))
+    if (Error error = image.job().moveInto(image.ptx))
       return error;
-  return simulator::Kernel::load(ptx, name).moveInto(image.kernel);
+  auto own = simulator::Kernel::load(image.ptx, name);
+  if (!own || !image.replacement)
+    return std::move(own).moveInto(image.kernel);
+  auto given = simulator::Kernel::load(*image.replacement, name);
+  if (given && given->getParameterSizes() != own->getParameterSizes())
+    return llvm::createStringError(
+        name + " has other parameters in the given PTX than this function, "
+               "target and schedule give it");
+  return std::move(given).moveInto(image.kernel);
 }
 
 /// The runtime holds a lock, and asks only until it succeeds.
@@ -144,11 +151,11 @@ SimulatedGpu::SimulatedGpu(const Source &source, Simulation options)
            llvm::divideCeil(parameter.type.getElementTypeBitWidth(), 8), use});
 }
 
-Error SimulatedGpu::load(QGemmGpuModule &module, size_t count,
-                         MutableArrayRef<CodeJob> jobs) {
-  for (size_t index : llvm::seq(count))
-    images.push_back(options.ptx ? Image{nullptr, *options.ptx}
-                                 : Image{&jobs[index]});
+Error SimulatedGpu::load(QGemmGpuModule &module, ArrayRef<std::string> ptx,
+                         std::vector<CodeJob> jobs) {
+  jobs.resize(ptx.size());
+  for (auto [text, job] : llvm::zip_equal(ptx, jobs))
+    images.push_back({text, std::move(job), options.ptx});
   return Session().run([&]() -> Error {
     for (auto [index, image] : llvm::enumerate(images))
       if (int32_t status = cuda::load(module, index, &image))

@@ -15,18 +15,20 @@ class SimulatedGpu {
 public:
   /// What the runtime takes for a kernel's image, and then for its module.
   struct Image {
-    CodeJob *job;
-    StringRef givenPtx;
+    /// The compiler's PTX, unless the job has yet to make it.
+    std::string ptx;
+    CodeJob job;
+    std::optional<StringRef> replacement;
     std::optional<simulator::Kernel> kernel;
     std::string failure;
   };
 
   SimulatedGpu(const Source &source, Simulation options);
 
-  /// Gives `module` its kernels. A job, which must outlive it, is done when
-  /// its kernel is first launched, as most never are.
-  llvm::Error load(QGemmGpuModule &module, size_t count,
-                   MutableArrayRef<CodeJob> jobs);
+  /// Gives `module` its kernels. If there are jobs, each makes its kernel's PTX
+  /// when that is first launched.
+  llvm::Error load(QGemmGpuModule &module, ArrayRef<std::string> ptx,
+                   std::vector<CodeJob> jobs);
 
   /// Runs the host code of `call`, whose tensors and workspace are then all of
   /// global memory. Each launch ends before it returns.

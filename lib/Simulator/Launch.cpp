@@ -109,9 +109,12 @@ Error Kernel::run(const Launch &launch, MutableArrayRef<Buffer> buffers) const {
     std::copy_n(static_cast<const uint8_t *>(launch.parameters[i]), bytes,
                 &parameters[function.parameterOffsets[i]]);
   auto [width, height, depth] = launch.block;
-  std::vector<uint64_t> registers(
-      llvm::alignTo(width * height * depth, kWarpSize) * function.clusterSize *
-      function.registerCount);
+  uint64_t words = llvm::alignTo(width * height * depth, kWarpSize) *
+                   function.clusterSize * function.registerCount;
+  if (words > uint64_t{1} << 29)
+    return llvm::createStringError(function.name +
+                                   " has too many registers to simulate");
+  std::vector<uint64_t> registers(words);
   for (unsigned z = 0; z < launch.grid[2]; ++z)
     for (unsigned y = 0; y < launch.grid[1]; ++y)
       for (unsigned x = 0; x < launch.grid[0]; x += function.clusterSize)

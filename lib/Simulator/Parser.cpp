@@ -234,8 +234,8 @@ void Parser::parseStatement() {
   }
   if (token == ";")
     statement.text = {
-        statement.text.data(),
-        static_cast<size_t>(token.data() - statement.text.data())};
+        statement.text.begin(),
+        static_cast<size_t>(token.begin() - statement.text.begin())};
   expect(";");
   function.statements.push_back(std::move(statement));
 }

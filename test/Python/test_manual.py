@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
         "docs/groups.md",
         "docs/checkpoints.md",
         "docs/tuning.md",
+        "docs/simulator.md",
         "docs/internals/extending.md",
     ],
 )
