@@ -48,11 +48,11 @@ def spans_of(sizes):
 
 def assert_ragged(machine, found, a, w, sizes, rest=0):
     for span, expert in zip(spans_of(sizes), w, strict=True):
-        oracle.assert_product(found[span], a[span], expert, machine.is_gpu)
+        oracle.assert_product(found[span], a[span], expert, machine.runs_gpu_code)
     np.testing.assert_array_equal(found[sum(sizes) :], rest)
 
 
 def assert_masked(machine, found, a, w, counts, rest=0):
     for result, rows, expert, count in zip(found, a, w, counts, strict=True):
-        oracle.assert_product(result[:count], rows[:count], expert, machine.is_gpu)
+        oracle.assert_product(result[:count], rows[:count], expert, machine.runs_gpu_code)
         np.testing.assert_array_equal(result[count:], rest)

@@ -20,7 +20,9 @@ def test_tma_stores_nothing_past_a_row(gpu, columns, dtype):
     a, a_values = quantized(gpu, 70, 256, "fp8_1x128")
     w, w_values = quantized(gpu, columns, 256, "fp8_128x128")
     canvas = gpu.put(np.full((70, 128), np.nan, dtype))
-    qg.matmul(a, w, out=canvas[:, :columns], schedule="v1:tile=64x64x128,store=tma")
+    qg.matmul(
+        a, w, out=canvas[:, :columns], target=gpu.target, schedule="v1:tile=64x64x128,store=tma"
+    )
     found = gpu.get(canvas)
     oracle.assert_product(found[:, :columns], a_values, w_values, True)
     assert np.isnan(found[:, columns:]).all()
