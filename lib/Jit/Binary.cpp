@@ -33,10 +33,16 @@ enum Part : uint8_t { Notes, Object, Images };
 } // namespace
 
 static Machine getHostMachine(const Recipe &recipe) {
-  if (recipe.device)
+  if (recipe.device || recipe.options.simulation)
     return Machine::forLauncher();
   return recipe.options.emulate ? Machine::forEmulation()
                                 : Machine::forKernels(recipe.target);
+}
+
+/// A simulation launches few of the kernels, so it saves more by leaving out
+/// the others than by caching. But one of edited PTX is likely to be repeated.
+static bool defersKernels(const Recipe &recipe) {
+  return recipe.options.simulation && !recipe.options.simulation->ptx;
 }
 
 /// Unlike PTX, a cubin does not carry over to a newer generation.
@@ -106,9 +112,13 @@ static Expected<Binary> compile(const Recipe &recipe,
   if (Error error = divide(recipe, *lowered).moveInto(units))
     return error;
   llvm::DefaultThreadPool pool;
+  auto isDeferred = [&](const Unit &unit) {
+    return unit.report && defersKernels(recipe);
+  };
   // The last kernels have the largest tiles, and take longest.
   for (Unit &unit : llvm::reverse(units))
-    pool.async([&] { unit.compile(recipe); });
+    if (!isDeferred(unit))
+      pool.async([&] { unit.compile(recipe); });
   pool.wait();
 
   Binary binary{.report = std::move(lowered->report)};
@@ -119,6 +129,8 @@ static Expected<Binary> compile(const Recipe &recipe,
       assemblerFailure = unit.assemblerFailure;
     (unit.report ? binary.images.emplace_back() : binary.object) =
         std::move(unit.code);
+    if (isDeferred(unit))
+      binary.kernelJobs.push_back(std::move(unit.job));
   }
   return binary;
 }
@@ -193,7 +205,7 @@ Expected<Binary> Recipe::obtain() const {
   if (binary && !assemblerFailure.empty())
     source.addWarning("using the driver's compiler, because " +
                       assemblerFailure);
-  else if (binary && options.usesCache)
+  else if (binary && options.usesCache && !defersKernels(*this))
     entry.write(
         binary->store(source.getWarnings().drop_front(earlierWarnings)));
   return binary;

@@ -164,7 +164,8 @@ def _write_function(random, m, n, k):
 
 class ProgramTrial:
     def __init__(self, target, seed):
-        random = self._random = Random(f"{target.removeprefix('emulate:')} {seed}")
+        mode, _, machine = target.rpartition(":")
+        random = self._random = Random(f"{machine} {seed}")
         sizes = {
             name: draw_size(random, most) for name, most in zip("MNK", (200, 200, 600), strict=True)
         }
@@ -172,25 +173,30 @@ class ProgramTrial:
         shapes = [Size(name if name in dynamic else size) for name, size in sizes.items()]
         self._target, self._source = target, _write_function(random, *shapes)
         self._flags = [f"--dim={name}={sizes[name]}" for name in dynamic]
-        self._flags += ["--check", "--threads=2", f"--target={target.removeprefix('emulate:')}"]
-        self._flags += ["--emulate"] * target.startswith("emulate:")
+        self._flags += ["--check", "--threads=2", f"--target={machine}"]
+        self._flags += [f"--{mode}"] * bool(mode)
         self._schedule = ""
 
     def __str__(self):
         command = f"qgemm-run - {' '.join(self._flags)} --schedule={self._schedule}"
         return f"{command} <<END\n{self._source}END".replace("\n", "\n  ")
 
+    def call(self, *flags):
+        """Return what `qgemm-run` prints, under the schedule that was chosen last."""
+        command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self._schedule}"]
+        result = subprocess.run(
+            [*command, *flags], input=self._source, capture_output=True, text=True
+        )
+        if result.returncode == 2:
+            raise qg.Error(result.stderr)
+        assert result.returncode == 0, f"status {result.returncode}: {result.stdout}{result.stderr}"
+        return result.stdout
+
     def run(self, note):
         def check(schedule):
             self._schedule = schedule or ""
             note(str(self))
-            command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self._schedule}"]
-            result = subprocess.run(command, input=self._source, capture_output=True, text=True)
-            if result.returncode == 2:
-                raise qg.Error(result.stderr)
-            assert result.returncode == 0, (
-                f"status {result.returncode}: {result.stdout}{result.stderr}"
-            )
+            self.call()
 
         if self._target != "reference" and self._random.random() < 0.7:
             schedules.find_legal(self._random, self._target, check)
