@@ -19,6 +19,7 @@ endif()
 
 option(QGEMM_ENABLE_NVIDIA "Build the back end for NVIDIA's GPUs" ON)
 option(QGEMM_ENABLE_X86 "Build the back end for AVX2 and later" ON)
+option(QGEMM_ENABLE_ARM "Build the back end for AArch64" ON)
 option(QGEMM_BUILD_PYTHON "Build the Python extension" ON)
 option(QGEMM_SANITIZE "Build with ASan and UBSan, and build the fuzzers" OFF)
 if(SKBUILD)

@@ -13,6 +13,8 @@ packages=(
   libgtest-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
   ninja-build python3-dev python3-venv zlib1g-dev
 )
+[[ ${1-} != --tests ]] ||
+  packages+=(binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user)
 [[ ${1-} != --sanitizers ]] || packages+=(libclang-rt-22-dev)
 
 install_debian_packages() {

@@ -36,6 +36,11 @@ resolveTargets(CompileOptions options) {
       return createStringError(
           "the targets must all be CPUs or all be GPUs, since the caller's "
           "tensors are in the memory of one or the other");
+    if (Machine::forKernels(*targets.back()).triple.getArch() !=
+        Machine::forKernels(*targets.front()).triple.getArch())
+      return createStringError(
+          "one object cannot hold both " + targets.front()->name + " and " +
+          targets.back()->name + ", which are of different architectures");
   }
   llvm::sort(targets, std::greater<>());
   targets.erase(llvm::unique(targets), targets.end());

@@ -13,6 +13,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 using namespace mlir::qgemm;
@@ -49,6 +51,11 @@ static bool hasFeature(std::string_view name) {
       return (saved & feature.saved) == feature.saved &&
              read(feature.leaf, feature.subleaf) &&
              (words[feature.word] & feature.bit);
+#elif defined(__aarch64__)
+  if (name == "+dotprod")
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  if (name == "+i8mm")
+    return getauxval(AT_HWCAP2) & HWCAP2_I8MM;
 #endif
   return false;
 }

@@ -57,7 +57,9 @@ void CpuBackend::addLoweringPasses(OpPassManager &manager, const Target &,
                                    bool emulate) const {
   manager.addPass(createBufferizeTiles());
   manager.addPass(createVectorize());
-  addDecodingPasses(manager);
+  // Those use a back end's own instructions.
+  if (!emulate)
+    addDecodingPasses(manager);
   // The steps that share a word then load it once.
   manager.addPass(createCSEPass());
   manager.addPass(createFormPackedLoads());

@@ -8,6 +8,7 @@ add_qgemm_backend(Generic
   Schedule/TuningCandidates.cpp
   Transforms/BufferizeTiles.cpp
   Transforms/DecodeOperands.cpp
+  Transforms/DecodingTable.cpp
   Transforms/FormPackedLoads.cpp
   Transforms/KOrder.cpp
   Transforms/MarkInBounds.cpp

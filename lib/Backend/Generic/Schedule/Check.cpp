@@ -37,7 +37,7 @@ static bool readsLhsInPlace(const Schedule &s, const InstructionInfo &info,
   unsigned bits = work.product.rhs.getElementType().getIntOrFloatBitWidth();
   return s.copy == CopyMethod::Direct && getElementBits(info.lhsElement) == 8 &&
          work.rhsLayout ==
-             getPanelLayout(getPanelRows(work.rhsLayout), info.k, bits);
+             getPanelLayout(getPanelRows(work.rhsLayout), getLaneK(info), bits);
 }
 
 llvm::Error generic::checkSchedule(const CpuBackend &backend,

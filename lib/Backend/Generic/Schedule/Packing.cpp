@@ -14,6 +14,10 @@ static Layout withoutEmptyDigits(Layout layout) {
   return layout;
 }
 
+int64_t generic::getLaneK(const InstructionInfo &info) {
+  return std::min(info.k, kWordBits / getElementBits(info.rhsElement));
+}
+
 Layout generic::getPanelLayout(int64_t rows, int64_t k, unsigned elementBits) {
   int64_t perWord = kWordBits / elementBits;
   return withoutEmptyDigits({{{kRow, rows},
@@ -69,7 +73,7 @@ std::optional<PackedForm> CpuBackend::getPackedForm(const Target &target,
   if (info.k == 1)
     return PackedForm{
         {{{kRow, rows}, {kColumn}, {kRow, 1, rows}}}, encoding, 0};
-  Layout layout = getPanelLayout(rows, info.k, getElementBits(element));
+  Layout layout = getPanelLayout(rows, getLaneK(info), getElementBits(element));
   if (!element.isInteger())
     return PackedForm{layout, encoding, 0};
   // The instructions want unsigned weights, so the offset is added here, once.

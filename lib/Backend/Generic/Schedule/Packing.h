@@ -3,7 +3,7 @@
 #ifndef QGEMM_LIB_BACKEND_GENERIC_SCHEDULE_PACKING_H
 #define QGEMM_LIB_BACKEND_GENERIC_SCHEDULE_PACKING_H
 
-#include "qgemm/Dialect/QGemm/IR/QGemm.h"
+#include "qgemm/Dialect/Tile/IR/Tile.h"
 
 namespace mlir::qgemm::tile::generic {
 
@@ -12,6 +12,10 @@ inline constexpr int64_t kWordBits = 32;
 
 /// The vectors across a panel of prepacked weights.
 inline constexpr int64_t kPanelVectors = 4;
+
+/// The columns that an instruction takes from each lane of a vector of weights.
+/// One with a longer K takes several vectors.
+int64_t getLaneK(const InstructionInfo &info);
 
 /// Panels of `rows` rows, in which each row has a word to a lane. An
 /// instruction takes `k` values from the word, and the values of its steps

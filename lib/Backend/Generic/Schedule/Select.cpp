@@ -69,7 +69,8 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
     s.tileK = 256;
   } else if (s.tileK < 128 || !isFloat) {
     // Totals that are updated this often want registers too.
-    s.registers[kRow] = has32Registers ? 3 : 4;
+    s.registers[kRow] =
+        has32Registers && instruction.getInfo().shape[kRow] == 1 ? 3 : 4;
   }
   s.stages = countStages(s);
   return s;
@@ -200,6 +201,10 @@ static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
   Instruction best = instructions.front(),
               table = find<TableAttr>(instructions);
   Variants variants = chooseDirect(instructions, work, target);
+  // One row would leave half of such an instruction idle.
+  if (best.getInfo().shape[kRow] > 1 && isPrepacked(work, target))
+    variants.insert(variants.begin(),
+                    {getDirectSchedule(instructions[1], work, target), 1});
   if (variants.empty() || variants.back().maxRows != 0)
     variants.push_back({getStagedSchedule(best, work, target)});
   if (int64_t rows = table ? countRowsWithoutTables(best, work) : 0) {

@@ -193,7 +193,10 @@ int64_t RegisterTile::countFields(DotOp dot) const {
   auto widen = dot.getRhs().getDefiningOp<arith::ExtUIOp>();
   bool isRaw = widen && widen.getIn().getDefiningOp<LoadOp>() &&
                getElementBits(widen.getIn().getType()) == kFieldBits;
-  return isRaw && registers[kRow] == 1 ? 2 : 1;
+  return isRaw && registers[kRow] == 1 &&
+                 dot.getInstruction().getInfo().shape[kRow] == 1
+             ? 2
+             : 1;
 }
 
 /// The K that the instruction's own accumulator is sure to hold, or 0 for any.
@@ -268,7 +271,9 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
   for (int64_t most : {getExactK(dot), getConstantIntValue(length).value_or(0)})
     if (llvm::isPowerOf2_64(most) && most >= KOrder::of(dot).getPeriod())
       iteration = std::min(iteration, most);
-  size_t count = fragments.size();
+  int64_t vectors = registers[kColumn], rows = info.shape[kRow];
+  int64_t count =
+      llvm::divideCeilSigned(std::ssize(fragments) / vectors, rows) * vectors;
   int64_t skipped = 0;
   if (std::optional<int64_t> known = getConstantIntValue(first);
       known && sharedStart) {
@@ -292,29 +297,47 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
                          high, b.constant(info.registers, kFieldBits)));
   accumulators.truncate(count);
   for (Value &sum : accumulators)
-    sum = b.make<MmaFinishOp>(VectorType::get(lanes, info.accumulatorElement),
-                              instruction, sum);
-  return accumulators;
+    sum = b.make<MmaFinishOp>(
+        VectorType::get(rows * lanes, info.accumulatorElement), instruction,
+        sum);
+  return llvm::map_to_vector(llvm::seq(std::ssize(fragments)), [&](int64_t i) {
+    int64_t row = i / vectors;
+    return b.slice(accumulators[row / rows * vectors + i % vectors],
+                   row % rows * lanes, lanes);
+  });
 }
 
+/// An instruction may take several rows, and several vectors along K. Rows that
+/// the tile lacks repeat its last one.
 void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
                            MutableArrayRef<Value> accumulators) {
+  InstructionInfo info = dot.getInstruction().getInfo();
   KOrder steps = KOrder::of(dot);
-  int64_t field = step % countFields(dot);
-  auto getOperand = [&](Value tile, const Fragment &result, unsigned axis,
-                        int64_t rows) {
-    return evaluator.get(tile,
-                         {{result.base[axis], k},
-                          {result.offset[axis], steps.getFirstColumn(step)},
-                          steps.getFragment(rows)});
+  int64_t vectors = registers[kColumn], rows = info.shape[kRow],
+          parts = info.k / steps.k, field = step % countFields(dot),
+          count = std::ssize(accumulators) / countFields(dot);
+  auto append = [&](SmallVector<Value> &operand, Value tile,
+                    const Fragment &result, unsigned axis) {
+    for (int64_t part : llvm::seq(parts))
+      operand.push_back(evaluator.get(
+          tile,
+          {{result.base[axis], k},
+           {result.offset[axis], steps.getFirstColumn(step * parts + part)},
+           steps.getFragment(axis == kRow ? 1 : lanes)}));
   };
-  for (auto [fragment, sum] : llvm::zip(
-           fragments, accumulators.drop_front(field * fragments.size()))) {
+  for (int64_t i : llvm::seq(count)) {
+    SmallVector<Value> lhs, rhs;
+    append(rhs, getWeights(dot), fragments[i % vectors], kColumn);
     // LLVM cancels this shift against the one that decodes.
-    Value rhs = getOperand(getWeights(dot), fragment, kColumn, lanes);
     if (field)
-      rhs = b.shl(rhs, kFieldBits);
-    sum = b.make<MmaOp>(dot.getInstruction(),
-                        getOperand(dot.getLhs(), fragment, kRow, 1), rhs, sum);
+      rhs.front() = b.shl(rhs.front(), kFieldBits);
+    for (int64_t row : llvm::seq(rows))
+      append(lhs, dot.getLhs(),
+             fragments[std::min((i / vectors * rows + row) * vectors,
+                                std::ssize(fragments) - 1)],
+             kRow);
+    Value &sum = accumulators[field * count + i];
+    Value weights = b.concat(rhs);
+    sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);
   }
 }
