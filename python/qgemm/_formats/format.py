@@ -20,9 +20,6 @@ Block = tuple[int | None, int | None]
 
 NAMED_BLOCKS: dict[str, Block] = {"row": (1, None), "tensor": (None, None)}
 
-#: The fields that most formats leave as they are, with those values.
-_OPTIONAL = {"minimum": False, "sub_block": None, "sub_scale": "int8", "table": None}
-
 
 @dataclasses.dataclass(frozen=True, eq=False, init=False, repr=False)
 class Format:
@@ -53,10 +50,10 @@ class Format:
     scale: str
     rule: str
     packing: str
-    minimum: bool
-    sub_block: int | None
-    sub_scale: str
-    table: tuple[float, ...] | None
+    minimum: bool = False
+    sub_block: int | None = None
+    sub_scale: str = "int8"
+    table: tuple[float, ...] | None = None
 
     def __init__(
         self,
@@ -100,8 +97,8 @@ class Format:
 
     def _describe(self) -> dict[str, Any]:
         """Return the constructor's arguments, but for optional ones that it does not need."""
-        fields = dataclasses.asdict(self).items()
-        return {name: value for name, value in fields if _OPTIONAL.get(name, ...) != value}
+        fields = [(each, getattr(self, each.name)) for each in dataclasses.fields(self)]
+        return {field.name: value for field, value in fields if value != field.default}
 
     def __repr__(self) -> str:
         return f"Format({', '.join(f'{k}={v!r}' for k, v in self._describe().items())})"

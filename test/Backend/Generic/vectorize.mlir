@@ -1,5 +1,6 @@
 // REQUIRES: x86-backend
-// RUN: qgemm-opt %s --qgeneric-vectorize | FileCheck %s --implicit-check-not=qtile.load \
+// RUN: qgemm-opt %s --qtile-set-target=target=avx2 --qgeneric-vectorize \
+// RUN:   | FileCheck %s --implicit-check-not=qtile.load \
 // RUN:   --implicit-check-not=qtile.store --implicit-check-not=qtile.dot
 
 // CHECK-LABEL: @elementwise

@@ -51,7 +51,7 @@ func.func @f(%q: tensor<4x8xi8>, %z: tensor<4x1xf32>) {
 // -----
 
 func.func @f(%q: tensor<4x8xi8>, %s: tensor<4x1xf8E5M2>) {
-  // expected-error @+1 {{the scales of the data are 'f8E5M2', but must be f32, f16, bf16, f8E4M3FN or f8E8M0FNU (Q4)}}
+  // expected-error @+1 {{the scales of the data are 'f8E5M2', but must be f32, f16, bf16, f8E4M3FN, f8E8M0FNU, i4 or i8 (Q4)}}
   %r = qgemm.dequantize(%q : tensor<4x8xi8> scale %s : tensor<4x1xf8E5M2> per 1x*) -> tensor<4x8xf32>
   return
 }
@@ -291,8 +291,8 @@ func.func @f(%x: tensor<4x8xf32>) {
 // -----
 
 func.func @f(%b: tensor<4x4xi8>) {
-  // expected-error @+1 {{the matrix holds 'i1', which is not a data or scale type (P1)}}
-  %r = qgemm.unpack %b : tensor<4x4xi8> -> tensor<4x32xi1>
+  // expected-error @+1 {{the matrix holds 'i3', which is not a data or scale type (P1)}}
+  %r = qgemm.unpack %b : tensor<4x4xi8> -> tensor<4x10xi3>
   return
 }
 
@@ -419,5 +419,69 @@ func.func @f() {
   "qgemm.fused"() ({
     qgemm.yield
   }) : () -> ()
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi4>, %s: tensor<4x1xf16>) {
+  // expected-error @+1 {{the minimums of the data are 'f16', but `as unsigned` needs integers (Q4)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi4> min %s : tensor<4x1xf16> as unsigned per 1x*) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi4>, %h: tensor<4x4xi1>) {
+  // expected-error @+1 {{the high-bit tensor of the data is 4x4, but must be 4x8 (Q5)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi4> as unsigned high %h : tensor<4x4xi1>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi4>, %h: tensor<4x8xi1>) {
+  // expected-error @+1 {{over wider unsigned i2 or i4 with no origin (Q6)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi4> high %h : tensor<4x8xi1>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi4>) {
+  // expected-error @+1 {{the table of the data has 2 entries, but 'i4' needs 16 (Q7)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi4> table [1.0, 2.0]) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi2>) {
+  // expected-error @+1 {{has a table, which needs i2 or i4 data with no `as`, high bits or zero point (Q7)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi2> table [1.0, 2.0, 3.0, 4.0] zero 1) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xi2>) {
+  // expected-error @+1 {{a table's entries must be finite (Q7)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xi2> table [1.0, 2.0, 3.0, 0x7FF0000000000000]) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<4x8xf16>, %s: tensor<4x1xf16>) {
+  // expected-error @+1 {{has minimums, which need integer data (Q8)}}
+  %r = qgemm.dequantize(%q : tensor<4x8xf16> min %s : tensor<4x1xf16> per 1x*) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %s: tensor<4x1xf16>) {
+  // expected-error @+1 {{cannot find codes under high bits, a table or minimums (Z3)}}
+  %r = qgemm.quantize %x : tensor<4x8xf32> to(tensor<4x8xi4> min %s : tensor<4x1xf16> per 1x*)
   return
 }

@@ -133,6 +133,14 @@ func.func @decode(%x: vector<4xi4>) {
 
 // -----
 
+func.func @lookup(%x: vector<4xi4>) {
+  // expected-error @below {{needs codes of i2 or i4, and an entry for each}}
+  %a = qtile.lookup %x in [1.0, 2.0] : vector<4xi4> to vector<4xf32>
+  return
+}
+
+// -----
+
 func.func @with_scales(%x: vector<4x4xf32>, %y: vector<4x1xf32>) {
   // expected-error @below {{needs a scale for each element}}
   %a = qtile.with_scales %x, %y : vector<4x4xf32>, vector<4x1xf32>

@@ -81,13 +81,12 @@ func.func @integer_offset(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
 // CHECK-LABEL: @integer_steps
 // CHECK: scf.for {{.*}} iter_args(%[[SUM:[^ ]*]] = {{.*}} -> (vector<8x8xf32>)
 // CHECK: %[[PARTIAL:.*]] = qtile.dot #qgeneric.dot4<8> {{.*}}-> vector<8x8xi32>
-// CHECK: %[[EXCESS:.*]] = arith.muli {{.*}} : vector<8x8xi32>
-// CHECK: %[[EXACT:.*]] = arith.subi %[[PARTIAL]], %[[EXCESS]]
-// CHECK: %[[FLOAT:.*]] = arith.sitofp %[[EXACT]]
-// CHECK: vector.fma %{{.*}}, %[[FLOAT]], %[[SUM]]
+// CHECK: %[[FLOAT:.*]] = arith.sitofp %[[PARTIAL]]
+// CHECK: %[[EXACT:.*]] = vector.fma %{{.*}}, %{{.*}}, %[[FLOAT]]
+// CHECK: vector.fma %{{.*}}, %[[EXACT]], %[[SUM]]
 func.func @integer_steps(%p: !llvm.ptr, %stride: i64, %n: index, %i: index,
                          %a: vector<8x32xi8>, %w: vector<8x32xi4>, %zeros: vector<8x1xi4>,
-                         %scales: vector<8x1xf32>, %sums: vector<8x1xi32>) {
+                         %scales: vector<8x1xf32>, %sums: vector<8x1xf32>) {
   %c32 = arith.constant 32 : index
   %vd = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !floats
   %zero = arith.constant dense<0.0> : !sum
@@ -95,7 +94,7 @@ func.func @integer_steps(%p: !llvm.ptr, %stride: i64, %n: index, %i: index,
     %next = qtile.scaled_dot lhs(%a : vector<8x32xi8>)
         rhs(%w : vector<8x32xi4> as unsigned zero %zeros : vector<8x1xi4> per 1x32
             scale %scales : vector<8x1xf32> per 1x32)
-        sums(%sums : vector<8x1xi32>) into %sum {instruction = #qgeneric.dot4<8>} : !sum -> !sum
+        sums(%sums : vector<8x1xf32>) into %sum {instruction = #qgeneric.dot4<8>} : !sum -> !sum
     scf.yield %next : !sum
   }
   qtile.store %d, %vd[%i, %i] : !sum, !floats
