@@ -5,6 +5,7 @@
 #include "Launcher.h"
 #include "Tuning.h"
 #include "View.h"
+#include "Xla.h"
 #include "qgemm/Support/Limits.h"
 
 #include <algorithm>
@@ -86,6 +87,13 @@ static PyObject *setNumThreads(PyObject *, PyObject *arguments) {
   return Py_NewRef(Py_None);
 }
 
+static PyObject *findArray(PyObject *, PyObject *argument) {
+  if (!PyCapsule_CheckExact(argument))
+    return Py_NewRef(argument);
+  const View *view = unwrap<View>(argument);
+  return view ? Py_NewRef(view->owner.get()) : nullptr;
+}
+
 static PyObject *isUsable(PyObject *, PyObject *capsule) {
   const View *view = unwrap<View>(capsule);
   return view ? PyBool_FromLong(view->isUsable() ? 1 : 0) : nullptr;
@@ -126,7 +134,9 @@ static bool addLimits(PyObject *module) {
 PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef functions[] = {
       {"compile", compile, METH_VARARGS},
+      {"find_array", findArray, METH_O},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
+      {"get_xla_handler", getXlaHandler, METH_O},
       {"has_aligned_rows", hasAlignedRows, METH_O},
       {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},
       {"is_usable", isUsable, METH_O},
@@ -134,7 +144,9 @@ PyMODINIT_FUNC PyInit__native() {
       {"make_launcher", makeLauncher, METH_VARARGS},
       {"measure_workspace", measureWorkspace, METH_VARARGS},
       {"overlaps", overlaps, METH_VARARGS},
+      {"query_shapes", queryShapes, METH_VARARGS},
       {"record_calls", recordCalls, METH_O},
+      {"register_for_xla", registerForXla, METH_VARARGS},
       {"replace", replace, METH_VARARGS},
       {"search", search, METH_VARARGS},
       {"set_num_threads", setNumThreads, METH_VARARGS},

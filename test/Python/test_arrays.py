@@ -190,8 +190,6 @@ def test_jax(platform, request, monkeypatch):
     x = jax.device_put(X, device)
     with pytest.raises(qg.Error, match="read-only"):
         qg.matmul(x, x, out=x[:, :M])
-    with pytest.raises(qg.Error, match="traced"):
-        jax.jit(lambda x: qg.matmul(x, x))(x)
 
 
 @pytest.mark.usefixtures("gpu_torch")

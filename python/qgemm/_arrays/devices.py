@@ -5,6 +5,7 @@ No library but NumPy is imported here: an array's own is loaded already.
 
 import abc
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -246,7 +247,7 @@ class _CuPy(Device):
 
 
 class _Jax(Device):
-    """JAX keeps its stream to itself, so a call waits for its inputs and for its kernels."""
+    """JAX keeps its stream to itself, so a call that is not traced waits for its kernels."""
 
     library = "JAX"
     is_mutable = False
@@ -254,6 +255,7 @@ class _Jax(Device):
     def __init__(self, device: Any) -> None:
         if device.platform not in ("cpu", "gpu", "cuda"):
             raise Error(f"an array is on the device {device}, but must be on a CPU or a GPU")
+        importlib.import_module("..jax", __package__)
         self.jax = sys.modules["jax"]
         self.device = device
         if device.platform != "cpu":
@@ -262,6 +264,8 @@ class _Jax(Device):
 
     @staticmethod
     def view(array: Array) -> "_native.View":
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise Error("a JAX array is being traced, so the first operand must be one of JAX too")
         try:
             return _native.view_dlpack(array.block_until_ready().__dlpack__())
         except (RuntimeError, BufferError) as error:
@@ -269,11 +273,15 @@ class _Jax(Device):
 
     @staticmethod
     def of(array: Array) -> Device:
-        if isinstance(array, sys.modules["jax"].core.Tracer):
-            raise Error("a JAX array is being traced, but qgemm needs its values")
-        if array.is_deleted() or len(array.devices()) != 1:
-            raise Error("a JAX array is deleted or sharded, but must be on one device")
-        return _jax_device(*array.devices())
+        jax = sys.modules["jax"]
+        if isinstance(array, jax.core.Tracer):
+            # A tracer has no device yet.
+            default = jax.config.jax_default_device
+            is_platform = default is None or isinstance(default, str)
+            return _jax_device(jax.local_devices(backend=default)[0] if is_platform else default)
+        if array.is_deleted():
+            raise Error("a JAX array is deleted")
+        return _jax_device(min(array.sharding.addressable_devices, key=lambda each: each.id))
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.jax.numpy.zeros(shape, dtype, device=self.device)

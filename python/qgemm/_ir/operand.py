@@ -33,6 +33,8 @@ class Operand(NamedTuple):
     global_scale: Matrix | None = None
     #: One for each of the storage's.
     extras: tuple[Matrix, ...] = ()
+    #: Whether the matrices are the transposes of those that the storage describes.
+    is_transposed: bool = False
 
     def list_matrices(self) -> list[Matrix]:
         """Return those that it has, in the order of the storage's arrays."""
@@ -44,14 +46,16 @@ class Operand(NamedTuple):
 
     def spell_quantization(self) -> str:
         """Return the quantization parameters, which follow the data."""
-        storage, block = self.storage, spell_block(self.storage.block)
+        storage, block = self.storage, self._spell_block(self.storage.block)
+        origin = storage.origin[::-1] if self.is_transposed else storage.origin
         high, levels = "", ""
         for extra, matrix in zip(storage.extras, self.extras, strict=True):
             if extra.keyword == "high":
                 high = f" high {matrix}"
                 continue
             reading = " as unsigned" if extra.element == SUB_SCALES["uint4"] else ""
-            levels += f" {extra.keyword} {matrix}{reading} per {spell_block((1, extra.columns))}"
+            per = self._spell_block((1, extra.columns))
+            levels += f" {extra.keyword} {matrix}{reading} per {per}"
         parts = {
             f" as {storage.encoding}": storage.encoding != "signed",
             high: True,
@@ -61,9 +65,12 @@ class Operand(NamedTuple):
             f" scale {self.scale} per {block}": self.scale,
             f" scale {self.global_scale} per *x*": self.global_scale,
             levels: True,
-            f" origin {list(storage.origin)}": any(storage.origin) and self.scale,
+            f" origin {list(origin)}": any(origin) and self.scale,
         }
         return "".join(text for text, is_present in parts.items() if is_present)
+
+    def _spell_block(self, block: Block) -> str:
+        return spell_block(block[::-1] if self.is_transposed else block)
 
 
 def spell_type(shape: Shape, element: str) -> str:

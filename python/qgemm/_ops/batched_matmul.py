@@ -81,7 +81,7 @@ def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Ope
     columns = zip(names, *(operand.list_matrices() for operand in operands), strict=True)
     declared = {name: declare(name, *matrices) for name, *matrices in columns}
     extras = tuple(declared.pop(extra.name) for extra in storage.extras)
-    return Operand(storage, extras=extras, **declared)
+    return Operand(storage, extras=extras, is_transposed=False, **declared)
 
 
 def _write_batch(problems: Sequence[Problem], options: Options) -> str:

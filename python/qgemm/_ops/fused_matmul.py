@@ -18,12 +18,13 @@ from .._native import Error
 from .._qtensor.parts import list_movable
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
-from .._runtime.programs import FIRST_RESULT, make_own_launcher
+from .._runtime.programs import FIRST_RESULT, Rules, make_own_launcher
 from .._tracing.trace import Groups, Step, Trace, current
 from .._tracing.values import Requantized, Traced, read_number
 from .operands import OPERAND_NAMES, choose_result, find_device, write_products
 from .quantize import quantize
 from .quantized_result import Encoder, GlobalScale, finish_quantized
+from .rules import describe_product
 
 
 class Options(NamedTuple):
@@ -249,5 +250,9 @@ def _make_plan(
         else (function.finish(result), None)
     )
     operands = [*OPERAND_NAMES, *[FIRST_RESULT] * bool(ending)]
-    launch = make_own_launcher(source, device, options.target, options.schedule, operands)
+    rules = describe_product(a, weights[0], options.quantize, options.target, groups)
+    if ending or len(trace.steps) > 1:
+        is_row_local = rules.is_row_local and not ending and all(assumed.has_one_row)
+        rules = Rules(is_row_local)
+    launch = make_own_launcher(source, device, options.target, options.schedule, operands, rules)
     return Plan(launch, assumed, encoder)

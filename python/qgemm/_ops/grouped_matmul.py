@@ -67,7 +67,7 @@ def grouped_matmul(
             if value is not None:
                 raise Error(f"{name} is given, but a list of problems takes none")
         return multiply_each(a, experts, options)
-    groups = _read_groups(a, offsets, counts)
+    groups = read_groups(a, offsets, counts)
     for weight in experts if isinstance(experts, tuple) else (experts,):
         _check_operands(a, weight, groups)
     if quantize is not None:
@@ -93,7 +93,8 @@ def grouped_matmul(
     return out
 
 
-def _read_groups(a: QTensor | Array, offsets: Array | None, counts: Array | None) -> Groups:
+def read_groups(a: QTensor | Array, offsets: Array | None, counts: Array | None) -> Groups:
+    """Check the one of `offsets` and `counts` that is given."""
     if (offsets is None) == (counts is None):
         raise Error("exactly one of offsets and counts must be given")
     name, bounds = ("offsets", offsets) if counts is None else ("counts", counts)

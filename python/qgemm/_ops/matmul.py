@@ -16,6 +16,7 @@ from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .fused_matmul import Options, multiply
 from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
+from .rules import describe_product
 
 
 def matmul(
@@ -99,6 +100,6 @@ def _make_launcher(
     function.product_attributes = options.list_attributes()
     result = choose_result(options.out_dtype, out, device)
     products = write_products(function, a, [w], options.quantize, result)
-    return make_own_launcher(
-        function.finish(*products), device, options.target, options.schedule, OPERAND_NAMES
-    )
+    source = function.finish(*products)
+    rules = describe_product(a, w, options.quantize, options.target)
+    return make_own_launcher(source, device, options.target, options.schedule, OPERAND_NAMES, rules)

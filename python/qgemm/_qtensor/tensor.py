@@ -187,6 +187,9 @@ class QTensor:
 
     def _make_arguments(self) -> tuple[Any, ...]:
         """Return what a launcher takes, for a call that is about to be made."""
+        if not self._device.is_mutable:
+            # JAX's launcher may trace the call, which takes the arrays themselves.
+            return self._stored
         if self._movable:
             if describe(self._movable) != self._seen:
                 self._follow_tensors()

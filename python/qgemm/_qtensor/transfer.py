@@ -25,6 +25,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
     library = "NumPy" if isinstance(array, np.generic) else locate("it", array).library
     if library == "CuPy":
         return np.asarray(array.get())
+    if library == "JAX" and isinstance(array, sys.modules["jax"].core.Tracer):
+        raise Error("a JAX array is being traced, but this call needs its values")
     if library != "PyTorch":
         return np.asarray(array)
     import torch

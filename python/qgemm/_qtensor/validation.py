@@ -104,7 +104,9 @@ def read_scale(scale: Array, grid: Shape, layout: str | None) -> tuple[Array, st
         return reshape_view("scale", scale, (rows or 0, columns or 0)), layout
     scale = _as_per_block("scale", scale, grid)
     if layout is None:
-        is_m_major = not is_usable(find_view(scale)) and is_usable(find_view(scale.T))
+        # JAX's arrays have no strides, and may have no memory yet.
+        is_strided = locate("scale", scale).is_mutable and not is_usable(find_view(scale))
+        is_m_major = is_strided and is_usable(find_view(scale.T))
         layout = "m_major" if is_m_major else "row_major"
     return (scale.T if layout == "m_major" else scale), layout
 

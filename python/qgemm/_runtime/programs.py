@@ -4,12 +4,12 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from .. import _native
-from .._arrays.devices import Device
+from .._arrays.devices import Array, Device
 from .._checks import check_text
 from .._formats.number_types import DTYPE_OF_IR
 from .._native import Error
@@ -43,6 +43,16 @@ class Request(NamedTuple):
     target: str
     schedule: str
     gpu: int
+
+
+class Rules(NamedTuple):
+    """What JAX's transformations may do with a function. The defaults are safe for any."""
+
+    #: Whether each row of each result depends on no other row of the first argument.
+    is_row_local: bool = False
+    #: Takes the one result's gradient and the other arguments, and returns that of the input.
+    differentiate: Callable[[Array, Sequence[Array]], Array] | None = None
+    input_position: int = 0
 
 
 class Program:
@@ -108,6 +118,7 @@ def make_launcher(
     schedule: str | None = None,
     entry: str = "",
     operands: Collection[str] = (),
+    rules: Rules | None = None,
 ) -> "_native.Launcher":
     """Compile `source` to be called on arrays on `device`.
 
@@ -126,7 +137,12 @@ def make_launcher(
     names = [slot.name for slot in program.arguments]
     names += [FIRST_RESULT, *[""] * len(program.results)]
     is_aligned = tuple(device.pads_rows and name in operands for name in names)
-    return _native.make_launcher(program, device, dtypes, device.dtype("uint8"), is_aligned)
+    launch = _native.make_launcher(program, device, dtypes, device.dtype("uint8"), is_aligned)
+    if device.library != "JAX":
+        return launch
+    from ..jax import _launcher
+
+    return _launcher.make_launcher(program, launch, rules or Rules())
 
 
 def make_own_launcher(
@@ -135,10 +151,11 @@ def make_own_launcher(
     target: str,
     schedule: str | None = None,
     operands: Collection[str] = (),
+    rules: Rules | None = None,
 ) -> "_native.Launcher":
     """Do the same for IR that this package wrote, whose line numbers mean nothing to users."""
     try:
-        return make_launcher(source, device, target, schedule, operands=operands)
+        return make_launcher(source, device, target, schedule, operands=operands, rules=rules)
     except Error as error:
         raise Error(forget_location(str(error))) from None
 
