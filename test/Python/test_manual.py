@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from machine import find_tool
+from manual import read_examples
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -29,15 +30,18 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     ],
 )
 def test_the_examples_of_the_manual(page):
-    manual = (ROOT / page).read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
-    assert examples
-    exec("\n".join(examples), {})
+    exec(read_examples(page), {})
 
 
 @pytest.mark.usefixtures("transformers")
 def test_the_examples_of_the_page_on_pytorch():
     test_the_examples_of_the_manual("docs/pytorch.md")
+
+
+@pytest.mark.parametrize(("page", "library"), [("training", "peft"), ("jax", "jax")])
+def test_the_examples_that_need_another_library(page, library):
+    pytest.importorskip(library)
+    test_the_examples_of_the_manual(f"docs/{page}.md")
 
 
 def find_commands():

@@ -133,14 +133,6 @@ def test_exported():
     assert torch.equal(torch.export.export(mlp, (x,)).module()(x), mlp(x))
 
 
-def test_a_gradient_is_refused_only_when_it_is_asked_for():
-    mlp, x = make_mlp(), torch.randn(2, 3, 128, requires_grad=True)
-    for run in (mlp, torch.compile(mlp, fullgraph=True, backend="aot_eager")):
-        loss = run(x).add_(x).sum()
-        with pytest.raises(qg.Error, match="have no gradient"):
-            loss.backward()
-
-
 @pytest.mark.usefixtures("gpu_torch")
 def test_in_a_cuda_graph_on_another_stream():
     mlp, x = make_mlp().cuda(), torch.randn(16, 128, device="cuda").bfloat16()

@@ -1,15 +1,18 @@
 """The parallel layers, in two gloo processes on loopback. This file is also each rank's script."""
 
+import copy
 import datetime
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import qgemm as qg
+from manual import read_examples
+from models import TOKENS, assert_same_logits, make_model, torch, transformers
 
-torch = pytest.importorskip("torch")
 qt = pytest.importorskip("qgemm.torch")
 
 
@@ -55,9 +58,65 @@ def check_a_pair(rank):
         second(whole(x))
 
 
-def run_rank(rank, store):
+def check_gradients(rank):
+    up, down = (
+        qt.Linear(qg.quantize(torch.randn(shape), "mxfp4"), torch.randn(shape[0]), activations=None)
+        for shape in [(75, 64), (64, 75)]
+    )
+    x, gradient = torch.randn(5, 64, requires_grad=True), torch.randn(5, 64)
+
+    def differentiate(first, second):
+        biases = [layer.requires_grad_().bias for layer in (first, second)]
+        return torch.autograd.grad(second(first(x).tanh()), [x, *biases], gradient)
+
+    of_x, of_first, of_second = differentiate(up, down)
+    for is_whole in (False, True):
+        found = differentiate(
+            qt.ColumnParallelLinear(up.weight, up.bias, gather_output=is_whole),
+            qt.RowParallelLinear(down.weight, down.bias, input_is_parallel=not is_whole),
+        )
+        for each, wanted in zip(
+            found, [of_x, of_first.tensor_split(2)[rank], of_second], strict=True
+        ):
+            torch.testing.assert_close(each, wanted, rtol=0, atol=2**-16 * wanted.abs().max())
+
+
+def assert_split(found, wanted):
+    assert type(found.model.layers[-1].self_attn.o_proj) is qt.RowParallelLinear
+    assert_same_logits(found, wanted)
+    gradients = []
+    for model in (found, wanted):
+        model(TOKENS, labels=TOKENS).loss.backward()
+        gradients.append(model.model.layers[0].input_layernorm.weight.grad)
+    torch.testing.assert_close(*gradients, rtol=0, atol=2**-15 * gradients[1].abs().max())
+    tokens = [model.generate(TOKENS, max_new_tokens=3) for model in (found, wanted)]
+    assert torch.equal(*tokens)
+
+
+def check_a_tp_plan(folder):
+    """Each rank has half a block of o_proj's scales, and layer 0 stays in floating point."""
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    config = qt.QGemmConfig("int4_g128", activations=None, skip=["layers.0", "lm_head"])
+    two = transformers.distributed.DistributedConfig(tp_size=2)
+    whole = load(folder / "float", quantization_config=config)
+    for split in (
+        qt.parallelize(copy.deepcopy(whole)),
+        load(folder / "float", quantization_config=config, distributed_config=two),
+    ):
+        assert_split(split, copy.deepcopy(whole))
+    with pytest.raises(qg.Error, match="cannot be saved"):
+        split.save_pretrained(folder / "split")
+    with pytest.raises(qg.Error, match="already"):
+        qt.parallelize(split)
+    packed = {"model.layers.*.mlp.up_proj": "packed_colwise"}
+    with pytest.raises(qg.Error, match=r"up_proj: the plan splits this Linear as packed_colwise"):
+        qt.parallelize(whole, transformers.distributed.DistributedConfig(tp_size=2, tp_plan=packed))
+    assert_split(load(folder / "saved", distributed_config=two), load(folder / "saved"))
+
+
+def run_rank(rank, folder):
     torch.distributed.init_process_group(
-        "gloo", f"file://{store}", datetime.timedelta(minutes=2), world_size=2, rank=rank
+        "gloo", f"file://{folder}/store", datetime.timedelta(minutes=2), world_size=2, rank=rank
     )
     torch.manual_seed(0)
     values = torch.randn(201, 397)
@@ -72,12 +131,23 @@ def run_rank(rank, store):
         )
     )
     check_a_pair(rank)
+    check_gradients(rank)
+    check_a_tp_plan(folder)
+    exec(read_examples("docs/distributed.md"), {})
     torch.distributed.destroy_process_group()
 
 
 def test_two_ranks(tmp_path):
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    commands = [[sys.executable, __file__, str(rank), tmp_path / "store"] for rank in range(2)]
+    settings = {"num_hidden_layers": 2, "attention_bias": True, "tie_word_embeddings": True}
+    make_model(**settings).save_pretrained(tmp_path / "float")
+    experts = make_model(
+        "qwen3_moe", num_experts=4, num_experts_per_tok=2, moe_intermediate_size=32
+    )
+    qt.convert(experts, "nvfp4", activations=None, progress=False).save_pretrained(
+        tmp_path / "saved"
+    )
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    commands = [[sys.executable, __file__, str(rank), tmp_path] for rank in range(2)]
     ranks = [subprocess.Popen(command, env=environment) for command in commands]
     assert [rank.wait() for rank in ranks] == [0, 0]
 
@@ -88,4 +158,4 @@ def test_without_a_process_group():
 
 
 if __name__ == "__main__":
-    run_rank(int(sys.argv[1]), sys.argv[2])
+    run_rank(int(sys.argv[1]), Path(sys.argv[2]))

@@ -34,14 +34,10 @@ def test_no_gradient_is_dropped(device):
     assert_refused(scaled_mm(tracked))
     assert_refused(scaled_mm(x, scale=tracked[0, 0]))
     assert_refused(scaled_mm(x, bias=tracked[0]))
-    assert_refused(torch.export.export(layer, (x,)).module()(tracked))
-    assert_refused(torch.nn.functional.linear(tracked, layer.weight))
-    with pytest.raises(qg.Error, match="have no gradient"):
-        torch.func.grad(lambda x: layer(x).sum())(x)
+    assert_refused(torch.compile(scaled_mm, fullgraph=True, backend="aot_eager")(tracked))
+    (first,) = torch.autograd.grad(layer(tracked).square().sum(), tracked, create_graph=True)
+    assert_refused(first + tracked)
     assert not layer(x).requires_grad
-    layer.bias.requires_grad_()
-    assert_refused(layer(x))
-    assert_refused(torch.compile(layer, fullgraph=True, backend="aot_eager")(x))
     with pytest.raises(qg.Error, match="no gradient"):
         layer.weight.requires_grad_()
 

@@ -1,4 +1,4 @@
-"""qgemm in PyTorch: quantized layers for inference, and the conversion of whole models.
+"""qgemm in PyTorch: quantized layers, and the conversion of whole models.
 
 It needs the extra ``qgemm-mlir[torch]``. Importing it registers the quantization method ``qgemm``
 with `transformers`, and the ops ``torch.ops.qgemm.*``, which are internal.
@@ -10,6 +10,7 @@ from ._models.config import QGemmConfig
 from ._models.convert import convert
 from ._models.pretrained import from_pretrained
 from ._models.saving import save_pretrained
+from ._models.tensor_parallel import parallelize
 from ._parallel import ColumnParallelLinear, RowParallelLinear
 from ._scaled_mm import scaled_mm
 
@@ -22,6 +23,7 @@ __all__ = [
     "RowParallelLinear",
     "convert",
     "from_pretrained",
+    "parallelize",
     "save_pretrained",
     "scaled_mm",
 ]

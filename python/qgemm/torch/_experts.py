@@ -11,7 +11,8 @@ from .._checks import check_choice, check_flag
 from .._native import Error
 from .._qtensor.tensor import QTensor
 from . import _ops
-from ._layers import FUNCTIONS, can_share_input, check_rank, hold_bias
+from ._layers import can_share_input, check_rank, hold_bias
+from ._products import FUNCTIONS, GPT_OSS
 from ._spec import parse
 from ._weight import QuantizedModule, Weight
 
@@ -54,13 +55,23 @@ class Experts(QuantizedModule):
         _check_shapes(first, down, gated)
         if not callable(activation):
             is_joined = gated and len(first) == 1
-            check_choice("activation", activation, [*FUNCTIONS, *[_ops.GPT_OSS] * is_joined])
+            check_choice("activation", activation, [*FUNCTIONS, *[GPT_OSS] * is_joined])
         *weights, last = (Weight(Layer(each, activations)) for each in (*first, down))
         self.set_up(weights, last, activation, gated)
         count, width, hidden = down.shape
         biases = [(self._first_bias, gate_up_bias, (1 + gated) * hidden)]
         for name, bias, size in [*biases, ("down_proj_bias", down_bias, width)]:
             self.register_parameter(name, hold_bias(bias, (count, size), last))
+
+    @classmethod
+    def of(
+        cls, first: Sequence[Weight], down: Weight, activation: Activation, gated: bool
+    ) -> "Experts":
+        """Return experts with no biases, given weights that are prepacked already."""
+        experts: Experts = cls.__new__(cls)
+        torch.nn.Module.__init__(experts)
+        experts.set_up(first, down, activation, gated)
+        return experts
 
     def set_up(
         self, first: Sequence[Weight], down: Weight, activation: Activation, gated: bool

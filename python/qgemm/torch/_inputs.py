@@ -34,6 +34,34 @@ def _transform(x: Tensor, inputs: dict[str, Tensor]) -> Tensor:
     return y.to(x.dtype)
 
 
+def differentiate_transform(
+    gradient: Tensor, x: Tensor | None, inputs: dict[str, Tensor]
+) -> Tensor:
+    """Take an f32 gradient back through `_transform`. Only a norm or a limit needs `x`."""
+    if ORDER in inputs:
+        order = inputs[ORDER].expand(gradient.shape)
+        gradient = torch.empty_like(gradient).scatter_(1, order, gradient)
+    scale = inputs.get(CHANNEL_SCALE, 1)
+    if x is None:
+        return gradient * scale
+    y = x.float()
+    if NORM_EPSILON in inputs:
+        factor = torch.rsqrt(y.square().mean(1, keepdim=True) + inputs[NORM_EPSILON])
+        y = y * factor
+    if LIMIT in inputs:
+        gradient = gradient * ((y * scale).abs() <= inputs[LIMIT])
+    gradient = gradient * scale
+    if NORM_EPSILON in inputs:
+        gradient = factor * (gradient - y * (gradient * y).mean(1, keepdim=True))
+    return gradient
+
+
+def find_experts(offsets: Tensor, rows: int) -> Tensor:
+    """Return each row's group, or the number of groups for a row in none."""
+    numbers = torch.arange(rows, dtype=offsets.dtype, device=offsets.device)
+    return torch.searchsorted(offsets, numbers, right=True)
+
+
 def _quantize_statically(x: Tensor, format: Format, scale: Tensor, is_per_row: bool) -> QTensor:
     """Quantize to a format of 8 bits with given scales. Values past its range saturate."""
     device = locate("the input", x)
@@ -74,8 +102,7 @@ def prepare_grouped_input(
     """
     format, by_row = spec.activations, {}
     if inputs:
-        rows = torch.arange(len(x), dtype=offsets.dtype, device=x.device)
-        experts = torch.searchsorted(offsets, rows, right=True).clamp_(max=len(offsets) - 1)
+        experts = find_experts(offsets, len(x)).clamp_(max=len(offsets) - 1)
         by_row = {name: each[experts] for name, each in inputs.items()}
         x = _transform(x, by_row)
     if format is None or not needs_whole_input(spec):

@@ -1,11 +1,8 @@
 """The linear layer, and the gated MLP."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.nn import functional
 from torch.nn.modules import module as module_state
 
 from .._arrays.devices import Array
@@ -20,16 +17,9 @@ from . import _ops
 from ._inputs import needs_whole_input
 from ._layer_weight import LayerWeight, assign, view_weight
 from ._library import follow_autocast
+from ._products import FUNCTIONS
 from ._spec import parse
 from ._weight import QuantizedModule, Weight, replace_activations
-
-#: The activations that kernels fuse, as PyTorch computes them.
-FUNCTIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
-    "silu": functional.silu,
-    "gelu": functional.gelu,
-    "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
-    "relu": functional.relu,
-}
 
 
 def hold_bias(
@@ -62,10 +52,11 @@ def describe_argument(weight: QTensor, activations: Activations) -> Layer:
     return replace_activations(layer, activations)
 
 
-class Linear(QuantizedModule):
+class Linear(QuantizedModule, torch.nn.Linear):
     """``x @ weight.T + bias``, for `x` of f32, bf16 or f16 with any leading axes.
 
     The result has the dtype of `x`. The weights are prepacked, and again on a move to a new device.
+    It is a `torch.nn.Linear`, which is how libraries such as PEFT find the layers to adapt.
 
     Args:
         weight: Of shape ``(out_features, in_features)``, from any library.
@@ -77,11 +68,14 @@ class Linear(QuantizedModule):
 
     #: Whether `weight` is shown as ``(in_features, out_features)``, as GPT-2's ``Conv1D`` has it.
     shows_transposed = False
+    # It keeps `transformers` from initializing the layer anew.
+    _is_hf_initialized = True
 
     def __init__(
         self, weight: QTensor, bias: Array | None = None, *, activations: Activations = "auto"
     ) -> None:
-        super().__init__()
+        # `torch.nn.Linear` would allocate floating-point weights.
+        torch.nn.Module.__init__(self)
         check_rank("weight", weight, 2)
         self.set_up(Weight(describe_argument(weight, activations)))
         self.register_parameter("bias", hold_bias(bias, weight.shape[:1], self.packed))
@@ -160,7 +154,8 @@ class GatedMLP(torch.nn.Module):
     """``down(activation(gate(x)) * up(x))``, where all before `down` is one kernel.
 
     That kernel also quantizes its result for `down`, straight from f32. If a child has a hook
-    or has been wrapped, the children are called one by one instead.
+    or has been wrapped, the children are called one by one instead. So they are when a gradient is
+    needed in training mode, since the kernel does not keep what the backward pass reads.
 
     Args:
         gate: A `Linear`, which becomes the child ``gate_proj``.
@@ -183,7 +178,8 @@ class GatedMLP(torch.nn.Module):
         """Multiply."""
         children: Any = self._modules
         gate, up, down = layers = children["gate_proj"], children["up_proj"], children["down_proj"]
-        if self._has_plain_children(layers):
+        is_training = self.training and torch.is_grad_enabled() and x.requires_grad
+        if not is_training and self._has_plain_children(layers):
             arguments: list[Any] = []
             for layer in layers:
                 packed = layer._modules["packed"]

@@ -1,16 +1,30 @@
-"""Defines `torch.library` ops that have no derivative, and say so if one is asked for."""
+"""Defines `torch.library` ops. One that lacks a derivative says so if it is asked for."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from .._native import Error
 
 Kernel = Callable[..., torch.Tensor]
 
-_REFUSAL = "qgemm's layers are for inference, and have no gradient"
+_REFUSAL = (
+    "qgemm's layers have no gradient but the first, of their inputs and biases, in reverse mode, "
+    "and scaled_mm has none"
+)
+
+
+class Derivative(NamedTuple):
+    """An op's backward pass."""
+
+    #: Takes the op's arguments, and returns a tuple of those that `backward` needs.
+    save: Callable[..., tuple[Any, ...]]
+    #: Takes the result's gradient, whether each argument needs one, and what was saved. Returns
+    #: gradients by the positions of their arguments, in any floating-point dtype.
+    backward: Callable[..., dict[int, torch.Tensor]]
 
 
 def _define(kernel: Kernel, fake: Kernel) -> Any:
@@ -46,6 +60,35 @@ class _NoGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         return None, *(_refusal(gradient, *each) for each in ctx.inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
+        raise Error(_REFUSAL)
+
+
+class _Differentiable(torch.autograd.Function):
+    """Calls an op that has a `Derivative`."""
+
+    @staticmethod
+    def forward(op: Any, derivative: Derivative, *arguments: Any) -> torch.Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        _, ctx.derivative, *arguments = inputs
+        leaves, ctx.structure = tree_flatten(ctx.derivative.save(*arguments))
+        # Autograd then notices if one of them, such as a weight, is overwritten in the meantime.
+        ctx.save_for_backward(*[each if torch.is_tensor(each) else None for each in leaves])
+        ctx.others = [None if torch.is_tensor(each) else each for each in leaves]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+        leaves = [other if tensor is None else tensor for tensor, other in pairs]
+        needs = ctx.needs_input_grad[2:]
+        found = ctx.derivative.backward(gradient, needs, *tree_unflatten(leaves, ctx.structure))
+        return None, None, *(found[at] if is_needed else None for at, is_needed in enumerate(needs))
 
     @staticmethod
     def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
@@ -90,12 +133,7 @@ def _detach(argument: Any) -> Any:
     return argument.detach() if isinstance(argument, torch.Tensor) else argument
 
 
-def refuse_gradients(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    """Return `y`, such that differentiating it with respect to `x` raises."""
-    return _NoGradient.apply(y, x) if x.requires_grad else y
-
-
-def define_op(fake: Kernel) -> Callable[[Kernel], Kernel]:
+def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[Kernel], Kernel]:
     """Make ``torch.ops.qgemm.<name>`` of a function. `fake` gives a result of the right shape."""
 
     def check_and_fake(*arguments: Any) -> torch.Tensor:
@@ -112,6 +150,8 @@ def define_op(fake: Kernel) -> Callable[[Kernel], Kernel]:
                 with torch._C._AutoDispatchBelowAutograd():
                     return op(*arguments)
             tracked = list(filter(_is_differentiated, _list_tensors(arguments)))
+            if tracked and derivative:
+                return _Differentiable.apply(op, derivative, *arguments)
             arguments = tuple(map(_detach, arguments)) if tracked else arguments
             with torch._C._AutoDispatchBelowAutograd():
                 y = op(*arguments)

@@ -8,13 +8,11 @@ from torch import Tensor
 from .._native import Error
 from .._ops.grouped_matmul import grouped_matmul
 from .._tracing.functions import clamp, sigmoid
+from . import _backward
 from ._inputs import dequantize_layer, prepare_grouped_input, prepare_input
 from ._library import define_op
-from ._products import ACTIVATIONS, multiply
+from ._products import ACTIVATIONS, GPT_OSS, multiply
 from ._spec import parse
-
-#: Gate and up take turns along N, and are clamped.
-GPT_OSS = "gpt_oss"
 
 
 def _check_input(x: Tensor, spec: str) -> None:
@@ -39,7 +37,7 @@ def _fake_linear(
     return x.new_empty((*x.shape[:-1], parse(spec).shape[0]), dtype=dtype)
 
 
-@define_op(_fake_linear)
+@define_op(_fake_linear, _backward.LINEAR)
 def linear(
     x: Tensor, weight: list[Tensor], spec: str, bias: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
@@ -57,7 +55,7 @@ def _fake_gated_mlp(x: Tensor, *arguments: Any) -> Tensor:
     return x.new_empty((*x.shape[:-1], parse(down_spec).shape[0]))
 
 
-@define_op(_fake_gated_mlp)
+@define_op(_fake_gated_mlp, _backward.GATED_MLP)
 def gated_mlp(
     x: Tensor,
     gate: list[Tensor],
@@ -85,7 +83,7 @@ def _fake_grouped_linear(x: Tensor, *arguments: Any) -> Tensor:
     return x.new_empty(shape, dtype=dtype)
 
 
-@define_op(_fake_grouped_linear)
+@define_op(_fake_grouped_linear, _backward.GROUPED_LINEAR)
 def grouped_linear(
     x: Tensor,
     offsets: Tensor,

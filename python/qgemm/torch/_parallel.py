@@ -6,15 +6,15 @@ import torch
 import torch.distributed as distributed
 
 from .._arrays.devices import Array
-from .._checkpoint.layer import Activations, Layer
+from .._checkpoint.layer import Activations
 from .._native import Error
-from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from . import _ops
-from ._layers import check_rank, hold_bias
-from ._library import follow_autocast, refuse_gradients
-from ._shards import split_evenly, take_columns, take_rows
-from ._weight import QuantizedModule, Weight, in_torch
+from ._collectives import gather_columns, sum_gradient, sum_ranks
+from ._layers import check_rank, describe_argument, hold_bias
+from ._library import follow_autocast
+from ._shards import split_evenly, take_layer_columns, take_layer_rows
+from ._weight import QuantizedModule, Weight
 
 
 def _split(size: int, group: Any) -> tuple[list[range], range]:
@@ -56,23 +56,16 @@ class ColumnParallelLinear(QuantizedModule):
         parts, own = _split(self.out_features, group)
         self.group, self.gather_output = group, gather_output
         self._widths = [len(part) for part in parts]
-        self.packed = Weight(Layer(take_rows(in_torch(weight), own), activations))
+        self.packed = Weight(take_layer_rows(describe_argument(weight, activations), own))
         if (bias := hold_bias(bias, weight.shape[:1], self.packed)) is not None:
             bias = torch.nn.Parameter(bias[own.start : own.stop].clone(), requires_grad=False)
         self.register_parameter("bias", bias)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Multiply `x`, which is the same on every rank."""
-        x = follow_autocast(x)
+        x = sum_gradient(follow_autocast(x), self.group)
         y = _ops.linear(x, self.packed.arrays(), self.packed.spec, self.bias, x.dtype)
-        if not self.gather_output:
-            return y
-        # Not every backend gathers parts of unequal sizes.
-        padded = torch.nn.functional.pad(y.detach(), (0, self._widths[0] - y.shape[-1]))
-        parts = [torch.empty_like(padded) for _ in self._widths]
-        distributed.all_gather(parts, padded, group=self.group)
-        parts = [part[..., :width] for part, width in zip(parts, self._widths, strict=True)]
-        return refuse_gradients(torch.cat(parts, -1), y)
+        return gather_columns(y, self._widths, self.group) if self.gather_output else y
 
 
 class RowParallelLinear(QuantizedModule):
@@ -101,14 +94,12 @@ class RowParallelLinear(QuantizedModule):
     ) -> None:
         super().__init__()
         check_rank("weight", weight, 2)
-        if isinstance(weight, PermutedQTensor):
-            raise Error("weights with permuted columns cannot be split along them")
         self.out_features, self.in_features = weight.shape
         _, own = _split(self.in_features, group)
         self.group, self.input_is_parallel = group, input_is_parallel
         self._start, self._stop = own.start, own.stop
-        shard, self._padding = take_columns(in_torch(weight), own)
-        self.packed = Weight(Layer(shard, activations))
+        shard, self._padding = take_layer_columns(describe_argument(weight, activations), own)
+        self.packed = Weight(shard)
         self.register_parameter("bias", hold_bias(bias, weight.shape[:1], self.packed))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -117,9 +108,11 @@ class RowParallelLinear(QuantizedModule):
         if x.shape[-1:] != (width,):
             raise Error(f"the input has shape {tuple(x.shape)}, but must end in {width}")
         x = follow_autocast(x)
-        own = x if self.input_is_parallel else x[..., self._start : self._stop]
+        own = x
+        if not self.input_is_parallel:
+            own = sum_gradient(x, self.group)[..., self._start : self._stop]
         if self._padding:
             own = torch.nn.functional.pad(own, (self._padding, 0))
         y = _ops.linear(own, self.packed.arrays(), self.packed.spec, None, torch.float32)
-        distributed.all_reduce(y, group=self.group)
+        y = sum_ranks(y, self.group)
         return (y if self.bias is None else y + self.bias).to(x.dtype)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .._ops.fused_matmul import Options, Plan, plan_once
 from .._ops.operands import choose_scale_layout, find_device
@@ -20,12 +21,24 @@ from .._runtime.cache import kernels
 from .._tracing.functions import gelu, relu, silu
 from ._spec import parse
 
+#: The activations that kernels fuse.
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "silu": silu,
     "gelu": gelu,
     "gelu_tanh": functools.partial(gelu, approximate="tanh"),
     "relu": relu,
 }
+
+#: The same, as PyTorch computes them.
+FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
+    "relu": functional.relu,
+}
+
+#: Gate and up take turns along N, and are clamped.
+GPT_OSS = "gpt_oss"
 
 #: The tensors that kernels read of a weight, its spec, and a bias.
 Operands = tuple[list[Tensor], str, Tensor | None]

@@ -1,15 +1,19 @@
 """Cuts a weight into shards, which may start and end inside its blocks."""
 
+import dataclasses
 import math
 
 import torch
 
+from .._checkpoint.layer import CHANNEL_SCALE, NORM_EPSILON, Layer
 from .._formats.number_types import ELEMENTS
 from .._formats.storage import ceil_divide, count_bytes
+from .._native import Error
 from .._ops.relayout import to_plain
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import find_constant_zero, rebuild
+from ._weight import in_torch
 
 #: So many elements fill whole bytes under every packing.
 _COLUMN_STEP = {"dense": 4, "byte": 1, "word": 3}
@@ -48,6 +52,17 @@ def take_rows(weight: QTensor, rows: range) -> QTensor:
     return rebuild(weight.format, storage, len(rows), [*map(_copy, arrays), *whole], zero)
 
 
+def find_column_step(weight: QTensor) -> int:
+    """Return the fewest columns that are whole blocks, and whole bytes of each plain array."""
+    storage = weight._storage
+    # Zero points may be two to a byte.
+    blocks_in_step = 2 if storage.zero and storage.zero.bits == 4 else 1
+    step = math.lcm((storage.block[1] or 1) * blocks_in_step, _COLUMN_STEP[weight.format.packing])
+    for extra in storage.extras:
+        step = math.lcm(step, (extra.columns or 1) * max(8 // extra.element.bits, 1))
+    return step
+
+
 def take_columns(weight: QTensor, columns: range) -> tuple[QTensor, int]:
     """Return a copy of some columns and of the few before them, and how many those are.
 
@@ -58,11 +73,7 @@ def take_columns(weight: QTensor, columns: range) -> tuple[QTensor, int]:
     storage, (data, *grids) = weight._storage, weight._arrays
     block, origin = storage.block[1], storage.origin[1]
     bits, packing = ELEMENTS[weight.format.element].bits, weight.format.packing
-    # Zero points may be two to a byte.
-    blocks_in_step = 2 if storage.zero and storage.zero.bits == 4 else 1
-    step = math.lcm((block or 1) * blocks_in_step, _COLUMN_STEP[packing])
-    for extra in storage.extras:
-        step = math.lcm(step, (extra.columns or 1) * max(8 // extra.element.bits, 1))
+    step = find_column_step(weight)
     kept = range(columns.start // step * step, columns.stop)
 
     def cut(array: torch.Tensor, start: int, stop: int, bits: int, packing: str) -> torch.Tensor:
@@ -81,3 +92,21 @@ def take_columns(weight: QTensor, columns: range) -> tuple[QTensor, int]:
     storage = storage._replace(columns=len(kept), stored_columns=arrays[0].shape[1])
     shard = rebuild(weight.format, storage, weight.shape[0], arrays, find_constant_zero(weight))
     return shard, columns.start - kept.start
+
+
+def take_layer_rows(layer: Layer, rows: range) -> Layer:
+    """Do what `take_rows` does, for a layer of any library."""
+    return dataclasses.replace(layer, weight=take_rows(in_torch(layer.weight), rows))
+
+
+def take_layer_columns(layer: Layer, columns: range) -> tuple[Layer, int]:
+    """Do what `take_columns` does, for a layer of any library."""
+    if isinstance(layer.weight, PermutedQTensor):
+        raise Error("weights with permuted columns cannot be split along them")
+    if NORM_EPSILON in layer.inputs:
+        raise Error("a layer that normalizes its own input cannot be split along its columns")
+    weight, padding = take_columns(in_torch(layer.weight), columns)
+    inputs = dict(layer.inputs)
+    if CHANNEL_SCALE in inputs:
+        inputs[CHANNEL_SCALE] = inputs[CHANNEL_SCALE][columns.start - padding : columns.stop]
+    return dataclasses.replace(layer, weight=weight, inputs=inputs), padding

@@ -31,23 +31,29 @@ def can_assemble(weight: StoredWeight, is_transposed: bool, has_halves: bool) ->
 def check_parts(weight: StoredWeight, activations: Activations) -> None:
     """Raise what `assemble` would, without reading the weights."""
     for part in weight.parts:
-        forms = []
-        for source in part:
-            with naming(source.name):
-                layer = replace_activations(source.layer, activations)
-                inputs = ", ".join([str(layer.activations), *sorted(layer.inputs)])
-                forms.append(f"{layer.weight.format} (activations: {inputs})")
-                if forms[-1] != forms[0]:
-                    raise Error(f"it is {forms[-1]}, unlike the expert {part[0].name}: {forms[0]}")
+        check_parts_alike(part, activations)
+
+
+def check_parts_alike(part: Part, activations: Activations) -> None:
+    """Check that the matrices of a stack have one format, and treat their inputs alike."""
+    forms = []
+    for source in part:
+        with naming(source.name):
+            layer = replace_activations(source.layer, activations)
+            inputs = ", ".join([str(layer.activations), *sorted(layer.inputs)])
+            forms.append(f"{layer.weight.format} (activations: {inputs})")
+            if forms[-1] != forms[0]:
+                raise Error(f"it is {forms[-1]}, unlike the expert {part[0].name}: {forms[0]}")
 
 
 def assemble(weight: StoredWeight, is_transposed: bool, activations: Activations) -> list[Layer]:
     """Return a layer for each part, with N before K."""
-    layers = [_stack(part, weight.ndim, activations) for part in weight.parts]
+    layers = [stack_part(part, weight.ndim, activations) for part in weight.parts]
     return list(map(_transpose, layers)) if weight.is_transposed != is_transposed else layers
 
 
-def _stack(part: Part, axes: int, activations: Activations) -> Layer:
+def stack_part(part: Part, axes: int, activations: Activations) -> Layer:
+    """Return one layer, whose weight has that many axes."""
     first, *_ = layers = [replace_activations(source.layer, activations) for source in part]
     if len(first.weight.shape) == axes:
         return first

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import torch
 import torch.fx
 
-from .._layers import FUNCTIONS, GatedMLP, explain_mismatch
-from .._ops import GPT_OSS
+from .._layers import GatedMLP, explain_mismatch
+from .._products import FUNCTIONS, GPT_OSS
 
 _CHILDREN = ("gate_proj", "up_proj", "down_proj", "act_fn")
 _WANTED = ("down_proj", (operator.mul, ("act_fn", ("gate_proj", "x")), ("up_proj", "x")))

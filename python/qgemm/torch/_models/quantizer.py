@@ -30,6 +30,7 @@ from .selection import check_patterns, choose, is_kept_in_f32
 from .state import make_stored_weights
 from .stored_weight import Source, StoredWeight
 from .targets import BatchedExpertsTarget, Target, find_targets
+from .tensor_parallel import apply_plan, defer_plan, is_split
 
 
 class StateConfig(QGemmConfig):
@@ -58,11 +59,16 @@ class QGemmQuantizer(HfQuantizer):
         self._saved: dict[str, StoredWeight] = {}
         self._shapes: dict[str, torch.Size] = {}
         self._conversions: list[WeightConverter] = []
+        self._tp_plan: dict[str, str] = {}
 
     def _process_model_before_weight_loading(
         self, model: Any, checkpoint_files: list[str] | None = None, **kwargs: Any
     ) -> None:
         config, targets = self.quantization_config, find_targets(model)
+        if distributed := getattr(model.config, "distributed_config", None):
+            if isinstance(config, StateConfig):
+                raise Error("load it without distributed_config, and call qgemm.torch.parallelize")
+            self._tp_plan = defer_plan(model, distributed)
         self._shapes = {name: each.shape for name, each in model.state_dict().items()}
         if any(isinstance(target, BatchedExpertsTarget) for target in targets):
             self._conversions = _merge_batched_experts()
@@ -150,6 +156,7 @@ class QGemmQuantizer(HfQuantizer):
 
     def _process_model_after_weight_loading(self, model: Any, **kwargs: Any) -> Any:
         config, shapes, is_saved = self.quantization_config, self._shapes, bool(self._saved)
+        tp_plan = self._tp_plan
         self._forget_model()
         for name, parameter in model.named_parameters():
             check_shape(name, parameter.shape, shapes.get(name, parameter.shape))
@@ -159,10 +166,14 @@ class QGemmQuantizer(HfQuantizer):
         make_saving_safe(model, self)
         if not is_saved:
             report_float_weights(model, False)
+        if tp_plan:
+            apply_plan(model, tp_plan)
         return model
 
     def get_state_dict_and_metadata(self, model: Any) -> tuple[dict[str, Any], dict[str, str]]:
         """Return what is saved."""
+        if is_split(model):
+            raise Error("a model that is split among ranks cannot be saved: save it before")
         return gather_state(model), {}
 
     def is_serializable(self) -> bool:
@@ -171,8 +182,8 @@ class QGemmQuantizer(HfQuantizer):
 
     @property
     def is_trainable(self) -> bool:
-        """The layers have no gradients."""
-        return False
+        """Gradients pass through the layers, so adapters can be trained."""
+        return True
 
     @property
     def is_compileable(self) -> bool:

@@ -31,26 +31,29 @@ def check_patterns(model: torch.nn.Module, config: QGemmConfig) -> None:
                 raise Error(f"{option} has {pattern!r}, which matches no module")
 
 
+def find_format(names: list[str], config: QGemmConfig, is_head: bool = False) -> Format | None:
+    """Return the format of a module that has these names, unless it is spared."""
+
+    def is_named(pattern: str) -> bool:
+        return any(_matches(name, pattern) for name in names)
+
+    if any(map(is_named, config.skip or ())):
+        return None
+    formats = config.format if isinstance(config.format, dict) else {"*": config.format}
+    for pattern, format in formats.items():
+        if pattern != "*" and is_named(pattern):
+            return format
+    is_spared = is_head or any(map(is_named, _HEADS_AND_ROUTERS))
+    return None if config.skip is None and is_spared else formats.get("*")
+
+
 def choose(
     model: torch.nn.Module, targets: list[Target], config: QGemmConfig
 ) -> dict[Target, Format]:
     """Return the format of each target that is not spared by name."""
-    formats = config.format if isinstance(config.format, dict) else {"*": config.format}
     head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
-
-    def find(target: Target) -> Format | None:
-        def is_named(pattern: str) -> bool:
-            return any(_matches(name, pattern) for name in target.names)
-
-        if any(map(is_named, config.skip or ())):
-            return None
-        for pattern, format in formats.items():
-            if pattern != "*" and is_named(pattern):
-                return format
-        is_spared = target.module is head or any(map(is_named, _HEADS_AND_ROUTERS))
-        return None if config.skip is None and is_spared else formats.get("*")
-
-    return {target: format for target in targets if (format := find(target))}
+    formats = {each: find_format(each.names, config, each.module is head) for each in targets}
+    return {target: format for target, format in formats.items() if format}
 
 
 def is_kept_in_f32(
