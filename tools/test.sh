@@ -31,6 +31,7 @@ mkdir -p $reports
 status=0
 /usr/lib/llvm-22/bin/lit -sv --xunit-xml-output=$reports/lit.xml build/test || status=1
 build/test/Unit/QGemmUnitTests --gtest_brief=1 --gtest_output=xml:$reports/unit.xml || status=1
-python -m pytest -q --junitxml=$reports/python.xml test/Python || status=1
+python -m pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile \
+  --junitxml=$reports/python.xml test/Python || status=1
 python tools/count_tests.py $reports/{lit,unit,python}.xml || status=1
 exit $status

@@ -22,7 +22,10 @@ SIMULATED = [f"simulate:{name}" for name in os.environ.get("QGEMM_TEST_SIMULATE"
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """Keep away from the user's cache and tuning."""
-    os.environ["QGEMM_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    folder = tmp_path_factory.getbasetemp()
+    # Workers share their kernels.
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    os.environ["QGEMM_CACHE_DIR"] = str(shared / "cache")
     os.environ.pop("QGEMM_TUNING_FILE", None)
 
 

@@ -16,6 +16,7 @@ add_qgemm_backend(Generic
   Transforms/PackPanels.cpp
   Transforms/Prefetch.cpp
   Transforms/RegisterTile.cpp
+  Transforms/RegisterTileDot.cpp
   Transforms/RowSums.cpp
   Transforms/TableMatmul.cpp
   Transforms/Vectorize.cpp

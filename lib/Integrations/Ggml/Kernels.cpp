@@ -219,13 +219,10 @@ Failure Kernels::unpack(const uint8_t *packed, uint8_t *blocks) {
   return repack(false, blocks, const_cast<uint8_t *>(packed));
 }
 
-Failure Kernels::prepare() {
-  return compileOnce(multiplier, failure, [&] { return writeMultiply(); });
-}
-
 Failure Kernels::multiply(Rows x, int64_t count, const uint8_t *packed,
                           Rows y) {
-  if (Failure error = prepare())
+  if (Failure error =
+          compileOnce(multiplier, failure, [&] { return writeMultiply(); }))
     return error;
   std::vector<QGemmTensor> tensors = {
       {x.data, {count, columns}, {x.stride, 1}}};

@@ -31,8 +31,6 @@ public:
 
   Failure pack(const uint8_t *blocks, uint8_t *packed);
   Failure unpack(const uint8_t *packed, uint8_t *blocks);
-  /// Compiles `multiply` ahead of its first call.
-  Failure prepare();
   /// `y = x * weights^T`, with `x` rounded to blocks of int8.
   Failure multiply(Rows x, int64_t count, const uint8_t *packed, Rows y);
 

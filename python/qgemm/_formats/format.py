@@ -141,7 +141,8 @@ def _check_table(table: Any, element: str) -> tuple[float, ...]:
     count = 2 ** ELEMENTS[check_choice("the element of a table", element, ("int4", "int2"))].bits
     entries = list(table) if isinstance(table, Iterable) else []
     if len(entries) != count or not all(
-        isinstance(each, int | float | np.number) and abs(each) < 2.0**127 for each in entries
+        isinstance(each, int | float | np.floating | np.integer) and abs(float(each)) < 2.0**127
+        for each in entries
     ):
         raise Error(f"table is {table!r}, but {element} needs {count} numbers, finite in f32")
     return tuple(float(np.float32(each)) for each in entries)

@@ -1,8 +1,15 @@
 // Five-bit codes with integer scales and minimums for sub-blocks, as in Q5_K, and a table of values.
 
-func.func @k_quant(%a: tensor<9x512xi8>, %sa: tensor<9x2xf32>, %low: tensor<40x256xi8>,
-                   %high: tensor<40x64xi8>, %d: tensor<40x2xf16>, %s: tensor<40x16xi8>,
-                   %dmin: tensor<40x2xf16>, %nibbles: tensor<40x8xi8>) -> tensor<9x40xf32> {
+func.func @k_quant(
+    %a: tensor<9x512xi8> {qgemm.name = "a"},
+    %sa: tensor<9x2xf32> {qgemm.name = "sa"},
+    %low: tensor<40x256xi8> {qgemm.name = "low"},
+    %high: tensor<40x64xi8> {qgemm.name = "high"},
+    %d: tensor<40x2xf16> {qgemm.name = "d"},
+    %s: tensor<40x16xi8> {qgemm.name = "s"},
+    %dmin: tensor<40x2xf16> {qgemm.name = "dmin"},
+    %nibbles: tensor<40x8xi8> {qgemm.name = "nibbles"})
+    -> (tensor<9x40xf32> {qgemm.name = "y"}) {
   %q = qgemm.unpack %low : tensor<40x256xi8> -> tensor<40x512xi4>
   %h = qgemm.unpack %high : tensor<40x64xi8> -> tensor<40x512xi1>
   %m = qgemm.unpack %nibbles : tensor<40x8xi8> -> tensor<40x16xi4>
@@ -15,8 +22,11 @@ func.func @k_quant(%a: tensor<9x512xi8>, %sa: tensor<9x2xf32>, %low: tensor<40x2
   return %y : tensor<9x40xf32>
 }
 
-func.func @table(%a: tensor<3x37xbf16>, %bytes: tensor<5x10xi8>, %s: tensor<5x1xf32>,
-                 %m: tensor<5x3xbf16>) -> tensor<3x5xf32> {
+func.func @table(
+    %a: tensor<3x37xbf16> {qgemm.name = "a"},
+    %bytes: tensor<5x10xi8> {qgemm.name = "bytes"},
+    %s: tensor<5x1xf32> {qgemm.name = "s"},
+    %m: tensor<5x3xbf16> {qgemm.name = "m"}) -> (tensor<3x5xf32> {qgemm.name = "y"}) {
   %q = qgemm.unpack %bytes : tensor<5x10xi8> -> tensor<5x37xi2>
   %zeros = arith.constant dense<0.0> : tensor<3x5xf32>
   %y = qgemm.matmul lhs(%a : tensor<3x37xbf16>)

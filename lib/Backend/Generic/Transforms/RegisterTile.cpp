@@ -1,29 +1,18 @@
+// How a register tile goes through a K loop, and where its totals are kept.
+
 #include "RegisterTile.h"
 
-#include "../Schedule/Packing.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
-
-#include <numeric>
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::generic;
 
-/// A sum within both of these has no loop.
-static constexpr int64_t kMostUnrolledSteps = 16,
-                         kMostUnrolledInstructions = 128;
 static constexpr int64_t kLongestShortStep = 64;
-/// The width of a field whose neighbour is multiplied where it lies.
-static constexpr int64_t kFieldBits = 2;
-
-/// The columns of one iteration, which takes whole words.
-static int64_t getIterationK(const KOrder &steps) {
-  return std::max({2 * steps.k, steps.getPeriod(), steps.perRead});
-}
 
 /// The dots that `tile` is computed from, in order.
 static SmallVector<DotOp> findDots(Value tile) {
@@ -163,181 +152,4 @@ RegisterTile::Accumulators RegisterTile::runLoopInMemory(OpResult result,
            }
          });
   return llvm::map_to_vector(llvm::seq(totals.size()), load);
-}
-
-/// A loop, or its iterations in a row if they are known to cover little of K.
-RegisterTile::Accumulators
-RegisterTile::repeat(Value end, int64_t step, int64_t instructionK,
-                     Accumulators carried,
-                     function_ref<void(Value, Accumulators &)> body) {
-  std::optional<int64_t> known = getConstantIntValue(end);
-  int64_t mostSteps = std::min(kMostUnrolledSteps, kMostUnrolledInstructions /
-                                                       std::ssize(fragments));
-  if (known && *known <= std::max(step, mostSteps * instructionK)) {
-    for (int64_t k = 0; k < *known; k += step)
-      body(b.index(k), carried);
-    return carried;
-  }
-  return b.loop(b.index(0), end, step, carried,
-                [&](Value k, ValueRange earlier) {
-                  Accumulators next(earlier);
-                  body(k, next);
-                  return next;
-                });
-}
-
-/// With one row, decoding costs more than multiplying. So every second field of
-/// 2-bit weights is not shifted down: its products come out four times too
-/// large, and are summed apart.
-int64_t RegisterTile::countFields(DotOp dot) const {
-  auto widen = dot.getRhs().getDefiningOp<arith::ExtUIOp>();
-  bool isRaw = widen && widen.getIn().getDefiningOp<LoadOp>() &&
-               getElementBits(widen.getIn().getType()) == kFieldBits;
-  return isRaw && registers[kRow] == 1 &&
-                 dot.getInstruction().getInfo().shape[kRow] == 1
-             ? 2
-             : 1;
-}
-
-/// The K that the instruction's own accumulator is sure to hold, or 0 for any.
-int64_t RegisterTile::getExactK(DotOp dot) const {
-  InstructionInfo info = dot.getInstruction().getInfo();
-  // A second field gets half of the steps, and fills four times as fast.
-  return static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(info.exactSteps / countFields(dot) * info.k));
-}
-
-/// Sums each sub-block apart, in as many parts as keep it exact, and multiplies
-/// those by its scale.
-RegisterTile::Accumulators RegisterTile::sumSubBlocks(DotOp dot, Value scales) {
-  InstructionInfo info = dot.getInstruction().getInfo();
-  int64_t length = findData(scales).getBlockAttr().getColumns();
-  int64_t chunk = std::gcd(getExactK(dot), length);
-  // An iteration takes whole words of high bits.
-  int64_t iteration = std::max(length, kWordBits);
-  Accumulators zeros(
-      fragments.size(),
-      b.constant(VectorType::get(lanes, info.accumulatorElement), 0));
-  return b.loop(
-      b.index(0), b.index(getShape(scales)[kColumn]), iteration, zeros,
-      [&](Value k, ValueRange carried) {
-        Accumulators totals(carried);
-        for (int64_t first = 0; first < iteration; first += chunk) {
-          Accumulators parts = sum(dot, b.add(k, first), b.index(chunk));
-          for (auto [fragment, part, total] :
-               llvm::zip(fragments, parts, totals)) {
-            Fragment entries{{fragment.base[kColumn], k},
-                             {fragment.offset[kColumn], first - first % length},
-                             Layout::rectangle({lanes, 1})};
-            total = b.add(b.mul(part, evaluator.get(scales, entries)), total);
-          }
-        }
-        return totals;
-      });
-}
-
-/// Splits K wherever that accumulator could overflow.
-RegisterTile::Accumulators RegisterTile::sumExactly(DotOp dot) {
-  if (auto scaled = dot.getRhs().getDefiningOp<WithScalesOp>())
-    return sumSubBlocks(dot, scaled.getScales());
-  InstructionInfo info = dot.getInstruction().getInfo();
-  int64_t longest = getShape(dot.getLhs())[kColumn];
-  Value depth = dot.getValidK() ? dot.getValidK() : b.index(longest);
-  int64_t chunk = getExactK(dot);
-  if (chunk == 0 || chunk >= longest)
-    return sum(dot, b.index(0), depth);
-  // A loop of a known length is unrolled or, at least, well predicted.
-  std::optional<int64_t> size = getConstantIntValue(
-      findData(dot.getLhs()).getPosition().view.getColumns());
-  bool isEven = longest % chunk == 0 &&
-                (!dot.getValidK() || (size && *size % chunk == 0));
-  Accumulators zeros(
-      fragments.size(),
-      b.constant(VectorType::get(lanes, info.accumulatorElement), 0));
-  return repeat(
-      depth, chunk, info.k, zeros, [&](Value k, Accumulators &totals) {
-        Accumulators parts = sum(
-            dot, k, isEven ? b.index(chunk) : b.min(b.sub(depth, k), chunk));
-        for (auto [part, total] : llvm::zip(parts, totals))
-          total = b.add(part, total);
-      });
-}
-
-RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
-                                             Value length) {
-  Instruction instruction = dot.getInstruction();
-  InstructionInfo info = instruction.getInfo();
-  int64_t iteration = getIterationK(KOrder::of(dot));
-  for (int64_t most : {getExactK(dot), getConstantIntValue(length).value_or(0)})
-    if (llvm::isPowerOf2_64(most) && most >= KOrder::of(dot).getPeriod())
-      iteration = std::min(iteration, most);
-  int64_t vectors = registers[kColumn], rows = info.shape[kRow];
-  int64_t count =
-      llvm::divideCeilSigned(std::ssize(fragments) / vectors, rows) * vectors;
-  int64_t skipped = 0;
-  if (std::optional<int64_t> known = getConstantIntValue(first);
-      known && sharedStart) {
-    skipped = *known / info.k;
-    first = sharedStart;
-  }
-  Accumulators accumulators(count * countFields(dot),
-                            b.make<MmaBeginOp>(info.registers, instruction));
-  accumulators = repeat(
-      length, iteration, info.k, accumulators,
-      [&](Value offset, Accumulators &next) {
-        // A constant stays apart, so that steps are seen to share words.
-        std::optional<int64_t> known = getConstantIntValue(offset);
-        Value k = known ? first : b.add(first, offset);
-        for (int64_t step : llvm::seq(iteration / info.k))
-          addStep(dot, k, skipped + known.value_or(0) / info.k + step, next);
-      });
-  for (auto [low, high] :
-       llvm::zip(accumulators, llvm::drop_begin(accumulators, count)))
-    low = b.add(low, b.make<arith::ShRSIOp>(
-                         high, b.constant(info.registers, kFieldBits)));
-  accumulators.truncate(count);
-  for (Value &sum : accumulators)
-    sum = b.make<MmaFinishOp>(
-        VectorType::get(rows * lanes, info.accumulatorElement), instruction,
-        sum);
-  return llvm::map_to_vector(llvm::seq(std::ssize(fragments)), [&](int64_t i) {
-    int64_t row = i / vectors;
-    return b.slice(accumulators[row / rows * vectors + i % vectors],
-                   row % rows * lanes, lanes);
-  });
-}
-
-/// An instruction may take several rows, and several vectors along K. Rows that
-/// the tile lacks repeat its last one.
-void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
-                           MutableArrayRef<Value> accumulators) {
-  InstructionInfo info = dot.getInstruction().getInfo();
-  KOrder steps = KOrder::of(dot);
-  int64_t vectors = registers[kColumn], rows = info.shape[kRow],
-          parts = info.k / steps.k, field = step % countFields(dot),
-          count = std::ssize(accumulators) / countFields(dot);
-  auto append = [&](SmallVector<Value> &operand, Value tile,
-                    const Fragment &result, unsigned axis) {
-    for (int64_t part : llvm::seq(parts))
-      operand.push_back(evaluator.get(
-          tile,
-          {{result.base[axis], k},
-           {result.offset[axis], steps.getFirstColumn(step * parts + part)},
-           steps.getFragment(axis == kRow ? 1 : lanes)}));
-  };
-  for (int64_t i : llvm::seq(count)) {
-    SmallVector<Value> lhs, rhs;
-    append(rhs, getWeights(dot), fragments[i % vectors], kColumn);
-    // LLVM cancels this shift against the one that decodes.
-    if (field)
-      rhs.front() = b.shl(rhs.front(), kFieldBits);
-    for (int64_t row : llvm::seq(rows))
-      append(lhs, dot.getLhs(),
-             fragments[std::min((i / vectors * rows + row) * vectors,
-                                std::ssize(fragments) - 1)],
-             kRow);
-    Value &sum = accumulators[field * count + i];
-    Value weights = b.concat(rhs);
-    sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);
-  }
 }
