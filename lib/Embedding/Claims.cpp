@@ -1,5 +1,6 @@
 #include "Claims.h"
 
+#include "Invariants.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
@@ -87,20 +88,26 @@ bool host::isClaimable(Operation *op) {
          });
 }
 
-bool host::standsAlone(ModuleOp module) {
+bool host::isKernelFunction(Operation *op) {
   auto isParameter = [](Type type) {
     return isPassable(type) && getElementBits(type) >= 8;
   };
-  auto fits = [](Operation &op) {
-    return isa<func::ReturnOp>(op) || isCompilable(&op) ||
-           (isa<tensor::EmptyOp>(op) && tile::hasMatricesOnly(&op));
+  auto fits = [](Operation &inner) {
+    return isa<func::ReturnOp>(inner) || isCompilable(&inner) ||
+           (isa<tensor::EmptyOp>(inner) && tile::hasMatricesOnly(&inner));
   };
+  auto function = dyn_cast<func::FuncOp>(op);
+  return function && function.getBody().hasOneBlock() &&
+         llvm::all_of(function.getArgumentTypes(), isParameter) &&
+         llvm::all_of(function.getResultTypes(), isParameter) &&
+         llvm::all_of(function.front(), fits) &&
+         llvm::none_of(function.getArguments(), isMarkedConstant);
+}
+
+bool host::standsAlone(ModuleOp module) {
   return llvm::all_of(module.getOps(), [&](Operation &op) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    return function && function.getBody().hasOneBlock() &&
-           llvm::all_of(function.getArgumentTypes(), isParameter) &&
-           llvm::all_of(function.getResultTypes(), isParameter) &&
-           llvm::all_of(function.front(), fits) &&
-           llvm::any_of(llvm::make_pointer_range(function.front()), isOurs);
+    return isKernelFunction(&op) &&
+           llvm::any_of(llvm::make_pointer_range(op.getRegion(0).front()),
+                        isOurs);
   });
 }

@@ -137,11 +137,14 @@ private:
 LogicalResult linkRegions(ModuleOp regions, const Target &target) {
   auto module = cast<ModuleOp>(regions->getParentOp());
   SmallVector<std::pair<func::FuncOp, LLVM::LLVMFuncOp>> pairs;
+  SymbolTable entries(regions);
   for (auto declaration : module.getOps<func::FuncOp>())
-    if (auto entry =
-            regions.lookupSymbol<LLVM::LLVMFuncOp>(declaration.getName());
-        entry && !entry.isExternal() && declaration.isExternal())
+    if (auto entry = entries.lookup<LLVM::LLVMFuncOp>(declaration.getName());
+        entry && !entry.isExternal() && declaration.isExternal()) {
+      // Nothing refers to it yet. A clash would cost a walk of the module.
+      entry.setName((entry.getName() + ".entry").str());
       pairs.emplace_back(declaration, entry);
+    }
   Emitter b(regions.getLoc(), OpBuilder::atBlockBegin(regions.getBody()));
   b.make<LLVM::LLVMFuncOp>(
       kReport, LLVM::LLVMFunctionType::get(b.getI32Type(), b.getI32Type()));

@@ -1,6 +1,7 @@
 // Finds the runs of our ops, with the epilogues that follow them, and makes
 // each a function. A run ends at the first other op that needs one of its
-// results.
+// results, and before the next product. Equal runs share one function, and so
+// are compiled once.
 
 #include "Claims.h"
 #include "Outliner.h"
@@ -45,7 +46,9 @@ public:
         if (follows)
           run.insert(&op);
       } else if ((follows || isOurs(&op)) && isClaimable(&op)) {
-        run.insert(last = &op);
+        if (auto product = dyn_cast<MatmulOp>(op))
+          endRunBefore(product);
+        run.insert(&op);
       } else if (follows) {
         endRun();
       }
@@ -54,31 +57,68 @@ public:
   }
 
 private:
-  void endRun() {
-    if (run.empty())
+  /// Two products of one lhs may share a kernel, as gate and up do. The ops
+  /// that only prepare operands stay for the next run.
+  void endRunBefore(MatmulOp next) {
+    auto products = llvm::filter_to_vector(run, llvm::IsaPred<MatmulOp>);
+    if (products.empty() ||
+        (products.size() == 1 &&
+         cast<MatmulOp>(products.front()).getLhs() == next.getLhs()))
       return;
-    std::string name;
-    do
-      name = "qgemm_region_" + std::to_string(count++);
-    while (symbols.lookup(name));
-    if (func::FuncOp function = outline(run, last, name)) {
-      if (!regions)
-        symbols.insert(regions =
-                           ModuleOp::create(module.getLoc(), kRegionsModule));
-      func::FuncOp declaration = function.cloneWithoutRegions();
-      declaration.setPrivate();
-      symbols.insert(declaration, regions->getIterator());
-      regions.push_back(function);
+    Ops connected(products.begin(), products.end());
+    for (size_t i = 0; i < connected.size(); ++i) {
+      SmallVector<Operation *> neighbours;
+      for (Operation *user : connected[i]->getUsers())
+        neighbours.push_back(next->getBlock()->findAncestorOpInBlock(*user));
+      for (Value input : getInputs(connected[i]))
+        neighbours.push_back(input.getDefiningOp());
+      for (Operation *neighbour : neighbours)
+        if (run.contains(neighbour))
+          connected.insert(neighbour);
     }
+    Ops rest = run;
+    rest.set_subtract(connected);
+    run.set_subtract(rest);
+    endRun();
+    run = std::move(rest);
+  }
+
+  void endRun() {
+    auto last = llvm::find_if_not(llvm::reverse(run), isFree);
+    if (last != run.rend())
+      outline(run, *last, [&](func::FuncOp made) { return declare(made); });
     run.clear();
+  }
+
+  func::FuncOp declare(func::FuncOp function) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    function.print(stream,
+                   OpPrintingFlags().assumeVerified().printGenericOpForm());
+    func::FuncOp &declaration = declarations[text];
+    if (declaration) {
+      function.erase();
+      return declaration;
+    }
+    do
+      function.setName("qgemm_region_" + std::to_string(count++));
+    while (symbols.lookup(function.getName()));
+    if (!regions)
+      symbols.insert(regions =
+                         ModuleOp::create(module.getLoc(), kRegionsModule));
+    declaration = function.cloneWithoutRegions();
+    declaration.setPrivate();
+    symbols.insert(declaration, regions->getIterator());
+    regions.push_back(function);
+    return declaration;
   }
 
   ModuleOp module, regions;
   SymbolTable symbols;
+  /// By the text of their functions.
+  llvm::StringMap<func::FuncOp> declarations;
   unsigned count = 0;
   Ops run;
-  /// The run's last op that is not free.
-  Operation *last = nullptr;
 };
 
 struct OutlineRegions : impl::OutlineRegionsBase<OutlineRegions> {

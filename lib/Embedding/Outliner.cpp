@@ -46,6 +46,18 @@ static Value unwrap(Emitter &b, Value wrapped, Type type,
   return b.make<UnpackOp>(type, wrapped, sizes, LayoutAttr());
 }
 
+/// Constant scales and storage are passed, so that products which differ only
+/// in those share a kernel.
+static bool isPassedConstant(Value value) {
+  return value.getDefiningOp<arith::ConstantOp>() &&
+         isa<TensorType>(value.getType()) &&
+         llvm::any_of(value.getUses(), [](OpOperand &use) {
+           auto product = dyn_cast<MatmulOp>(use.getOwner());
+           return product ? &use != &product.getDestMutable()
+                          : isa<UnpackOp>(use.getOwner());
+         });
+}
+
 namespace {
 class Outliner {
 public:
@@ -54,11 +66,11 @@ public:
     host.setInsertionPointAfter(last);
   }
 
-  func::FuncOp outline(StringRef name) {
+  void outline(function_ref<func::FuncOp(func::FuncOp)> declare) {
     SmallVector<Value> results = findResults();
     if (results.empty())
-      return nullptr;
-    auto function = func::FuncOp::create(last->getLoc(), name,
+      return;
+    auto function = func::FuncOp::create(last->getLoc(), "region",
                                          host.getFunctionType({}, {}));
     inside.setInsertionPointToStart(function.addEntryBlock());
     for (Operation *op : run)
@@ -71,7 +83,7 @@ public:
     function.setType(
         host.getFunctionType(ValueRange(arguments), ValueRange(returned)));
 
-    auto call = host.make<func::CallOp>(function, arguments);
+    auto call = host.make<func::CallOp>(declare(function), arguments);
     for (auto [old, wrapped] : llvm::zip(results, call.getResults()))
       old.replaceUsesWithIf(unwrap(host, wrapped, old.getType()),
                             [&](OpOperand &use) { return staysInHost(use); });
@@ -80,7 +92,6 @@ public:
         op->moveBefore(host.getBlock(), host.getInsertionPoint());
     IRRewriter rewriter(last->getContext());
     eraseIfUnused(rewriter, run.getArrayRef());
-    return function;
   }
 
 private:
@@ -116,7 +127,8 @@ private:
     Operation *op = value.getDefiningOp();
     bool isHostSize =
         value.getType().isIndex() && !isa_and_present<arith::ConstantOp>(op);
-    if (op && isFree(op) && (run.contains(op) || !isHostSize)) {
+    if (op && isFree(op) && !isPassedConstant(value) &&
+        (run.contains(op) || !isHostSize)) {
       copy(op);
       return copies.lookup(value);
     }
@@ -141,6 +153,7 @@ private:
 };
 } // namespace
 
-func::FuncOp host::outline(const Ops &run, Operation *last, StringRef name) {
-  return Outliner(run, last).outline(name);
+void host::outline(const Ops &run, Operation *last,
+                   function_ref<func::FuncOp(func::FuncOp)> declare) {
+  Outliner(run, last).outline(declare);
 }

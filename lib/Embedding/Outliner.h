@@ -10,9 +10,10 @@ namespace mlir::qgemm::host {
 using Ops = llvm::SetVector<Operation *>;
 
 /// `run` includes the free ops that depend on the others, and `last` is the
-/// last of those others. Returns a detached function, or null if no result is
-/// used.
-func::FuncOp outline(const Ops &run, Operation *last, StringRef name);
+/// last of those others. Unless no result is used, `declare` gets a detached
+/// function to keep, and gives the one to call.
+void outline(const Ops &run, Operation *last,
+             function_ref<func::FuncOp(func::FuncOp)> declare);
 
 } // namespace mlir::qgemm::host
 

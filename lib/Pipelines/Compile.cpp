@@ -3,7 +3,6 @@
 
 #include "Passes.h"
 #include "mlir/Pass/PassManager.h"
-#include "qgemm/Dialect/QGemm/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Embedding/Passes.h"
 #include "qgemm/Pipelines/Stages.h"
@@ -17,12 +16,9 @@ namespace {
 
 struct Stages {
   explicit Stages(const Target &target) {
-    outline.addPass(host::createOutlineRegions());
+    buildOutlinePipeline(outline, target);
     buildLoweringPipeline(lower, target);
-    link.addPass(createSetTarget({target.name.str()}));
-    link.addPass(host::createLinkRegions());
-    // What no kernel took, such as the packing of a narrow argument.
-    link.addPass(createDecompose());
+    buildLinkPipeline(link);
   }
 
   OpPassManager outline{ModuleOp::getOperationName()};

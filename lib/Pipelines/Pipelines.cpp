@@ -3,7 +3,9 @@
 #include "Passes.h"
 #include "mlir/Transforms/Passes.h"
 #include "qgemm/Backend/Generic/CpuBackend.h"
+#include "qgemm/Dialect/QGemm/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Embedding/Passes.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -42,4 +44,20 @@ void qgemm::buildEmulationPipeline(OpPassManager &manager,
   const Target &host = llvm::cantFail(lookupTarget("cpu"));
   manager.addPass(pipelines::createSetTarget({host.name.str()}));
   host.backend->addLoweringPasses(manager, host, /*emulate=*/true);
+}
+
+void qgemm::buildOutlinePipeline(OpPassManager &manager, const Target &target) {
+  manager.addPass(pipelines::createSetTarget({target.name.str()}));
+  manager.addPass(host::createShiftZeroPoints());
+  manager.addPass(host::createCollapseEpilogues());
+  manager.addPass(host::createPackWeights());
+  manager.addPass(host::createFoldWeights());
+  manager.addPass(host::createHoistWeights());
+  manager.addPass(host::createOutlineRegions());
+}
+
+void qgemm::buildLinkPipeline(OpPassManager &manager) {
+  manager.addPass(host::createLinkRegions());
+  // What no kernel took, such as the packing of a narrow argument.
+  manager.addPass(createDecompose());
 }

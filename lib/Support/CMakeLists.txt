@@ -6,6 +6,7 @@ add_qgemm_component(QGemmSupport
   IndexAnalysis.cpp
   Intrinsics.cpp
   Json.cpp
+  Scalars.cpp
 
   USES
   MLIRArithDialect

@@ -5,7 +5,7 @@
 
 // CHECK: func.func private @qgemm_region_0(%[[X:.*]]: tensor<4xf32>)
 // CHECK: bufferization.to_buffer %[[X]] read_only
-// CHECK: llvm.call @[[ENTRY:qgemm_region_0_[0-9]+]](
+// CHECK: llvm.call @[[ENTRY:qgemm_region_0.entry]](
 // CHECK: %[[Y:.*]] = memref.alloc(%{{.*}}) {{.*}} : memref<?xf32>
 // CHECK: memref.alloc(%{{.*}}) {alignment = 256 : i64} : memref<?xi8>
 // CHECK: llvm.call @[[ENTRY]](

@@ -13,12 +13,17 @@ namespace mlir::qgemm::host {
 /// The nested module that holds the outlined functions until they are linked.
 inline constexpr llvm::StringLiteral kRegionsModule = "qgemm_regions";
 
+/// On an argument whose data is the same in every call.
+inline constexpr llvm::StringLiteral kConstantAttr = "qgemm.constant";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qgemm/Embedding/Passes.h.inc"
 
-/// Whether `module` holds only functions that the kernels' pipeline takes
-/// whole.
+/// Whether the kernels' pipeline takes `function` whole.
+bool isKernelFunction(Operation *function);
+
+/// Whether `module` holds only such functions, each with an op of ours.
 bool standsAlone(ModuleOp module);
 
 /// Moves what was lowered for `target` into `module`, as internal symbols that

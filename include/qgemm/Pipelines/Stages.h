@@ -1,5 +1,5 @@
-// The pipelines from the public dialect to the LLVM dialect. They take only
-// functions that hold nothing of a host's.
+// The pipelines from the public dialect to the LLVM dialect. The first three
+// take only functions that hold nothing of a host's.
 
 #ifndef QGEMM_PIPELINES_STAGES_H
 #define QGEMM_PIPELINES_STAGES_H
@@ -16,6 +16,12 @@ void buildLoweringPipeline(OpPassManager &manager, const Target &target);
 /// Makes code for this host's CPU that follows the schedule of `target`, and
 /// emulates its instructions. It checks the passes without the hardware.
 void buildEmulationPipeline(OpPassManager &manager, const Target &target);
+
+/// In a host's module: prepares the weights, and moves our ops to functions in
+/// a nested module.
+void buildOutlinePipeline(OpPassManager &manager, const Target &target);
+/// Once those functions are lowered: brings them back, and calls them.
+void buildLinkPipeline(OpPassManager &manager);
 
 /// Adds only the dialects that these pipelines need, and so loads faster.
 void registerKernelDialects(DialectRegistry &registry);

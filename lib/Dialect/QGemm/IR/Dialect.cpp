@@ -108,6 +108,12 @@ LogicalResult QGemmDialect::verifyRegionArgAttribute(Operation *op,
                                                      unsigned regionIndex,
                                                      unsigned index,
                                                      NamedAttribute attribute) {
+  if (attribute.getName() == "qgemm.constant")
+    return isa<UnitAttr>(attribute.getValue())
+               ? success()
+               : op->emitError()
+                     << "qgemm.constant of argument " << index << " is "
+                     << attribute.getValue() << ", but must have no value";
   return verifySignatureAttribute(
       op, "argument " + Twine(index),
       cast<FunctionOpInterface>(op).getArgumentTypes()[index], attribute);

@@ -7,15 +7,21 @@ add_qgemm_component(QGemmTransforms
   DecomposeStorage.cpp
   Raise/Access.cpp
   Raise/Arrangement.cpp
+  Raise/BitFields.cpp
+  Raise/BuildMatrix.cpp
+  Raise/BuildProduct.cpp
   Raise/BuildSide.cpp
   Raise/Contraction.cpp
+  Raise/Expression.cpp
   Raise/Factors.cpp
+  Raise/Index.cpp
   Raise/Matrices.cpp
   Raise/Raise.cpp
   Raise/RaiseContraction.cpp
   Raise/RaiseQuant.cpp
   Raise/RaiseTosa.cpp
   Raise/Side.cpp
+  Raise/Trace.cpp
   Slicer.cpp
   Tiling.cpp
 
@@ -29,5 +35,6 @@ add_qgemm_component(QGemmTransforms
   MLIRPass
   MLIRQuantDialect
   MLIRTensorDialect
+  MLIRTensorUtils
   MLIRTosaDialect
 )

@@ -1,6 +1,7 @@
 #include "Access.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -8,106 +9,84 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::raising;
 
 bool raising::isInLoopBody(Value value) {
-  return isa<linalg::LinalgOp>(value.getParentRegion()->getParentOp());
+  // A concatenation may be written as branches in the body.
+  Operation *parent = value.getParentRegion()->getParentOp();
+  while (isa<scf::IfOp>(parent) && !isa<TensorType>(value.getType()))
+    parent = parent->getParentOp();
+  return isa<linalg::LinalgOp>(parent);
 }
 
-std::optional<Index> raising::takeRemainder(Index &index, int64_t size) {
-  if (size < 1 || size > INT32_MAX)
-    return std::nullopt;
-  Index remainder;
-  while (size > 1 && !index.empty()) {
-    Digit &last = index.back();
-    if (!last.isLeading() && size % last.radix == 0) {
-      size /= last.radix;
-      remainder.insert(remainder.begin(), index.pop_back_val());
-      continue;
-    }
-    if (last.radix % size != 0 || last.step > INT32_MAX)
+Place raising::getOperand(const Place &result, unsigned number) {
+  Value value = result.value.getDefiningOp()->getOperand(number);
+  bool varies = isa<TensorType>(value.getType()) || isInLoopBody(value);
+  return {value, varies ? result.access : Access()};
+}
+
+bool raising::isReshape(Operation *op) {
+  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
+             op) &&
+         isa<RankedTensorType>(op->getOperand(0).getType()) &&
+         isa<RankedTensorType>(op->getResult(0).getType());
+}
+
+std::optional<Access> raising::crossReshape(Operation *op, const Access &access,
+                                            bool toResult) {
+  ArrayRef<int64_t> from =
+      cast<ShapedType>(op->getOperand(0).getType()).getShape();
+  ArrayRef<int64_t> to =
+      cast<ShapedType>(op->getResult(0).getType()).getShape();
+  if (!toResult)
+    std::swap(from, to);
+  SmallVector<ReassociationIndices, 4> groups;
+  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
+    groups = collapse.getReassociationIndices();
+  else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
+    groups = expand.getReassociationIndices();
+  if (groups.empty())
+    return reshape(access, from, to);
+
+  Access crossed;
+  bool joins = from.size() > to.size();
+  for (auto [i, group] : llvm::enumerate(groups)) {
+    std::pair<size_t, size_t> own = {i, 1}, other = {group[0], group.size()};
+    if (joins)
+      std::swap(own, other);
+    std::optional<Access> part = reshape(
+        ArrayRef(access).slice(own.first, own.second),
+        from.slice(own.first, own.second), to.slice(other.first, other.second));
+    if (!part)
       return std::nullopt;
-    remainder.insert(remainder.begin(), {last.axis, last.step, size});
-    last.step *= size;
-    last.radix /= size;
-    break;
+    crossed.append(*part);
   }
-  return remainder;
+  return crossed;
 }
 
-static std::optional<Index> evaluate(AffineExpr expr, const Access &loops) {
-  if (auto loop = dyn_cast<AffineDimExpr>(expr))
-    return loops[loop.getPosition()];
-  if (expr == 0)
-    return Index();
-  bool isMod = expr.getKind() == AffineExprKind::Mod;
-  if (!isMod && expr.getKind() != AffineExprKind::FloorDiv)
-    return std::nullopt;
-  auto division = cast<AffineBinaryOpExpr>(expr);
-  auto divisor = dyn_cast<AffineConstantExpr>(division.getRHS());
-  std::optional<Index> index = evaluate(division.getLHS(), loops), remainder;
-  if (index && divisor)
-    remainder = takeRemainder(*index, divisor.getValue());
-  return isMod || !remainder ? remainder : index;
+/// Whether `size` is that of `tensor` along `dim`.
+static bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim) {
+  auto op = isa<Value>(size) ? cast<Value>(size).getDefiningOp<tensor::DimOp>()
+                             : nullptr;
+  return op && op.getSource() == tensor && op.getConstantIndex() == dim;
 }
 
-std::optional<Access> raising::applyMap(AffineMap map, const Access &loops) {
-  Access access;
-  for (AffineExpr expr : map.getResults()) {
-    std::optional<Index> index = evaluate(expr, loops);
-    if (!index)
-      return std::nullopt;
-    access.push_back(std::move(*index));
-  }
-  return access;
-}
-
-static std::optional<Place> undoCollapse(tensor::CollapseShapeOp op,
-                                         const Access &access) {
-  ArrayRef<int64_t> shape = op.getSrcType().getShape();
-  Access source(shape.size());
-  for (auto [group, whole] : llvm::zip(op.getReassociationIndices(), access)) {
-    const auto *first =
-        std::find_if(group.begin(), std::prev(group.end()),
-                     [&](int64_t dim) { return shape[dim] != 1; });
-    source[*first] = whole;
-    for (int64_t dim = group.back(); dim > *first; --dim) {
-      std::optional<Index> index = takeRemainder(source[*first], shape[dim]);
-      if (!index)
-        return std::nullopt;
-      source[dim] = std::move(*index);
-    }
-  }
-  return Place{op.getSrc(), source};
-}
-
-/// Appends the index of a dimension of `size` as the faster digits of `whole`.
-static LogicalResult append(Index &whole, Index index, int64_t size) {
-  if (size == 1)
-    return success();
-  if (index.empty())
-    return failure();
-  if (!whole.empty()) {
-    int64_t below = 1;
-    for (Digit digit : llvm::drop_begin(index))
-      below *= digit.radix;
-    Digit &top = index.front();
-    if (size < below || size % below != 0 ||
-        (!top.isLeading() && top.radix != size / below))
-      return failure();
-    top.radix = size / below;
-  }
-  whole.append(index);
-  return success();
-}
-
-static std::optional<Place> undoExpand(tensor::ExpandShapeOp op,
-                                       const Access &access) {
+static std::optional<Place> undoSlice(tensor::ExtractSliceOp op,
+                                      const Access &access) {
   Access source;
-  for (const ReassociationIndices &group : op.getReassociationIndices()) {
-    Index &whole = source.emplace_back();
-    for (int64_t dim : group)
-      if (failed(append(whole, access[dim], op.getType().getDimSize(dim))))
-        return std::nullopt;
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  const Index *next = access.begin();
+  for (auto [dim, whole] : llvm::enumerate(op.getSourceType().getShape())) {
+    Index &index = source.emplace_back(dropped[dim] ? Index() : *next++);
+    int64_t offset = op.getStaticOffsets()[dim],
+            size = op.getStaticSizes()[dim];
+    if (offset < 0 || (op.getStaticStrides()[dim] != 1 && size != 1))
+      return std::nullopt;
+    if (offset == 0 && isSizeOf(op.getMixedSizes()[dim], op.getSource(), dim))
+      continue;
+    if (ShapedType::isDynamic(size) || ShapedType::isDynamic(whole))
+      return std::nullopt;
+    index.offset += offset;
+    index.isPartial |= size != whole;
   }
-  return Place{op.getSrc(), source};
+  return Place{op.getSource(), source};
 }
 
 static std::optional<Place> enterBody(linalg::LinalgOp op, const Place &place) {
@@ -136,12 +115,14 @@ static std::optional<Place> undo(const Place &place) {
   if (auto argument = dyn_cast<BlockArgument>(place.value))
     return isInLoopBody(argument) ? leaveBody(argument, place.access)
                                   : std::nullopt;
+  if (Operation *op = place.value.getDefiningOp(); isReshape(op)) {
+    std::optional<Access> access =
+        crossReshape(op, place.access, /*toResult=*/false);
+    return access ? Result({op->getOperand(0), *access}) : std::nullopt;
+  }
   return llvm::TypeSwitch<Operation *, Result>(place.value.getDefiningOp())
-      .Case([&](tensor::CollapseShapeOp op) {
-        return undoCollapse(op, place.access);
-      })
-      .Case([&](tensor::ExpandShapeOp op) {
-        return undoExpand(op, place.access);
+      .Case([&](tensor::ExtractSliceOp op) {
+        return undoSlice(op, place.access);
       })
       .Case([&](linalg::LinalgOp op) { return enterBody(op, place); })
       .Case<tensor::CastOp, tensor::SplatOp>(

@@ -75,23 +75,24 @@ static std::optional<int64_t> assignDigits(unsigned axis,
                                            ArrayRef<unsigned> loops,
                                            ArrayRef<int64_t> ranges,
                                            Access &access) {
-  int64_t size = 1;
-  Digit *top = nullptr;
+  Extent size;
+  IndexDigit *top = nullptr;
   for (unsigned loop : llvm::reverse(loops)) {
     if (ranges[loop] == 1)
       continue;
-    if (size < 1 || size > INT32_MAX || ranges[loop] > INT32_MAX)
+    if (size.factor == 0 || size.factor > INT32_MAX || ranges[loop] > INT32_MAX)
       return std::nullopt;
-    top = &access[loop].emplace_back(Digit{axis, size, ranges[loop]});
-    size = ShapedType::isDynamic(ranges[loop]) ? ranges[loop]
-                                               : size * ranges[loop];
+    top = &access[loop].digits.emplace_back(
+        IndexDigit{axis, size, Extent::of(ranges[loop])});
+    size = size * top->radix;
   }
   if (top)
-    top->radix = Digit::kUnbounded;
-  return size;
+    top->radix = {0};
+  return size.getSize();
 }
 
-std::optional<Contraction> Contraction::match(linalg::LinalgOp op) {
+std::optional<Contraction> Contraction::match(linalg::LinalgOp op,
+                                              bool isBatched) {
   if (!op.hasPureTensorSemantics() || op->getNumResults() != 1 ||
       op.getNumReductionLoops() == 0)
     return std::nullopt;
@@ -131,19 +132,25 @@ std::optional<Contraction> Contraction::match(linalg::LinalgOp op) {
   if (!rowRank)
     found.whyNotMatmul = "the result interleaves its rows and columns";
   found.rowRank = rowRank.value_or(0);
+  while (isBatched && found.rowRank > 0 &&
+         llvm::is_contained(getLoops(op, sides[1].first),
+                            outer[found.batchRank])) {
+    ++found.batchRank;
+    --found.rowRank;
+  }
 
   Access loops(ranges.size());
   Loops depth =
       llvm::filter_to_vector(getLoops(op, sides[1].first), isReduction);
-  std::array<ArrayRef<unsigned>, 3> byAxis = {
-      ArrayRef(outer).take_front(found.rowRank),
-      ArrayRef(outer).drop_front(found.rowRank), depth};
-  for (unsigned axis : {kM, kN, kK}) {
+  ArrayRef<unsigned> inner = ArrayRef(outer).drop_front(found.batchRank);
+  std::array<ArrayRef<unsigned>, 4> byAxis = {
+      inner.take_front(found.rowRank), inner.drop_front(found.rowRank), depth,
+      ArrayRef(outer).take_front(found.batchRank)};
+  for (unsigned axis : {kM, kN, kK, kBatch}) {
     std::optional<int64_t> size =
         assignDigits(axis, byAxis[axis], ranges, loops);
     if (!size) {
-      found.whyNotMatmul =
-          "only the outermost loop of M, N or K may be dynamic";
+      found.whyNotMatmul = "an inner loop is empty, or over 2^31 long";
       loops.assign(ranges.size(), {});
     }
     found.sizes[axis] = size.value_or(1);

@@ -9,11 +9,14 @@
 namespace mlir::qgemm::raising {
 
 struct Contraction {
-  /// Nothing unless `op` adds up products of two inputs.
-  static std::optional<Contraction> match(linalg::LinalgOp op);
+  /// Nothing unless `op` adds up products of two inputs. The loops that both
+  /// of them follow are part of M, or with `isBatched` the batch.
+  static std::optional<Contraction> match(linalg::LinalgOp op,
+                                          bool isBatched = false);
 
   Plane getPlane(unsigned rows, unsigned columns) const {
-    return {{rows, columns}, {sizes[rows], sizes[columns]}};
+    return {{rows, columns, kBatch},
+            {sizes[rows], sizes[columns], sizes[kBatch]}};
   }
 
   linalg::LinalgOp op;
@@ -24,10 +27,10 @@ struct Contraction {
   StringRef whyNotMatmul;
 
   Access resultAccess;
-  /// How many of the result's dimensions make up M.
-  int64_t rowRank = 0;
-  /// M, N and K.
-  std::array<int64_t, 3> sizes = {1, 1, 1};
+  /// How many of the result's dimensions make up the batch, and how many M.
+  int64_t batchRank = 0, rowRank = 0;
+  /// M, N, K and the batch.
+  std::array<int64_t, 4> sizes = {1, 1, 1, 1};
 };
 
 } // namespace mlir::qgemm::raising

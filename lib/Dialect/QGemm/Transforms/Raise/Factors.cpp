@@ -1,9 +1,11 @@
 #include "Factors.h"
 
+#include "BitFields.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Support/Emitter.h"
+#include "qgemm/Support/Scalars.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -24,15 +26,9 @@ bool raising::isWide(Type element) {
 
 const Form *Trail::findEarliest(function_ref<bool(Type)> accepts) const {
   for (const Form &form : llvm::reverse(forms))
-    if (accepts(getElementTypeOrSelf(form.value)))
+    if (accepts(form.getElementType()))
       return &form;
   return nullptr;
-}
-
-static Place getOperand(const Place &result, unsigned number) {
-  Value value = result.value.getDefiningOp()->getOperand(number);
-  bool varies = isa<TensorType>(value.getType()) || isInLoopBody(value);
-  return {value, varies ? result.access : Access()};
 }
 
 static std::optional<Form> undoCast(const Form &form, bool dropsRoundings) {
@@ -59,19 +55,31 @@ static std::optional<double> getConstant(const Form &form) {
   return integer.roundToDouble(form.encoding == Encoding::Signed);
 }
 
+/// Whether factorize() takes it apart.
+static bool isFactored(Operation *op) {
+  return isa<arith::SubFOp, arith::AddFOp, arith::MulFOp, arith::DivFOp>(op) ||
+         (isa<arith::SubIOp, arith::AddIOp>(op) &&
+          getScalarBits(op->getResult(0).getType()) >= 16);
+}
+
 Trail raising::follow(const Place &place, bool dropsRoundings,
-                      Encoding encoding) {
+                      Encoding encoding, Value root) {
   Trail trail;
   for (std::optional<Form> form = Form{place, encoding}; form;) {
     trail.end = *form;
     if (!isInLoopBody(form->value))
       trail.forms.push_back(*form);
+    if (form->value == root)
+      return trail;
     if (std::optional<Place> source = undoMove(*form))
       form = Form{*source, form->encoding};
     else
       form = undoCast(*form, dropsRoundings);
   }
   trail.constant = getConstant(trail.end);
+  if (Operation *op = trail.end.value.getDefiningOp(); op && !isFactored(op))
+    if (std::optional<Form> packed = findBitField(trail.end))
+      trail.forms.push_back(*packed);
   return trail;
 }
 
@@ -83,7 +91,7 @@ static std::optional<Trail> followGrid(const Grid &grid, Access access,
                                        Encoding encoding) {
   for (unsigned axis : {kRow, kColumn})
     if (grid.block.isWhole(axis))
-      access[axis].clear();
+      access[axis] = {};
     else if (!takeRemainder(access[axis], grid.block.getSize(axis)))
       return std::nullopt;
   return follow({grid.values, access}, true, encoding);
@@ -110,13 +118,27 @@ static Factors readClause(const Operand &operand, const Access &access) {
   return factors;
 }
 
+/// Whether both are codes of up to 4 bits that are read alike.
+static bool areNibbles(const Trail &first, const Trail &second) {
+  auto isNibble = [](const Form *form) {
+    return form && getElementBits(form->getElementType()) <= 4 &&
+           (!form->field || form->field->zero == 0);
+  };
+  const Form *a = first.findEarliest(isNarrow);
+  const Form *b = second.findEarliest(isNarrow);
+  return isNibble(a) && isNibble(b) && a->encoding == b->encoding;
+}
+
 static Factors readDifference(const Form &result) {
-  // A narrower difference of integers could wrap.
-  if (result.encoding != Encoding::Signed ||
-      getElementBits(result.value.getType()) < 16)
+  if (result.encoding != Encoding::Signed)
     return {};
   Factor factor{follow(getOperand(result, 0), true),
                 follow(getOperand(result, 1), true)};
+  // The difference must not wrap, or be rounded.
+  Type type = getElementTypeOrSelf(result.value);
+  if (getScalarBits(type) < 16 &&
+      !(type.isInteger(8) && areNibbles(factor.values, *factor.zero)))
+    return {};
   if (isa<arith::AddFOp, arith::AddIOp>(result.value.getDefiningOp())) {
     if (!factor.zero->constant)
       return {};
@@ -144,11 +166,13 @@ static Factors readProduct(const Form &result, Value root, int depth) {
 }
 
 static Factors split(const Place &place, Value root, int depth) {
-  Trail trail = follow(place, true);
+  Trail trail = follow(place, true, Encoding::Signed, root);
   const Form &end = trail.end;
   Operation *op = end.value.getDefiningOp();
   Factors parts;
-  if (depth > kMaxDepth || !op || reachesNarrow(trail))
+  const Form *narrow = trail.findEarliest(isNarrow);
+  if (depth > kMaxDepth || !op || end.value == root ||
+      (narrow && (narrow->field || !isa<arith::SubIOp>(op))))
     return {{trail}};
   if (auto dequantize = dyn_cast<DequantizeOp>(op))
     parts = readClause(dequantize.getQuantized(), end.access);
@@ -168,8 +192,7 @@ Factors raising::factorize(const Place &place, Value root) {
   return split(place, root, 0);
 }
 
-/// The op that defines `value`, or the linalg op whose body is given it.
-static Operation *getSource(Value value) {
+Operation *raising::getSource(Value value) {
   return isa<BlockArgument>(value) && isInLoopBody(value)
              ? value.getParentRegion()->getParentOp()
              : value.getDefiningOp();

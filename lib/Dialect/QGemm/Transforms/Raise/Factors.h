@@ -5,14 +5,8 @@
 #define QGEMM_LIB_DIALECT_QGEMM_TRANSFORMS_RAISE_FACTORS_H
 
 #include "Access.h"
-#include "qgemm/Dialect/QGemm/IR/QGemm.h"
 
 namespace mlir::qgemm::raising {
-
-struct Form : Place {
-  /// How to read it, if it holds integers.
-  Encoding encoding = Encoding::Signed;
-};
 
 /// The tensors and scalars that hold the same numbers, from the latest to the
 /// earliest.
@@ -41,15 +35,19 @@ bool isNarrow(Type element);
 /// f32, bf16 or f16.
 bool isWide(Type element);
 
-/// Follows moves and casts alone. Without `dropsRoundings` it keeps the values.
+/// Follows moves, casts and the unpacking of bits, but not past `root`. Without
+/// `dropsRoundings` it keeps the values.
 Trail follow(const Place &place, bool dropsRoundings,
-             Encoding encoding = Encoding::Signed);
+             Encoding encoding = Encoding::Signed, Value root = nullptr);
 
 /// Splits the products that lead to narrow data or to `root`.
 Factors factorize(const Place &place, Value root = nullptr);
 
 /// The op that kept factorize() from reaching narrow data, if one did.
 Operation *findObstacle(const Factors &factors);
+
+/// The op that defines `value`, or the linalg op whose body is given it.
+Operation *getSource(Value value);
 
 } // namespace mlir::qgemm::raising
 

@@ -7,47 +7,71 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::raising;
 
-/// The dimensions that make up the rows and those that make up the columns,
-/// without a group that is empty.
-static SmallVector<ReassociationIndices> group(int64_t rank, int64_t rowRank) {
-  SmallVector<ReassociationIndices> groups;
-  for (auto dims : {llvm::seq<int64_t>(rowRank), llvm::seq(rowRank, rank)})
-    if (!dims.empty())
-      groups.emplace_back(dims.begin(), dims.end());
+using Groups = SmallVector<ReassociationIndices>;
+
+/// The dimensions of each run that is not empty.
+static Groups group(ArrayRef<int64_t> ranks) {
+  Groups groups;
+  int64_t first = 0;
+  for (int64_t rank : ranks)
+    if (rank != 0) {
+      groups.push_back(llvm::to_vector<2>(llvm::seq(first, first + rank)));
+      first += rank;
+    }
   return groups;
 }
 
-Value raising::toMatrix(Emitter &b, Value tensor, int64_t rowRank) {
+/// Puts each empty run with a neighbour that is not.
+static Groups groupEmptyRuns(ArrayRef<int64_t> ranks) {
+  Groups groups(1);
+  bool hasRun = false;
+  for (auto [run, rank] : llvm::enumerate(ranks)) {
+    if (rank != 0 && std::exchange(hasRun, true))
+      groups.emplace_back();
+    groups.back().push_back(run);
+  }
+  return hasRun ? groups : Groups();
+}
+
+Value raising::regroup(Emitter &b, Value tensor, ArrayRef<int64_t> ranks) {
   auto type = cast<RankedTensorType>(tensor.getType());
-  SmallVector<ReassociationIndices> groups = group(type.getRank(), rowRank);
+  Groups groups = group(ranks);
   if (type.getRank() > std::ssize(groups))
     tensor = b.createOrFold<tensor::CollapseShapeOp>(tensor, groups);
-  if (groups.size() == 2)
+  if (groups.size() == ranks.size())
     return tensor;
-  Point shape = {1, 1};
-  if (!groups.empty()) {
-    shape[rowRank == 0 ? kColumn : kRow] =
-        cast<ShapedType>(tensor.getType()).getDimSize(0);
-    groups = {{0, 1}};
-  }
-  return b.make<tensor::ExpandShapeOp>(type.clone(shape), tensor, groups);
+  SmallVector<int64_t> shape;
+  const int64_t *next = cast<ShapedType>(tensor.getType()).getShape().begin();
+  for (int64_t rank : ranks)
+    shape.push_back(rank == 0 ? 1 : *next++);
+  return b.make<tensor::ExpandShapeOp>(type.clone(shape), tensor,
+                                       groupEmptyRuns(ranks));
 }
 
 static Value castTo(Emitter &b, Value tensor, Type type) {
   return b.createOrFold<tensor::CastOp>(type, tensor);
 }
 
+Value raising::ungroup(Emitter &b, Value tensor, RankedTensorType type,
+                       ArrayRef<int64_t> ranks, ArrayRef<OpFoldResult> sizes) {
+  Groups groups = group(ranks);
+  if (groups.size() < ranks.size())
+    tensor = b.make<tensor::CollapseShapeOp>(tensor, groupEmptyRuns(ranks));
+  if (type.getRank() == std::ssize(groups))
+    return castTo(b, tensor, type);
+  tensor = castTo(b, tensor,
+                  tensor::CollapseShapeOp::inferCollapsedType(type, groups));
+  return b.make<tensor::ExpandShapeOp>(type, tensor, groups, sizes);
+}
+
+Value raising::toMatrix(Emitter &b, Value tensor, int64_t rowRank) {
+  int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+  return regroup(b, tensor, {rowRank, rank - rowRank});
+}
+
 Value raising::fromMatrix(Emitter &b, Value matrix, RankedTensorType type,
                           int64_t rowRank, ArrayRef<OpFoldResult> sizes) {
-  SmallVector<ReassociationIndices> groups = group(type.getRank(), rowRank);
-  if (groups.size() < 2)
-    matrix = b.make<tensor::CollapseShapeOp>(
-        matrix, SmallVector<ReassociationIndices>(groups.size(), {0, 1}));
-  if (type.getRank() == std::ssize(groups))
-    return castTo(b, matrix, type);
-  matrix = castTo(b, matrix,
-                  tensor::CollapseShapeOp::inferCollapsedType(type, groups));
-  return b.make<tensor::ExpandShapeOp>(type, matrix, groups, sizes);
+  return ungroup(b, matrix, type, {rowRank, type.getRank() - rowRank}, sizes);
 }
 
 Value raising::makeZeros(Emitter &b, Type element, Value lhs, Value rhs) {

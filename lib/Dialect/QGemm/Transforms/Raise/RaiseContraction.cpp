@@ -1,6 +1,7 @@
 // Makes a qgemm.matmul of a contraction's two sides, and of the scales that are
 // applied to its result.
 
+#include "BuildProduct.h"
 #include "Raise.h"
 #include "Side.h"
 #include "qgemm/Support/Limits.h"
@@ -9,7 +10,10 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::raising;
 
-/// The elementwise op that alone reads `value`, position by position.
+/// The largest integer up to which an f32 holds them all.
+static constexpr int64_t kMaxExactSum = 1 << 24;
+
+/// The reshape or the elementwise op that alone reads `value`.
 static Operation *getSoleReader(Value value) {
   auto readers = llvm::filter_to_vector(value.getUsers(), [](Operation *user) {
     return !isa<tensor::DimOp>(user);
@@ -17,10 +21,21 @@ static Operation *getSoleReader(Value value) {
   if (readers.size() != 1 || readers[0]->getNumResults() != 1 ||
       readers[0]->getBlock() != value.getParentBlock())
     return nullptr;
+  if (isReshape(readers[0]))
+    return readers[0]->getOperand(0) == value ? readers[0] : nullptr;
   auto type = dyn_cast<RankedTensorType>(readers[0]->getResult(0).getType());
   return type && type.getShape() == cast<ShapedType>(value.getType()).getShape()
              ? readers[0]
              : nullptr;
+}
+
+/// Applies `reshape` to a tensor with other elements.
+static Value reshapeLike(Emitter &b, Operation *reshape, Value tensor) {
+  Operation *copy = b.clone(*reshape);
+  copy->setOperand(0, tensor);
+  Value result = copy->getResult(0);
+  result.setType(withElement(result, getElementTypeOrSelf(tensor)));
+  return result;
 }
 
 /// The scalar that a generic or a map gives its body for `use`, if it is only
@@ -52,9 +67,11 @@ public:
         startsAtZero(follow({init, contraction.resultAccess}, true).constant ==
                      0.0) {}
 
+  bool hasOneRhs() const { return rhs.data && rhs.nearMiss.empty(); }
+  bool isQuantized() const { return lhs.isQuantized || rhs.isQuantized; }
+
   void run(RewriterBase &rewriter) {
-    if (!lhs.isQuantized && !rhs.isQuantized && lhs.nearMiss.empty() &&
-        rhs.nearMiss.empty())
+    if (!isQuantized() && lhs.nearMiss.empty() && rhs.nearMiss.empty())
       return;
     if (std::string reason = analyze(); !reason.empty()) {
       emitRemark(op->getLoc()) << "not raised, because " << reason;
@@ -63,6 +80,8 @@ public:
     if (!rhs.nearMiss.empty())
       emitRemark(op->getLoc())
           << "the rhs stays dequantized, because it " << rhs.nearMiss;
+    if (!rhs.slowness.empty())
+      emitRemark(op->getLoc()) << "raised, but the rhs " << rhs.slowness;
     replace(rewriter);
   }
 
@@ -71,9 +90,8 @@ private:
   std::string analyze() {
     if (!contraction.whyNotMatmul.empty())
       return contraction.whyNotMatmul.str();
-    bool hasNarrowData = lhs.isQuantized || rhs.isQuantized;
     for (auto [name, side] : {std::pair("the rhs ", &rhs), {"the lhs ", &lhs}})
-      if (!side->data || (!hasNarrowData && !side->nearMiss.empty()))
+      if (!side->data || (!isQuantized() && !side->nearMiss.empty()))
         return name +
                (side->nearMiss.empty()
                     ? "is not one matrix of f32, bf16, f16 or narrow data"
@@ -84,31 +102,47 @@ private:
     if (llvm::any_of(contraction.sizes,
                      [](int64_t size) { return size > kMaxSize; }))
       return "M, N or K is over 2^30";
+    if (int64_t batch = contraction.sizes[kBatch];
+        batch < 1 || batch > kMaxGroups)
+      return "a batch of different weights must have a static size from 1 to " +
+             std::to_string(kMaxGroups);
     for (const Place &term : contraction.scales)
       if (failed(addScales(factorize(term))))
         return "it multiplies by a third value that is not a scale";
 
-    bool fitsInF32 = element.isInteger() && startsAtZero && isSumSmall();
+    int64_t largestTerm = element.isInteger() ? getLargestTerm() : 0;
+    int64_t depth = contraction.sizes[kK];
+    bool fitsInI32 =
+        ShapedType::isDynamic(depth) || largestTerm * depth <= INT32_MAX;
+    if (element.isInteger(32) && !fitsInI32)
+      return "its sum may wrap around";
+    if (startsAtZero && fitsInI32)
+      absorbTruncation();
     if (startsAtZero)
       absorbResultScales();
-    if (getElementTypeOrSelf(result).isInteger() && !fitsInF32 &&
+    if (getElementTypeOrSelf(result).isInteger() &&
         !llvm::all_of(result.getUses(), [](OpOperand &use) {
           return isa<tensor::DimOp>(use.getOwner()) ||
                  getConvertedArgument(use);
-        }))
-      return "its sum is used as an integer, and may not fit in an f32";
+        })) {
+      if (largestTerm == 0 || ShapedType::isDynamic(depth) || !fitsInI32)
+        return "its sum is used as an integer, and may not fit in an i32";
+      exactRun = kMaxExactSum / largestTerm;
+      if (exactRun < depth && (lhs.hasZerosAlongK() || rhs.hasZerosAlongK()))
+        return "its sum is used as an integer, and zero points vary along K";
+      if (exactRun < depth)
+        exactRun = llvm::bit_floor<uint64_t>(exactRun);
+    }
     return rhs.floatZeros && !canSumBlocks()
                ? "floats for zero points need a plain lhs, and whole blocks "
                  "that no scale divides"
                : "";
   }
 
-  bool isSumSmall() const {
-    std::optional<int64_t> left = lhs.getIntegerBound();
-    std::optional<int64_t> right = rhs.getIntegerBound();
-    int64_t depth = contraction.sizes[kK];
-    return left && right && ShapedType::isStatic(depth) &&
-           *left * *right * depth <= (1 << 24);
+  /// The largest magnitude of one product of integers, or 0 if there is none.
+  int64_t getLargestTerm() const {
+    return lhs.getIntegerBound().value_or(0) *
+           rhs.getIntegerBound().value_or(0);
   }
 
   bool canSumBlocks() const {
@@ -130,19 +164,48 @@ private:
     return success();
   }
 
-  /// Moves `result` on over the ops that only scale or convert it.
+  /// Moves `result` on over an op that only cuts an i64 to an i32.
+  void absorbTruncation() {
+    Operation *reader = getSoleReader(result);
+    if (!reader || isReshape(reader) ||
+        !getElementTypeOrSelf(reader->getResult(0)).isInteger(32))
+      return;
+    const Access &access = contraction.resultAccess;
+    Value next = reader->getResult(0);
+    Trail cut = follow({next, access}, true, Encoding::Signed, result);
+    if (!cut.end.value.getDefiningOp<arith::TruncIOp>() ||
+        !getElementTypeOrSelf(cut.end.value).isInteger(32))
+      return;
+    Form sum =
+        follow(getOperand(cut.end, 0), true, Encoding::Signed, result).end;
+    if (sum.value != result || !isSame(sum.access, access))
+      return;
+    steps.push_back(reader);
+    result = next;
+  }
+
+  /// Moves `result` on over the ops that only scale or convert it, and over the
+  /// reshapes before those.
   void absorbResultScales() {
-    Value sum = result;
+    Value sum = result, next = result;
     Side bareLhs = lhs, bareRhs = rhs;
+    std::optional<Access> access = contraction.resultAccess;
     DenseSet<Value> passed;
-    while (Operation *reader = getSoleReader(result)) {
-      passed.insert(result);
-      Value next = reader->getResult(0);
-      Factors factors = factorize({next, contraction.resultAccess}, sum);
+    SmallVector<Operation *> pending;
+    while (Operation *reader = access ? getSoleReader(next) : nullptr) {
+      passed.insert(std::exchange(next, reader->getResult(0)));
+      pending.push_back(reader);
+      if (isReshape(reader)) {
+        access = crossReshape(reader, *access, /*toResult=*/true);
+        continue;
+      }
+      Factors factors = factorize({next, *access}, sum);
       auto *own = llvm::find_if(factors, [&](const Factor &factor) {
         const Form &end = factor.values.end;
-        return end.value == sum && end.access == contraction.resultAccess &&
-               end.encoding == Encoding::Signed && !factor.divides;
+        return end.value == sum &&
+               isSame(end.access, contraction.resultAccess) &&
+               end.encoding == Encoding::Signed && !factor.divides &&
+               !factor.zero;
       });
       if (own == factors.end() || !isWide(getElementTypeOrSelf(next)))
         return;
@@ -160,54 +223,77 @@ private:
         return;
       }
       result = next;
+      steps.append(std::exchange(pending, {}));
     }
+  }
+
+  /// How many of the contraction's dimensions each of the product's stands for.
+  SmallVector<int64_t> getRanks() const {
+    int64_t outer = contraction.batchRank + contraction.rowRank;
+    int64_t columnRank = std::ssize(contraction.resultAccess) - outer;
+    if (contraction.sizes[kBatch] == 1)
+      return {outer, columnRank};
+    return {contraction.batchRank, contraction.rowRank, columnRank};
   }
 
   Value buildProduct(Emitter &b, Type element) const {
     Operand left = lhs.build(b), right = rhs.build(b);
+    Value dest = startsAtZero ? nullptr : regroup(b, init, getRanks());
+    if (exactRun != 0)
+      return buildIntegerMatmul(b, left, right, exactRun, element, dest);
     // The two terms of a product with float zero points nearly cancel.
     Type sumElement = rhs.floatZeros ? b.getF32Type() : element;
-    Value dest =
-        startsAtZero
-            ? makeZeros(b, sumElement, left.data, right.data)
-            : convertElements(b, toMatrix(b, init, contraction.rowRank),
-                              sumElement);
+    if (dest)
+      dest = convertElements(b, dest, sumElement);
     if (rhs.floatZeros)
-      dest = rhs.buildZeroTerm(b, left, right, dest);
-    return convertElements(b, b.make<MatmulOp>(left, right, dest), element);
+      dest = rhs.buildZeroTerm(
+          b, left, right,
+          dest ? dest : makeZeros(b, sumElement, left.data, right.data));
+    return convertElements(b, buildMatmul(b, left, right, sumElement, dest),
+                           element);
+  }
+
+  /// The size of a value before `result` would keep the contraction alive.
+  void resolveSizes(RewriterBase &rewriter) const {
+    Value shaped = init;
+    for (auto [i, step] : llvm::enumerate(steps)) {
+      rewriter.replaceUsesWithIf(
+          (i == 0 ? op : steps[i - 1])->getResult(0), shaped,
+          [](OpOperand &use) { return isa<tensor::DimOp>(use.getOwner()); });
+      if (Emitter b = emitBefore(rewriter, step); isReshape(step))
+        shaped = reshapeLike(b, step, shaped);
+    }
+    if (shaped != init)
+      eraseIfUnused(rewriter, shaped.getDefiningOp());
   }
 
   void replace(RewriterBase &rewriter) {
     Operation *last = result.getDefiningOp();
     Emitter b = emitBefore(rewriter, last);
     b.setLoc(op->getLoc());
-    auto type = cast<RankedTensorType>(result.getType());
-    Type element = type.getElementType();
-    Type real = element.isInteger() ? b.getF32Type() : element;
+    auto type = cast<RankedTensorType>(init.getType());
+    Type element = getElementTypeOrSelf(result);
+    bool becomesFloat = element.isInteger() && exactRun == 0;
+    if (becomesFloat)
+      element = b.getF32Type();
     SmallVector<OpFoldResult> sizes;
-    if (type.getRank() != 2 || contraction.rowRank != 1)
+    if (llvm::any_of(getRanks(), [](int64_t rank) { return rank > 1; }))
       sizes = tensor::getMixedSizes(b, b.getLoc(), init);
-    Value product = fromMatrix(b, buildProduct(b, real), type.clone(real),
-                               contraction.rowRank, sizes);
+    Value product = ungroup(b, buildProduct(b, element), type.clone(element),
+                            getRanks(), sizes);
+    for (Operation *step : llvm::make_filter_range(steps, isReshape))
+      product = reshapeLike(b, step, product);
 
-    // The size of any earlier value would keep the contraction alive.
-    for (Value step = op->getResult(0); step != result;
-         step = getSoleReader(step)->getResult(0))
-      rewriter.replaceUsesWithIf(step, init, [](OpOperand &use) {
-        return isa<tensor::DimOp>(use.getOwner());
-      });
-    if (element.isInteger())
+    resolveSizes(rewriter);
+    if (becomesFloat)
       for (OpOperand &use : llvm::make_early_inc_range(result.getUses()))
         readAsFloat(rewriter, use, product);
-    if (!result.use_empty())
-      rewriter.replaceAllUsesWith(result, convertElements(b, product, element));
+    rewriter.replaceAllUsesWith(result, product);
     eraseIfUnused(rewriter, last);
   }
 
   static void readAsFloat(RewriterBase &rewriter, OpOperand &use, Value sum) {
     BlockArgument argument = getConvertedArgument(use);
-    if (!argument && !isa<tensor::DimOp>(use.getOwner()))
-      return;
     rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(sum); });
     if (!argument)
       return;
@@ -221,12 +307,24 @@ private:
   Side lhs, rhs;
   /// The value that the matmul replaces.
   Value result;
+  /// The ops from the contraction's result to that.
+  SmallVector<Operation *> steps;
   Value init;
   bool startsAtZero;
+  /// If the sum stays an integer: how much of K one matmul may cover.
+  int64_t exactRun = 0;
 };
 } // namespace
 
 void raising::raiseContraction(RewriterBase &rewriter,
                                const Contraction &contraction) {
-  Raiser(contraction).run(rewriter);
+  Raiser raiser(contraction);
+  std::optional<Contraction> batched;
+  if (!raiser.hasOneRhs())
+    batched = Contraction::match(contraction.op, /*isBatched=*/true);
+  if (batched && batched->batchRank != 0)
+    if (Raiser other(*batched);
+        other.isQuantized() && (other.hasOneRhs() || !raiser.isQuantized()))
+      return other.run(rewriter);
+  raiser.run(rewriter);
 }

@@ -16,6 +16,7 @@ public:
   /// Multiplies the side by `factor`, if that is a grid of scales for it.
   LogicalResult addScale(const Factor &factor);
 
+  /// In a batch, the tensors that differ from entry to entry have rank 3.
   Operand build(Emitter &b) const;
   /// For zero points that are floats, which no clause can hold: adds to `dest`
   /// what they contribute to the product of `lhs` and `rhs`, which is this
@@ -26,6 +27,8 @@ public:
   bool isQuantized = false;
   /// If the side leads to narrow data but is not quantized: why.
   std::string nearMiss;
+  /// If it is quantized, but in a form that is slow to multiply: how.
+  std::string slowness;
   /// Unset if the side is not a matrix at all.
   std::optional<Arrangement> data;
   std::optional<Arrangement> floatZeros;
@@ -33,6 +36,7 @@ public:
   /// The largest magnitude of `data - zero`, if that is an integer and has no
   /// scale.
   std::optional<int64_t> getIntegerBound() const;
+  bool hasZerosAlongK() const;
   /// Whether all scales are constant over blocks of this many columns.
   bool scalesSpan(int64_t columns) const;
 
@@ -49,6 +53,7 @@ private:
   StringRef readZero(const Trail &zero);
   std::optional<Arrangement> arrange(const Trail &trail,
                                      function_ref<bool(Type)> accepts) const;
+  bool fitsBatch(const Arrangement &grid) const;
 
   Plane plane;
   Encoding encoding = Encoding::Signed;
