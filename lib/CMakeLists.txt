@@ -36,6 +36,7 @@ endif()
 set_property(GLOBAL APPEND PROPERTY QGEMM_COMPONENTS QGemmRuntime)
 
 add_subdirectory(Reference)
+add_subdirectory(WholeProgram)
 add_subdirectory(Compile)
 add_subdirectory(Jit)
 add_subdirectory(Export)

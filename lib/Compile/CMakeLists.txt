@@ -22,7 +22,7 @@ add_qgemm_component(QGemmCompile
   Source.cpp
   TuningFile.cpp
 
-  DEPENDS QGemmPipelines
+  DEPENDS QGemmPipelines QGemmWholeProgram
 
   USES
   ${code_generators}

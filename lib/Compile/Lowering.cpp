@@ -1,11 +1,22 @@
 #include "qgemm/Compile/Lowering.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "qgemm/Compile/Report.h"
 #include "qgemm/Compile/TuningFile.h"
+#include "qgemm/Embedding/Passes.h"
 #include "qgemm/Pipelines/Stages.h"
+#include "qgemm/Support/CheckLimits.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
+
+static void setSchedules(Operation *root, StringRef schedule) {
+  if (!schedule.empty())
+    root->walk([&](MatmulOp op) {
+      op->setAttr(QGemmDialect::kScheduleAttr,
+                  StringAttr::get(op.getContext(), schedule));
+    });
+}
 
 /// A module that holds only a copy of `function`, or null.
 static OwningOpRef<ModuleOp> isolate(func::FuncOp function,
@@ -21,11 +32,7 @@ static OwningOpRef<ModuleOp> isolate(func::FuncOp function,
   func::FuncOp entry = function.clone();
   entry.setName(kEntrySymbol);
   entry.setPublic();
-  if (!schedule.empty())
-    entry.walk([&](MatmulOp op) {
-      op->setAttr(QGemmDialect::kScheduleAttr,
-                  StringAttr::get(op.getContext(), schedule));
-    });
+  setSchedules(entry, schedule);
   OwningOpRef<ModuleOp> module = ModuleOp::create(entry.getLoc());
   module->push_back(entry);
   return module;
@@ -37,8 +44,88 @@ std::string qgemm::findTuning(Source &source, const Target &target,
                         : printTuning(TuningFile().findFor(source, target));
 }
 
+static llvm::Error runPasses(Source &source, ModuleOp module,
+                             function_ref<void(OpPassManager &)> build) {
+  auto manager = PassManager::on<ModuleOp>(module.getContext());
+  // LLVM is built without assertions, so only the verifier catches a bad pass.
+  manager.enableVerifier();
+  build(manager);
+  return failed(manager.run(module)) ? source.takeErrors()
+                                     : llvm::Error::success();
+}
+
+/// A module with copies of `function` and of the globals that it uses, under
+/// names that are not the user's.
+static OwningOpRef<ModuleOp> isolateWholeProgram(func::FuncOp function) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
+  func::FuncOp main = function.clone();
+  main.setName(whole::kMainSymbol);
+  main.setPrivate();
+  main->setDiscardableAttrs(DictionaryAttr::get(main.getContext()));
+  SymbolTable from(function->getParentOp());
+  llvm::StringMap<memref::GlobalOp> copies;
+  main.walk([&](memref::GetGlobalOp op) {
+    memref::GlobalOp &copy = copies[op.getName()];
+    if (!copy) {
+      module->push_back(
+          copy = from.lookup<memref::GlobalOp>(op.getName()).clone());
+      copy.setName("qgemm.global." + std::to_string(copies.size()));
+      copy.setPrivate();
+    }
+    op.setName(copy.getName());
+  });
+  module->push_back(main);
+  return module;
+}
+
+llvm::Expected<Lowered>
+qgemm::lowerWholeProgram(Source &source, const Target &target,
+                         function_ref<llvm::Error(ModuleOp)> lowerRegions) {
+  OwningOpRef<ModuleOp> module = isolateWholeProgram(source.getFunction());
+  if (llvm::Error error =
+          runPasses(source, *module, [&](OpPassManager &manager) {
+            whole::buildShapesPipeline(manager);
+            buildOutlinePipeline(manager, target);
+          }))
+    return error;
+  if (auto regions = module->lookupSymbol<ModuleOp>(host::kRegionsModule))
+    if (llvm::Error error = lowerRegions(regions))
+      return error;
+  if (llvm::Error error =
+          runPasses(source, *module, [](OpPassManager &manager) {
+            buildLinkPipeline(manager);
+            whole::buildHostPipeline(manager);
+          }))
+    return error;
+  llvm::json::Array report = readReport(*module);
+  return Lowered{std::move(module),
+                 ModuleOp::create(source.getFunction().getLoc()),
+                 std::move(report)};
+}
+
+/// With the kernels in the same module.
+static llvm::Expected<Lowered>
+lowerInOnePiece(Source &source, const Target &target, StringRef schedule) {
+  if (target.isGpu())
+    return llvm::createStringError("the function has ops that no kernel takes, "
+                                   "and only a CPU's code can be "
+                                   "written for those, but '" +
+                                   target.name + "' is a GPU");
+  return lowerWholeProgram(source, target, [&](ModuleOp regions) {
+    setSchedules(regions, schedule);
+    for (auto function : regions.getOps<func::FuncOp>())
+      if (failed(checkFunctionSize(function)))
+        return source.takeErrors();
+    return runPasses(source, regions, [&](OpPassManager &manager) {
+      buildLoweringPipeline(manager, target);
+    });
+  });
+}
+
 llvm::Expected<Lowered> qgemm::lower(Source &source, const Target &target,
                                      const CompileOptions &options) {
+  if (source.isWholeProgram())
+    return lowerInOnePiece(source, target, options.schedule);
   OwningOpRef<ModuleOp> host = isolate(source.getFunction(), options.schedule);
   if (!host)
     return source.takeErrors();
@@ -47,15 +134,13 @@ llvm::Expected<Lowered> qgemm::lower(Source &source, const Target &target,
       kTuningAttr,
       StringAttr::get(host->getContext(), findTuning(source, target, options)));
 
-  auto manager = PassManager::on<ModuleOp>(host->getContext());
-  // LLVM is built without assertions, so only the verifier catches a bad pass.
-  manager.enableVerifier();
-  if (options.emulate)
-    buildEmulationPipeline(manager, target);
-  else
-    buildLoweringPipeline(manager, target);
-  if (failed(manager.run(*host)))
-    return source.takeErrors();
+  if (llvm::Error error = runPasses(source, *host, [&](OpPassManager &manager) {
+        if (options.emulate)
+          buildEmulationPipeline(manager, target);
+        else
+          buildLoweringPipeline(manager, target);
+      }))
+    return error;
 
   auto device = host->lookupSymbol<ModuleOp>(kDeviceModule);
   if (device)

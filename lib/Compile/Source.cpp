@@ -1,10 +1,13 @@
 #include "qgemm/Compile/Source.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Parser/Parser.h"
 #include "qgemm/Pipelines/Stages.h"
+#include "qgemm/Runtime/Runtime.h"
 #include "qgemm/Support/CheckLimits.h"
 #include "qgemm/Support/Limits.h"
+#include "qgemm/WholeProgram/WholeProgram.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -45,22 +48,51 @@ Source::Source() : context(MLIRContext::Threading::DISABLED) {
       [this](Diagnostic &diagnostic) { record(diagnostic); });
 }
 
+llvm::Error Source::read(llvm::MemoryBufferRef buffer, int64_t limit,
+                         StringRef entry) {
+  auto copy = copyForParser(buffer, limit, context.getDialectRegistry());
+  if (!copy)
+    return copy.takeError();
+  llvm::SourceMgr files;
+  files.AddNewSourceBuffer(std::move(*copy), SMLoc());
+  module = parseSourceFile<ModuleOp>(files, &context);
+  return !module || failed(chooseFunction(entry)) ? takeErrors()
+                                                  : llvm::Error::success();
+}
+
 llvm::Expected<std::unique_ptr<Source>>
 Source::parse(llvm::MemoryBufferRef buffer, StringRef entry) {
   std::unique_ptr<Source> source(new Source);
-  auto copy = copyForParser(buffer, kMaxSourceBytes,
-                            source->context.getDialectRegistry());
-  if (!copy)
-    return copy.takeError();
-
-  llvm::SourceMgr files;
-  files.AddNewSourceBuffer(std::move(*copy), SMLoc());
-  source->module = parseSourceFile<ModuleOp>(files, &source->context);
-  if (!source->module || failed(source->chooseFunction(entry)) ||
-      failed(checkFunctionSize(source->function)) ||
+  if (llvm::Error error = source->read(buffer, kMaxSourceBytes, entry))
+    return error;
+  if (failed(checkFunctionSize(source->function)) ||
       failed(source->readSignature()))
     return source->takeErrors();
   return source;
+}
+
+llvm::Expected<std::unique_ptr<Source>>
+Source::parseWholeProgram(llvm::MemoryBufferRef buffer, StringRef entry,
+                          function_ref<LogicalResult(func::FuncOp)> prepare) {
+  std::unique_ptr<Source> source(new Source);
+  source->wholeProgram = true;
+  DialectRegistry registry;
+  registerDialects(registry);
+  whole::registerDialects(registry);
+  source->context.appendDialectRegistry(registry);
+  source->context.loadDialect<arith::ArithDialect, tensor::TensorDialect>();
+  if (llvm::Error error = source->read(buffer, kMaxModuleBytes, entry))
+    return error;
+  if (failed(prepare(source->function)) || failed(source->readSignature()))
+    return source->takeErrors();
+  return source;
+}
+
+std::string qgemm::printWithLocations(func::FuncOp function) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  function.print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
+  return text;
 }
 
 static std::string describe(const Diagnostic &diagnostic, StringRef kind) {
@@ -80,12 +112,11 @@ static std::string describe(const Diagnostic &diagnostic, StringRef kind) {
 }
 
 void Source::record(Diagnostic &diagnostic) {
-  // What remarks say is in the report.
-  if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
-    return;
-  // Whoever prints an error or a warning labels it.
+  // Whoever prints one labels it.
   if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
     errors.push_back(describe(diagnostic, ""));
+  else if (diagnostic.getSeverity() == DiagnosticSeverity::Remark)
+    remarks.push_back(describe(diagnostic, ""));
   else
     addWarning(describe(diagnostic, ""));
 }
@@ -120,7 +151,8 @@ LogicalResult Source::chooseFunction(StringRef entry) {
 
 static FailureOr<Parameter> readParameter(Location location, Type type,
                                           DictionaryAttr attributes,
-                                          std::string defaultName) {
+                                          std::string defaultName,
+                                          int64_t maxRank) {
   Parameter parameter{std::move(defaultName), dyn_cast<RankedTensorType>(type)};
   if (auto name = attributes.getAs<StringAttr>(QGemmDialect::kNameAttr))
     parameter.name = name.str();
@@ -130,8 +162,8 @@ static FailureOr<Parameter> readParameter(Location location, Type type,
   };
   if (!parameter.type || parameter.type.getEncoding())
     return reject() << "arguments and results must be plain ranked tensors";
-  if (parameter.type.getRank() > kMaxRank)
-    return reject() << "its rank must be at most " << kMaxRank;
+  if (parameter.type.getRank() > maxRank)
+    return reject() << "its rank must be at most " << maxRank;
   Type element = parameter.type.getElementType();
   unsigned bits = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 0;
   if (bits > 0 && bits < 8)
@@ -141,6 +173,9 @@ static FailureOr<Parameter> readParameter(Location location, Type type,
     return reject() << "its elements must be integers or floats of 8, 16, 32 "
                        "or 64 bits";
 
+  if (auto declared = attributes.getAs<TypeAttr>(whole::kDeclaredTypeAttr))
+    parameter.isUnsigned =
+        getElementTypeOrSelf(declared.getValue()).isUnsignedInteger();
   parameter.dims.resize(parameter.type.getRank());
   if (auto dims = attributes.getAs<ArrayAttr>(QGemmDialect::kDimsAttr))
     for (auto [axis, text] : llvm::enumerate(dims))
@@ -157,7 +192,8 @@ LogicalResult Source::readSignature() {
           readParameter(function.getLoc(), type,
                         attributes ? cast<DictionaryAttr>(attributes[index])
                                    : DictionaryAttr::get(&context),
-                        (prefix + Twine(index)).str());
+                        (prefix + Twine(index)).str(),
+                        wholeProgram ? QGEMM_MAX_RANK : kMaxRank);
       if (failed(parameter))
         return failure();
       if (!names.insert(parameter->name).second)

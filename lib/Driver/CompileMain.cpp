@@ -19,8 +19,7 @@ using llvm::Expected;
 namespace {
 struct Options {
   cl::OptionCategory category{"Options"};
-  cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("<file>"),
-                             cl::cat(category)};
+  InputFlags input{category};
   cl::opt<std::string> target{
       "target", cl::Required, cl::value_desc("name"), cl::cat(category),
       cl::desc("What to compile for, such as avx2 or sm_90a. An object or a "
@@ -38,9 +37,6 @@ struct Options {
   cl::opt<std::string> symbol{
       "symbol", cl::value_desc("name"), cl::cat(category),
       cl::desc("The C function's name, if not the function's own")};
-  cl::opt<std::string> entry{"entry", cl::value_desc("name"),
-                             cl::desc("The function, if there are several"),
-                             cl::cat(category)};
   cl::opt<std::string> schedule{
       "schedule", cl::value_desc("text"), cl::cat(category),
       cl::desc("A schedule for every matmul, as --explain prints it")};
@@ -129,12 +125,14 @@ static Expected<Emitted> generate(const Options &options, Source &source) {
 static Error compile(const Options &options) {
   if (Error error = checkUsage(options))
     return error;
-  std::unique_ptr<llvm::MemoryBuffer> buffer;
-  if (Error error = readInput(options.input).moveInto(buffer))
-    return error;
-  std::unique_ptr<Source> source;
-  if (Error error = Source::parse(*buffer, options.entry).moveInto(source))
-    return error;
+  Expected<run::Loaded> loaded = options.input.load();
+  if (!loaded)
+    return loaded.takeError();
+  std::unique_ptr<Source> source = std::move(loaded->wholeProgram);
+  if (!source)
+    if (Error error =
+            Source::parse(*loaded->text, options.input.entry).moveInto(source))
+      return error;
   Expected<Emitted> emitted = generate(options, *source);
   printWarnings(source->getWarnings());
   if (!emitted)
@@ -160,7 +158,9 @@ static Error compile(const Options &options) {
 int qgemm::compileMain(int argc, char **argv) {
   Options options;
   cl::HideUnrelatedOptions(options.category);
-  if (!parseCommandLine(argc, argv, "Compiles a function of qgemm's IR\n"))
+  if (!parseCommandLine(
+          argc, argv,
+          "Compiles a function of qgemm's IR, or of a front end's\n"))
     return kExitBadInput;
   return toExitStatus(compile(options));
 }

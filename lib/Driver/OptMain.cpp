@@ -11,6 +11,7 @@
 #include "qgemm/Driver/Drivers.h"
 #include "qgemm/Pipelines/Pipelines.h"
 #include "qgemm/Support/Limits.h"
+#include "qgemm/WholeProgram/WholeProgram.h"
 #include "llvm/Support/CommandLine.h"
 
 namespace cl = llvm::cl;
@@ -21,7 +22,9 @@ int mlir::qgemm::optMain(int argc, char **argv) {
                               cl::value_desc("file"), cl::init("-"));
   DialectRegistry registry;
   registerDialects(registry);
+  whole::registerDialects(registry);
   registerPasses();
+  whole::registerPasses();
   transform::registerInterpreterPass();
   transform::registerPreloadLibraryPass();
   MlirOptMainConfig::registerCLOptions(registry);

@@ -2,6 +2,7 @@
 
 #include "Tool.h"
 #include "qgemm/Driver/Drivers.h"
+#include "qgemm/Runner/WholeProgram.h"
 #include "qgemm/Tuning/Tuner.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -13,11 +14,7 @@ namespace cl = llvm::cl;
 namespace {
 struct Options {
   cl::OptionCategory category{"Options"};
-  cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("<file>"),
-                            cl::cat(category)};
-  cl::opt<std::string> entry{"entry", cl::value_desc("name"),
-                             cl::desc("The function, if there are several"),
-                             cl::cat(category)};
+  InputFlags input{category};
   cl::opt<std::string> target{
       "target", cl::init("auto"), cl::value_desc("name"), cl::cat(category),
       cl::desc("auto (the default), reference, reference:sm_90a, cpu, cuda, or "
@@ -125,43 +122,9 @@ static Error tune(llvm::MemoryBufferRef source, const CompileOptions &options,
   return Program::compile(source, options).moveInto(program);
 }
 
-/// Whether every check passed.
-static Expected<bool> compileAndRun(const Options &options) {
-  if (Error error = checkUsage(options))
-    return error;
-  qgemmSetNumThreads(options.threads);
-
-  std::unique_ptr<llvm::MemoryBuffer> source;
-  if (Error error = readInput(options.file).moveInto(source))
-    return error;
-  // Saved results need no compiler.
-  bool keepsTarget =
-      options.results.empty() || options.target == reference::kHopperReference;
-  CompileOptions compilation{.entry = options.entry,
-                             .target = keepsTarget ? options.target.getValue()
-                                                   : "reference",
-                             .schedule = options.schedule,
-                             .emulate = options.emulate};
-  std::unique_ptr<Program> program;
-  if (Error error = Program::compile(*source, compilation).moveInto(program))
-    return error;
-
-  Job job{.dims = {options.dims.begin(), options.dims.end()},
-          .inputs = {options.inputs.begin(), options.inputs.end()},
-          .bindings = {options.bindings.begin(), options.bindings.end()},
-          .seed = options.seed,
-          .output = options.output,
-          .argumentsOutput = options.saveArguments,
-          .savedResults = options.results,
-          .checks = options.check,
-          .benchmarks = options.benchmark};
-  if (Error error = describeSums(options, *program, job))
-    return error;
-  if (options.tune)
-    if (Error error = tune(*source, compilation, job, program))
-      return error;
-  printWarnings(program->getWarnings());
-  Expected<Summary> summary = job.perform(*program);
+/// Prints the summary, and says whether every check passed.
+static Expected<bool> report(const Options &options,
+                             Expected<Summary> summary) {
   if (!summary)
     return summary.takeError();
   summary->explains = options.explain;
@@ -175,10 +138,71 @@ static Expected<bool> compileAndRun(const Options &options) {
   return summary->passed();
 }
 
+static Expected<bool> runWholeProgram(const Options &options,
+                                      std::unique_ptr<Source> source,
+                                      const CompileOptions &compilation,
+                                      Job job) {
+  if (options.tune || !options.results.empty())
+    return fail(
+        "--tune and --results need a function whose ops all go into kernels");
+  auto program = WholeProgram::compile(std::move(source), compilation);
+  if (!program)
+    return program.takeError();
+  printWarnings((*program)->getWarnings());
+  job.fp8Sums = options.target == reference::kHopperReference
+                    ? reference::Fp8Sums::OnTensorCores
+                    : reference::Fp8Sums::InF32;
+  return report(options, job.performWhole(**program));
+}
+
+/// Whether every check passed.
+static Expected<bool> compileAndRun(const Options &options) {
+  if (Error error = checkUsage(options))
+    return error;
+  qgemmSetNumThreads(options.threads);
+
+  Expected<Loaded> loaded = options.input.load();
+  if (!loaded)
+    return loaded.takeError();
+  // Saved results need no compiler.
+  bool keepsTarget =
+      options.results.empty() || options.target == reference::kHopperReference;
+  CompileOptions compilation{.entry = options.input.entry,
+                             .target = keepsTarget ? options.target.getValue()
+                                                   : "reference",
+                             .schedule = options.schedule,
+                             .emulate = options.emulate};
+  Job job{.dims = {options.dims.begin(), options.dims.end()},
+          .inputs = {options.inputs.begin(), options.inputs.end()},
+          .bindings = {options.bindings.begin(), options.bindings.end()},
+          .seed = options.seed,
+          .output = options.output,
+          .argumentsOutput = options.saveArguments,
+          .savedResults = options.results,
+          .checks = options.check,
+          .benchmarks = options.benchmark};
+  if (loaded->wholeProgram)
+    return runWholeProgram(options, std::move(loaded->wholeProgram),
+                           compilation, job);
+
+  llvm::MemoryBufferRef source = *loaded->text;
+  std::unique_ptr<Program> program;
+  if (Error error = Program::compile(source, compilation).moveInto(program))
+    return error;
+  if (Error error = describeSums(options, *program, job))
+    return error;
+  if (options.tune)
+    if (Error error = tune(source, compilation, job, program))
+      return error;
+  printWarnings(program->getWarnings());
+  return report(options, job.perform(*program));
+}
+
 int qgemm::runMain(int argc, char **argv) {
   Options options;
   cl::HideUnrelatedOptions(options.category);
-  if (!parseCommandLine(argc, argv, "Runs a function of qgemm's IR\n"))
+  if (!parseCommandLine(argc, argv,
+                        "Runs a function of qgemm's IR, or of a front end's\n"))
     return kExitBadInput;
   Expected<bool> passed = compileAndRun(options);
   if (!passed)

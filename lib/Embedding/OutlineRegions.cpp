@@ -91,11 +91,7 @@ private:
   }
 
   func::FuncOp declare(func::FuncOp function) {
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    function.print(stream,
-                   OpPrintingFlags().assumeVerified().printGenericOpForm());
-    func::FuncOp &declaration = declarations[text];
+    func::FuncOp &declaration = declarations[getCodeKey(function)];
     if (declaration) {
       function.erase();
       return declaration;

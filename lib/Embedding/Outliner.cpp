@@ -3,6 +3,7 @@
 #include "Claims.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qgemm/Dialect/QGemm/Transforms/Transforms.h"
+#include "qgemm/Embedding/Passes.h"
 #include "qgemm/Support/Emitter.h"
 
 using namespace mlir;
@@ -156,4 +157,12 @@ private:
 void host::outline(const Ops &run, Operation *last,
                    function_ref<func::FuncOp(func::FuncOp)> declare) {
   Outliner(run, last).outline(declare);
+}
+
+std::string host::getCodeKey(Operation *function) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  function->print(stream,
+                  OpPrintingFlags().assumeVerified().printGenericOpForm());
+  return text;
 }

@@ -53,6 +53,7 @@ private:
     Type element = parameter.type.getElementType();
     StringRef type = element.isF32()         ? "float"
                      : element.isInteger(32) ? "int32_t"
+                     : element.isInteger(64) ? "int64_t"
                                              : "void";
     return tensors.emplace_back(Tensor{&parameter,
                                        makeName(prefix + parameter.name),

@@ -5,6 +5,7 @@
 #include "qgemm/Jit/LaunchLog.h"
 #include "qgemm/Pipelines/Stages.h"
 #include "qgemm/Runtime/Exported.h"
+#include "qgemm/Runtime/WholeProgram.h"
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
@@ -41,6 +42,11 @@ static Error defineSymbols(orc::LLJIT &jit, QGemmGpuModule &gpuModule) {
   define("qgemmRtMakeTensorMap", qgemmRtMakeTensorMap);
   define("qgemmRtParallelFor", qgemmRtParallelFor);
   define("qgemmRtReject", qgemmRtReject);
+  define("qgemmRtRunProgram", qgemmRtRunProgram);
+  define("qgemmRtAllocate", qgemmRtAllocate);
+  define("qgemmRtFree", qgemmRtFree);
+  define("qgemmRtCheck", qgemmRtCheck);
+  define("qgemmRtFail", qgemmRtFail);
   define("__truncsfbf2", roundToBFloat<float>);
   define("__truncdfbf2", roundToBFloat<double>);
 

@@ -3,6 +3,7 @@
 #include "qgemm/Support/Limits.h"
 #include "llvm/Support/xxhash.h"
 
+#include <bit>
 #include <numeric>
 
 using namespace mlir;
@@ -77,6 +78,30 @@ void run::fill(const Matrix &matrix, const Role &role, StringRef name,
               (((number * layer.getRows()) + row) * kMaxSize) + column;
           layer.setCode(row, column, drawCode(role, stream.at(counter)));
         });
+  }
+}
+
+void run::fillTensor(const QGemmTensor &tensor, Value argument, StringRef name,
+                     uint64_t seed) {
+  auto type = cast<ShapedType>(argument.getType());
+  ArrayRef<int64_t> shape(tensor.shape, type.getRank());
+  int64_t count = ShapedType::getNumElements(shape);
+  if (count == 0)
+    return;
+  if (std::optional<Element> element = Element::get(type.getElementType())) {
+    int64_t columns = shape.empty() ? 1 : shape.back();
+    QGemmTensor rows =
+        reference::describeDense(tensor.data, {count / columns, columns, 1}, 2);
+    return fill(Matrix::view(*element, rows, 2), findRole(argument, {}), name,
+                seed);
+  }
+  Stream stream(name, seed);
+  size_t bytes = type.getElementTypeBitWidth() / 8;
+  for (int64_t i : llvm::seq(count)) {
+    uint64_t code = type.getElementType().isF64()
+                        ? std::bit_cast<uint64_t>(drawBell(stream.at(i)))
+                        : stream.at(i) & 1;
+    std::memcpy(static_cast<char *>(tensor.data) + i * bytes, &code, bytes);
   }
 }
 

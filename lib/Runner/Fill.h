@@ -12,6 +12,11 @@ namespace mlir::qgemm::run {
 void fill(const Matrix &matrix, const Role &role, StringRef name,
           uint64_t seed);
 
+/// The same for a dense argument of a whole program, of any rank and type. Wide
+/// integers may be indices, and get 0 or 1.
+void fillTensor(const QGemmTensor &tensor, Value argument, StringRef name,
+                uint64_t seed);
+
 /// Writes the offsets or the counts of uneven groups. Some groups are empty,
 /// and some rows are in none.
 void fillBounds(const Matrix &bounds, reference::Room room, StringRef name,

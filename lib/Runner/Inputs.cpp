@@ -3,6 +3,7 @@
 #include "Role.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Support/Limits.h"
+#include "qgemm/Support/Scalars.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Alignment.h"
 
@@ -71,7 +72,7 @@ static bool acceptsDtype(Value value, StringRef dtype) {
 
 /// The one shape of a matrix that suits both the tensor and the type.
 static Expected<Extents> fitShape(const StoredTensor &tensor, ShapedType type) {
-  SmallVector<int64_t, 2> shape = tensor.shape;
+  Shape shape = tensor.shape;
   if (type.getRank() == 3 ? shape.size() != 3 : shape.size() > 2)
     return fail("its rank must be {0}",
                 type.getRank() == 3 ? "3" : "at most 2");
@@ -137,31 +138,71 @@ parseBindings(ArrayRef<std::string> bindings, ArrayRef<Parameter> parameters) {
   return bound;
 }
 
-Expected<SmallVector<std::optional<Matrix>>>
-Inputs::read(ArrayRef<Parameter> parameters, ValueRange values,
-             ArrayRef<std::string> bindings) const {
+Expected<SmallVector<const StoredTensor *>>
+Inputs::findAll(ArrayRef<Parameter> parameters,
+                ArrayRef<std::string> bindings) const {
   std::map<std::string, std::string> bound;
   if (Error error = parseBindings(bindings, parameters).moveInto(bound))
     return error;
-  SmallVector<std::optional<Matrix>> matrices;
-  for (auto [parameter, value] : llvm::zip_equal(parameters, values)) {
+  SmallVector<const StoredTensor *> tensors;
+  for (const Parameter &parameter : parameters) {
     bool isBound = bound.contains(parameter.name);
     const std::string &name = isBound ? bound[parameter.name] : parameter.name;
-    const StoredTensor *tensor = nullptr;
-    if (Error error = find(name).moveInto(tensor))
+    if (Error error = find(name).moveInto(tensors.emplace_back()))
       return error;
-    if (!tensor && isBound)
+    if (!tensors.back() && isBound)
       return fail("no --input file holds the tensor '{0}' for '{1}'", name,
                   parameter.name);
+  }
+  return tensors;
+}
+
+static Error describeMisfit(const StoredTensor &tensor,
+                            const Parameter &parameter, StringRef reason) {
+  return fail(
+      "the tensor '{0}' is {1} {2}, and does not fit '{3}', which is {4}: {5}",
+      tensor.name, tensor.dtype, spell(tensor.shape), parameter.name,
+      parameter.type, reason);
+}
+
+Expected<SmallVector<std::optional<Matrix>>>
+Inputs::read(ArrayRef<Parameter> parameters, ValueRange values,
+             ArrayRef<std::string> bindings) const {
+  SmallVector<const StoredTensor *> tensors;
+  if (Error error = findAll(parameters, bindings).moveInto(tensors))
+    return error;
+  SmallVector<std::optional<Matrix>> matrices;
+  for (auto [parameter, value, tensor] :
+       llvm::zip_equal(parameters, values, tensors)) {
     std::optional<Matrix> &matrix = matrices.emplace_back();
     if (!tensor)
       continue;
     if (Error error = toMatrix(flattenToBytes(*tensor, value), parameter, value)
                           .moveInto(matrix))
-      return fail("the tensor '{0}' is {1} {2}, and does not fit '{3}', which "
-                  "is {4}: {5}",
-                  name, tensor->dtype, spell(tensor->shape), parameter.name,
-                  parameter.type, toString(std::move(error)));
+      return describeMisfit(*tensor, parameter, toString(std::move(error)));
   }
   return matrices;
+}
+
+Error run::checkFit(const StoredTensor &tensor, const Parameter &parameter) {
+  Type element = parameter.type.getElementType();
+  unsigned bits = std::max(getScalarBits(element), 8U);
+  // Integers have no sign in the IR.
+  bool holdsIntegers = tensor.dtype == "BOOL" || tensor.dtype[0] == 'I' ||
+                       tensor.dtype[0] == 'U';
+  bool takesIntegers = element.isInteger() || getScalarBits(element) < 8;
+  if (tensor.elementBits != bits ||
+      !(takesIntegers
+            ? holdsIntegers
+            : tensor.dtype == getDtype(element) || tensor.dtype == "U8"))
+    return describeMisfit(
+        tensor, parameter,
+        ("its dtype must be " +
+         (getScalarBits(element) < 8 ? "U8" : getDtype(parameter)))
+            .str());
+  if (failed(verifyCompatibleShape(tensor.shape, parameter.type.getShape())))
+    return describeMisfit(tensor, parameter, "the shapes differ");
+  if (llvm::any_of(tensor.shape, [](int64_t size) { return size > kMaxSize; }))
+    return describeMisfit(tensor, parameter, "a size must be at most 2^30");
+  return Error::success();
 }

@@ -12,19 +12,25 @@ class Inputs {
 public:
   static Expected<Inputs> open(ArrayRef<std::string> paths);
 
-  /// A matrix for each parameter that a file has, under the parameter's name or
-  /// the one that a binding `ARG=TENSOR` gives. `values` are the parameters in
-  /// the IR.
+  /// Null if no file has it.
+  Expected<const StoredTensor *> find(const std::string &name) const;
+  /// The same for each parameter, under its name or the one that a binding
+  /// `ARG=TENSOR` gives.
+  Expected<SmallVector<const StoredTensor *>>
+  findAll(ArrayRef<Parameter> parameters, ArrayRef<std::string> bindings) const;
+
+  /// Those tensors as matrices. `values` are the parameters in the IR.
   Expected<SmallVector<std::optional<Matrix>>>
   read(ArrayRef<Parameter> parameters, ValueRange values,
        ArrayRef<std::string> bindings) const;
 
 private:
-  /// Null if no file has it.
-  Expected<const StoredTensor *> find(const std::string &name) const;
-
   std::vector<TensorFile> files;
 };
+
+/// Fails unless the tensor has the parameter's rank, sizes and elements. One of
+/// under 8 bits takes a byte.
+Error checkFit(const StoredTensor &tensor, const Parameter &parameter);
 
 } // namespace mlir::qgemm::run
 

@@ -109,16 +109,26 @@ static double getSecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Expected<double> Invocation::timeBatch(int64_t count) {
-  if (program.runsOnGpu())
-    return program.getDevice()->time([&] { return launch(count); });
+Expected<double> run::timeCalls(const Program &program, QGemmCall &call,
+                                int64_t count) {
   Clock::time_point start = Clock::now();
-  if (Error error = launch(count))
-    return error;
+  for (int64_t i = 0; i < count; ++i)
+    if (Error error = program.call(call))
+      return error;
   return getSecondsSince(start);
 }
 
 Expected<Timing> Invocation::time() {
+  call.tensors = tensors.data();
+  return timeBatches([&](int64_t count) {
+    return program.runsOnGpu()
+               ? program.getDevice()->time([&] { return launch(count); })
+               : timeCalls(program, call, count);
+  });
+}
+
+Expected<Timing>
+run::timeBatches(function_ref<Expected<double>(int64_t)> timeBatch) {
   // A batch dwarfs the clock's cost, and all of them end before a GPU
   // throttles.
   constexpr double kBatchSeconds = 1e-3, kTotalSeconds = 0.1;

@@ -8,9 +8,6 @@
 #include "qgemm/Reference/Interpreter.h"
 #include "llvm/Support/WithColor.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::run;
@@ -28,7 +25,6 @@ public:
 private:
   Error checkSignature() const;
   Error settleShapes();
-  void printNotes() const;
   Error measureProducts();
   Error checkMemory() const;
   Error seed(const Matrix &matrix, size_t index) const;
@@ -47,7 +43,9 @@ private:
 
   Inputs inputs, saved;
   SmallVector<std::optional<Matrix>> given;
+  SmallVector<std::optional<Shape>> givenShapes;
   Sizes sizes;
+  SmallVector<Extents> shapes;
   Needs needs = {};
   SmallVector<reference::ProductSize> products;
   /// The arguments, and then the results.
@@ -77,32 +75,31 @@ Error Steps::settleShapes() {
           inputs.read(arguments, function.getArguments(), job.bindings)
               .moveInto(given))
     return error;
-  if (Error error = resolveSizes(arguments, given, job.dims).moveInto(sizes))
+  for (auto [argument, matrix] : llvm::zip_equal(arguments, given))
+    givenShapes.push_back(
+        matrix ? std::optional(getShape(argument, matrix->getExtents()))
+               : std::nullopt);
+  if (Error error =
+          resolveSizes(arguments, givenShapes, job.dims).moveInto(sizes))
     return error;
+  llvm::append_range(shapes,
+                     llvm::map_range(sizes.shapes, reference::toExtents));
   for (auto [index, shape] : llvm::enumerate(job.shapes))
-    sizes.shapes[index] = reference::toExtents(shape);
-  if (Error error = query(program, sizes.shapes).moveInto(needs))
+    shapes[index] = reference::toExtents(shape);
+  if (Error error = query(program, shapes).moveInto(needs))
     return error;
   summary.sizes = sizes.named;
-  summary.resultShapes = needs.resultShapes;
+  for (auto [result, shape] :
+       llvm::zip_equal(program.getResults(), needs.resultShapes))
+    summary.resultShapes.push_back(getShape(result, shape));
   if (Error error = measureProducts())
     return error;
   return checkMemory();
 }
 
-void Steps::printNotes() const {
-  for (const std::string &choice : sizes.choices)
-    llvm::WithColor::note() << choice << '\n';
-  // Otherwise a misspelt name would go unnoticed.
-  for (auto [argument, matrix] : llvm::zip_equal(program.getArguments(), given))
-    if (!matrix && !job.inputs.empty())
-      llvm::WithColor::note() << "no input holds '" << argument.name
-                              << "', so it gets seeded values\n";
-}
-
 Error Steps::measureProducts() {
   Error error = reference::measureProducts(
-                    function, describeShapes(program, sizes.shapes).data())
+                    function, describeShapes(program, shapes).data())
                     .moveInto(products);
   // A plain run does not need the reference to know every op.
   if (job.checks || job.benchmarks)
@@ -115,7 +112,6 @@ static bool isReturned(Value value) {
   return llvm::any_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
 }
 
-/// The kernel would grant the memory, and kill us when we touched it.
 Error Steps::checkMemory() const {
   // A value, and two intervals of two ends and a flag.
   constexpr unsigned kCheckerBytesPerElement = 4 + (2 * 9);
@@ -125,7 +121,7 @@ Error Steps::checkMemory() const {
               static_cast<double>(shape[kLayer]) * bytes;
   };
   for (auto [argument, shape, matrix] :
-       llvm::zip_equal(program.getArguments(), sizes.shapes, given))
+       llvm::zip_equal(program.getArguments(), shapes, given))
     add(shape, matrix ? 0 : getElement(argument).getBytes());
   for (auto [result, shape] :
        llvm::zip_equal(program.getResults(), needs.resultShapes))
@@ -134,15 +130,7 @@ Error Steps::checkMemory() const {
   for (const reference::ProductSize &product : products)
     if (job.checks && !isReturned(product.op->getResult(0)))
       add({product.rows, product.columns, 1}, kCheckerBytesPerElement);
-  rlimit cap = {};
-  getrlimit(RLIMIT_AS, &cap);
-  auto present = static_cast<double>(std::min<rlim_t>(
-      cap.rlim_cur, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
-  if (wanted > present)
-    return fail("these sizes need {0:f1} GB of memory, but this process can "
-                "have {1:f1}",
-                wanted / 1e9, present / 1e9);
-  return Error::success();
+  return checkAvailable(wanted);
 }
 
 Error Steps::seed(const Matrix &matrix, size_t index) const {
@@ -153,7 +141,7 @@ Error Steps::seed(const Matrix &matrix, size_t index) const {
     return Error::success();
   }
   Expected<reference::Room> room = reference::findRoom(
-      function, describeShapes(program, sizes.shapes).data(), value);
+      function, describeShapes(program, shapes).data(), value);
   if (room)
     fillBounds(matrix, *room, argument.name, job.seed);
   return room.takeError();
@@ -163,8 +151,7 @@ Error Steps::makeArguments() {
   for (auto [index, argument, matrix] :
        llvm::enumerate(program.getArguments(), given)) {
     if (!matrix) {
-      if (Error error =
-              allocate(argument, sizes.shapes[index]).moveInto(matrix))
+      if (Error error = allocate(argument, shapes[index]).moveInto(matrix))
         return error;
       if (Error error = seed(*matrix, index))
         return error;
@@ -215,15 +202,14 @@ Error Steps::loadResults() {
 }
 
 Error Steps::save() const {
-  if (!job.argumentsOutput.empty())
-    if (Error error =
-            writeTensorFile(job.argumentsOutput, program.getArguments(),
-                            ArrayRef(matrices).take_front(given.size())))
-      return error;
-  if (job.output.empty())
-    return Error::success();
-  return writeTensorFile(job.output, program.getResults(),
-                         ArrayRef(matrices).drop_front(given.size()));
+  SmallVector<StoredTensor> stored;
+  for (const Parameter &parameter : llvm::concat<const Parameter>(
+           program.getArguments(), program.getResults())) {
+    const Matrix &matrix = matrices[stored.size()];
+    stored.push_back(toStored(
+        parameter, getShape(parameter, matrix.getExtents()), matrix.getData()));
+  }
+  return saveTensors(job.argumentsOutput, job.output, stored, given.size());
 }
 
 Error Steps::check() {
@@ -264,7 +250,7 @@ Error Steps::benchmark() {
 Expected<Summary> Steps::perform() {
   if (Error error = settleShapes())
     return error;
-  printNotes();
+  printNotes(sizes, program.getArguments(), givenShapes, !job.inputs.empty());
   if (Error error = makeArguments())
     return error;
   if (Error error = job.savedResults.empty() ? computeResults() : loadResults())

@@ -14,7 +14,7 @@ using namespace mlir::qgemm::run;
 using reference::ProductSize;
 
 static Element getElement(Value matrix) {
-  return *Element::get(getElementTypeOrSelf(matrix));
+  return Element::get(getElementTypeOrSelf(matrix)).value_or(Element::getI32());
 }
 
 static void collectUses(Value matrix, SmallVector<OpOperand *> &uses) {
@@ -29,7 +29,10 @@ static void collectUses(Value matrix, SmallVector<OpOperand *> &uses) {
       if (unsigned first = isa<GroupedOp>(user); number >= first)
         collectUses(body.getArgument((number - first) % body.getNumArguments()),
                     uses);
-    } else if (isa<tensor::CastOp, tensor::ExtractSliceOp>(user)) {
+    } else if (isa<tensor::CastOp, tensor::ExtractSliceOp,
+                   tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                   linalg::BroadcastOp>(user) &&
+               number == 0) {
       collectUses(user->getResult(0), uses);
     } else if (!isa<tensor::DimOp>(user)) {
       uses.push_back(&use);

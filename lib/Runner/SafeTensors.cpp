@@ -25,10 +25,12 @@ static constexpr std::pair<StringLiteral, unsigned> kDtypes[] = {
     {"F64", 64},        {"C64", 64}};
 
 StringRef run::getDtype(Type type) {
-  if (type.isInteger(32))
-    return "I32";
+  for (auto [name, bits] : kDtypes)
+    if (name.starts_with("I") && type.isInteger(bits))
+      return name;
   auto is = [](StringRef name) { return [=](Type) { return name; }; };
   return llvm::TypeSwitch<Type, StringRef>(type)
+      .Case<Float64Type>(is("F64"))
       .Case<Float32Type>(is("F32"))
       .Case<Float16Type>(is("F16"))
       .Case<BFloat16Type>(is("BF16"))
@@ -40,18 +42,25 @@ StringRef run::getDtype(Type type) {
       .Case<Float6E2M3FNType>(is("F6_E2M3"))
       .Case<Float6E3M2FNType>(is("F6_E3M2"))
       .Case<Float4E2M1FNType>(is("F4"))
-      .Default(is(type.isInteger(8) ? "I8" : ""));
+      .Default(is(""));
 }
 
-static Expected<SmallVector<int64_t, 2>> readCounts(const json::Object &entry,
-                                                    StringRef key) {
+StringRef run::getDtype(const Parameter &parameter) {
+  Type type = parameter.type.getElementType();
+  for (auto [name, bits] : kDtypes)
+    if (parameter.isUnsigned && name.starts_with("U") && type.isInteger(bits))
+      return name;
+  return getDtype(type);
+}
+
+static Expected<Shape> readCounts(const json::Object &entry, StringRef key) {
   const json::Array *array = entry.getArray(key);
   if (!array)
     return fail("it has no list '{0}'", key);
   if (array->size() > kMaxStoredRank)
     return fail("its '{0}' has {1} numbers, but the limit is {2}", key,
                 array->size(), kMaxStoredRank);
-  SmallVector<int64_t, 2> counts;
+  Shape counts;
   for (const json::Value &item : *array) {
     // `getAsInteger` would overflow on the float 2^63.
     counts.push_back(static_cast<int64_t>(item.getAsUINT64().value_or(-1)));
@@ -73,7 +82,7 @@ static Expected<StoredTensor> readEntry(const json::Value &value,
     return fail("its dtype '{0}' is unknown", name);
 
   StoredTensor tensor{dtype->first, dtype->second};
-  SmallVector<int64_t, 2> range;
+  Shape range;
   if (Error error = readCounts(*entry, "shape").moveInto(tensor.shape))
     return error;
   if (Error error = readCounts(*entry, "data_offsets").moveInto(range))
@@ -155,6 +164,7 @@ static Error readHeader(TensorFile &file) {
     Expected<StoredTensor> tensor = readEntry(entry->second, data);
     if (!tensor)
       return fail("tensor '{0}': {1}", name, toString(tensor.takeError()));
+    tensor->name = name;
     file.tensors.emplace(name, std::move(*tensor));
   }
   return checkCoverage(file, data);
@@ -180,28 +190,33 @@ TensorFile::parse(std::unique_ptr<llvm::MemoryBuffer> mapping) {
   return file;
 }
 
-Error run::writeTensorFile(StringRef path, ArrayRef<Parameter> parameters,
-                           ArrayRef<Matrix> matrices) {
+StoredTensor run::toStored(const Parameter &parameter, ArrayRef<int64_t> shape,
+                           const void *data) {
+  unsigned bits = parameter.type.getElementTypeBitWidth();
+  return {getDtype(parameter), bits, Shape(shape),
+          StringRef(static_cast<const char *>(data),
+                    ShapedType::getNumElements(shape) * bits / 8),
+          parameter.name};
+}
+
+static Error writeTensorFile(StringRef path, ArrayRef<StoredTensor> tensors) {
+  if (path.empty())
+    return Error::success();
   // With the widest first, every tensor is aligned without a gap before it.
-  auto order = llvm::to_vector(llvm::seq(matrices.size()));
-  auto rank = [&](size_t index) {
-    return std::pair(-static_cast<int>(matrices[index].getElement().bits),
-                     index);
-  };
-  llvm::sort(order, [&](size_t a, size_t b) { return rank(a) < rank(b); });
+  auto order = llvm::to_vector(llvm::make_pointer_range(tensors));
+  llvm::sort(order, [](const StoredTensor *a, const StoredTensor *b) {
+    return std::pair(b->elementBits, a) < std::pair(a->elementBits, b);
+  });
   json::Object entries;
   int64_t end = 0;
-  for (size_t index : order) {
-    const Parameter &parameter = parameters[index];
-    if (!json::isUTF8(parameter.name) || parameter.name == kMetadataKey)
+  for (const StoredTensor *tensor : order) {
+    if (!json::isUTF8(tensor->name) || tensor->name == kMetadataKey)
       return fail("a safetensors file cannot hold a tensor named '{0}'",
-                  parameter.name);
-    int64_t first = std::exchange(end, end + matrices[index].getBytes());
-    entries[parameter.name] = json::Object{
-        {"dtype", getDtype(parameter.type.getElementType())},
-        {"shape",
-         json::Array(getShape(parameter, matrices[index].getExtents()))},
-        {"data_offsets", {first, end}}};
+                  tensor->name);
+    int64_t first = std::exchange(end, end + std::ssize(tensor->bytes));
+    entries[tensor->name] = json::Object{{"dtype", tensor->dtype},
+                                         {"shape", json::Array(tensor->shape)},
+                                         {"data_offsets", {first, end}}};
   }
   std::string header = llvm::formatv("{0}", json::Value(std::move(entries)));
   header.resize(llvm::alignTo(header.size(), kLengthBytes), ' ');
@@ -209,8 +224,15 @@ Error run::writeTensorFile(StringRef path, ArrayRef<Parameter> parameters,
     llvm::support::endian::write<uint64_t>(stream, header.size(),
                                            llvm::endianness::little);
     stream << header;
-    for (size_t index : order)
-      stream.write(static_cast<const char *>(matrices[index].getData()),
-                   matrices[index].getBytes());
+    for (const StoredTensor *tensor : order)
+      stream << tensor->bytes;
   });
+}
+
+Error run::saveTensors(StringRef argumentsPath, StringRef resultsPath,
+                       ArrayRef<StoredTensor> tensors, size_t arguments) {
+  if (Error error =
+          writeTensorFile(argumentsPath, tensors.take_front(arguments)))
+    return error;
+  return writeTensorFile(resultsPath, tensors.drop_front(arguments));
 }

@@ -15,9 +15,10 @@ struct StoredTensor {
   StringRef dtype;
   unsigned elementBits;
   /// It counts elements, also where they are narrower than a byte.
-  SmallVector<int64_t, 2> shape;
+  Shape shape;
   /// In the file's mapping, at any alignment.
   StringRef bytes;
+  std::string name;
 };
 
 struct TensorFile {
@@ -34,9 +35,17 @@ struct TensorFile {
 /// The format's name for an element type, or nothing if it has none.
 StringRef getDtype(Type type);
 
-/// Writes dense matrices under their parameters' names, atomically.
-Error writeTensorFile(StringRef path, ArrayRef<Parameter> parameters,
-                      ArrayRef<Matrix> matrices);
+/// The same, for what a parameter's elements were declared as.
+StringRef getDtype(const Parameter &parameter);
+
+/// A parameter's dense data.
+StoredTensor toStored(const Parameter &parameter, ArrayRef<int64_t> shape,
+                      const void *data);
+
+/// Writes the first `arguments` tensors to one file and the rest to another,
+/// each atomically. An empty path is skipped.
+Error saveTensors(StringRef argumentsPath, StringRef resultsPath,
+                  ArrayRef<StoredTensor> tensors, size_t arguments);
 
 } // namespace mlir::qgemm::run
 

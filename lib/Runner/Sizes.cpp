@@ -1,6 +1,10 @@
 #include "Sizes.h"
 
 #include "qgemm/Support/Limits.h"
+#include "llvm/Support/WithColor.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -65,6 +69,9 @@ static Error applySize(Spans &spans, const NamedSize &dim, int64_t size,
 static std::string describeAxis(const Parameter &argument, unsigned axis) {
   constexpr std::array kNames = {"rows", "columns", "matrices"};
   int64_t rank = argument.type.getRank();
+  if (rank > kMaxRank)
+    return llvm::formatv("the entries along axis {0} of '{1}'", axis,
+                         argument.name);
   return llvm::formatv("the {0} of '{1}'",
                        rank == 1 ? "elements"
                                  : kNames[reference::toMatrixAxis(axis, rank)],
@@ -73,13 +80,12 @@ static std::string describeAxis(const Parameter &argument, unsigned axis) {
 
 /// The size that a file or the type gives, which may be dynamic.
 static int64_t getKnownSize(const Parameter &argument,
-                            const std::optional<Matrix> &given, unsigned axis) {
-  return given ? getShape(argument, given->getExtents())[axis]
-               : argument.type.getDimSize(axis);
+                            const std::optional<Shape> &given, unsigned axis) {
+  return given ? (*given)[axis] : argument.type.getDimSize(axis);
 }
 
 static Expected<Spans> findSpans(ArrayRef<Parameter> arguments,
-                                 ArrayRef<std::optional<Matrix>> given,
+                                 ArrayRef<std::optional<Shape>> given,
                                  ArrayRef<std::string> dims) {
   Spans spans;
   for (const Parameter &argument : arguments)
@@ -89,9 +95,9 @@ static Expected<Spans> findSpans(ArrayRef<Parameter> arguments,
   for (StringRef flag : dims)
     if (Error error = applyFlag(spans, flag))
       return error;
-  for (auto [argument, matrix] : llvm::zip_equal(arguments, given))
+  for (auto [argument, known] : llvm::zip_equal(arguments, given))
     for (unsigned axis : llvm::seq(argument.type.getRank())) {
-      int64_t size = getKnownSize(argument, matrix, axis);
+      int64_t size = getKnownSize(argument, known, axis);
       if (!argument.dims[axis] || ShapedType::isDynamic(size))
         continue;
       if (Error error = applySize(spans, *argument.dims[axis], size,
@@ -102,7 +108,7 @@ static Expected<Spans> findSpans(ArrayRef<Parameter> arguments,
 }
 
 Expected<Sizes> run::resolveSizes(ArrayRef<Parameter> arguments,
-                                  ArrayRef<std::optional<Matrix>> given,
+                                  ArrayRef<std::optional<Shape>> given,
                                   ArrayRef<std::string> dims) {
   Expected<Spans> spans = findSpans(arguments, given, dims);
   if (!spans)
@@ -116,11 +122,11 @@ Expected<Sizes> run::resolveSizes(ArrayRef<Parameter> arguments,
           "nothing fixes {0}, so it is {1}; set it with --dim {0}=SIZE", name,
           size));
   }
-  for (auto [argument, matrix] : llvm::zip_equal(arguments, given)) {
+  for (auto [argument, known] : llvm::zip_equal(arguments, given)) {
     int64_t rank = argument.type.getRank();
-    SmallVector<int64_t, 3> shape(rank);
+    Shape shape(rank);
     for (unsigned axis : llvm::seq(rank)) {
-      shape[axis] = getKnownSize(argument, matrix, axis);
+      shape[axis] = getKnownSize(argument, known, axis);
       if (!ShapedType::isDynamic(shape[axis]))
         continue;
       if (const std::optional<NamedSize> &dim = argument.dims[axis]) {
@@ -135,7 +141,30 @@ Expected<Sizes> run::resolveSizes(ArrayRef<Parameter> arguments,
                         "qgemm.dims to set them with --dim",
                         describeAxis(argument, axis), kDefaultSize));
     }
-    sizes.shapes.push_back(reference::toExtents(shape));
+    sizes.shapes.push_back(shape);
   }
   return sizes;
+}
+
+void run::printNotes(const Sizes &sizes, ArrayRef<Parameter> arguments,
+                     ArrayRef<std::optional<Shape>> given, bool hasInputs) {
+  for (const std::string &choice : sizes.choices)
+    llvm::WithColor::note() << choice << '\n';
+  // Otherwise a misspelt name would go unnoticed.
+  for (auto [argument, shape] : llvm::zip_equal(arguments, given))
+    if (!shape && hasInputs)
+      llvm::WithColor::note() << "no input holds '" << argument.name
+                              << "', so it gets seeded values\n";
+}
+
+Error run::checkAvailable(double bytes) {
+  rlimit cap = {};
+  getrlimit(RLIMIT_AS, &cap);
+  auto present = static_cast<double>(std::min<rlim_t>(
+      cap.rlim_cur, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  if (bytes > present)
+    return fail("these sizes need {0:f1} GB of memory, but this process can "
+                "have {1:f1}",
+                bytes / 1e9, present / 1e9);
+  return Error::success();
 }

@@ -13,6 +13,10 @@ using reference::Comparison;
 namespace json = llvm::json;
 
 bool Summary::passed() const {
+  if (regionChecks)
+    return llvm::all_of(*regionChecks, [](const auto &each) {
+      return each.second.worst.passed();
+    });
   return !comparisons ||
          llvm::all_of(*comparisons, std::mem_fn(&Comparison::passed));
 }
@@ -95,13 +99,21 @@ void Summary::printText(raw_ostream &stream) const {
     printReport(stream, describeKernels(*this));
   for (auto [index, result, shape] :
        llvm::enumerate(program.getResults(), resultShapes)) {
-    stream << "result " << result.name << ": "
-           << result.type.clone(getShape(result, shape)) << '\n';
+    stream << "result " << result.name << ": " << result.type.clone(shape)
+           << '\n';
     if (comparisons) {
       stream << "check " << result.name << ": ";
       printComparison(stream, (*comparisons)[index], result);
     }
   }
+  if (regionChecks && regionChecks->empty())
+    stream << "check: no kernel has run, so nothing is checked\n";
+  if (regionChecks)
+    for (const auto &[name, check] : *regionChecks) {
+      stream << "check " << name << ", the worst of " << check.calls
+             << (check.calls == 1 ? " call: " : " calls: ");
+      printComparison(stream, check.worst, check.result);
+    }
   if (benchmark)
     printBenchmark(stream, *benchmark);
 }
@@ -163,7 +175,7 @@ void Summary::printJson(raw_ostream &stream) const {
     json::Object object{
         {"name", toJson(result.name)},
         {"element", llvm::formatv("{0}", result.type.getElementType())},
-        {"shape", json::Array(getShape(result, shape))}};
+        {"shape", json::Array(shape)}};
     if (comparisons)
       object["check"] = toJson((*comparisons)[index], result);
     results.push_back(std::move(object));
@@ -176,7 +188,16 @@ void Summary::printJson(raw_ostream &stream) const {
     summary["device"] = device->getName();
   if (explains)
     summary["kernels"] = describeKernels(*this);
-  if (comparisons)
+  if (regionChecks) {
+    json::Object checks;
+    for (const auto &[name, check] : *regionChecks) {
+      json::Object object = toJson(check.worst, check.result);
+      object["calls"] = check.calls;
+      checks[name] = std::move(object);
+    }
+    summary["region_checks"] = std::move(checks);
+  }
+  if (comparisons || regionChecks)
     summary["passed"] = passed();
   if (benchmark)
     summary["benchmark"] = toJson(*benchmark);

@@ -6,6 +6,7 @@ add_library(QGemmRuntime OBJECT
   Core/Cores.cpp
   Core/Errors.cpp
   Core/ThreadPool.cpp
+  Core/WholeProgram.cpp
   Cuda/CudaDriver.cpp
   Cuda/CudaModule.cpp
   Cuda/Launch.cpp

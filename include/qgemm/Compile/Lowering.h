@@ -6,13 +6,14 @@
 #include "qgemm/Compile/Options.h"
 #include "qgemm/Compile/Source.h"
 #include "qgemm/Target/Target.h"
+#include "qgemm/WholeProgram/WholeProgram.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::qgemm {
 
 /// The entry's name once lowered. The user's own could be `memcpy`, or no legal
 /// symbol at all.
-inline constexpr llvm::StringLiteral kEntrySymbol = "qgemm_entry";
+using whole::kEntrySymbol;
 
 /// Modules of the LLVM dialect, in the context of their Source.
 struct Lowered {
@@ -29,6 +30,13 @@ std::string findTuning(Source &source, const Target &target,
 /// Leaves the source's own function as it is.
 llvm::Expected<Lowered> lower(Source &source, const Target &target,
                               const CompileOptions &options);
+
+/// The same for a whole program, whose other ops become code for a CPU.
+/// `lowerRegions` must make a QGemmEntry of each function of the module that it
+/// is given.
+llvm::Expected<Lowered>
+lowerWholeProgram(Source &source, const Target &target,
+                  function_ref<llvm::Error(ModuleOp)> lowerRegions);
 
 } // namespace mlir::qgemm
 

@@ -23,6 +23,8 @@ struct Parameter {
   RankedTensorType type;
   /// Its `qgemm.dims`: an entry for each axis, set where that axis is named.
   SmallVector<std::optional<NamedSize>> dims;
+  /// Whether its integers were unsigned, before they were made signless.
+  bool isUnsigned = false;
 };
 
 /// Copies text or bytecode for the parser, which takes no byte-order mark. It
@@ -31,18 +33,29 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 copyForParser(llvm::MemoryBufferRef buffer, int64_t limit,
               const DialectRegistry &registry);
 
+/// Text that gives the same function, with the same locations.
+std::string printWithLocations(func::FuncOp function);
+
 /// It owns its MLIRContext, and keeps that context's diagnostics.
 class Source {
 public:
   /// `entry` may be empty if there is one public function.
   static llvm::Expected<std::unique_ptr<Source>>
   parse(llvm::MemoryBufferRef buffer, StringRef entry);
+  /// For a function that may have any of upstream's ops on tensors, and weights
+  /// among them. `prepare` may change it before its signature is read.
+  static llvm::Expected<std::unique_ptr<Source>>
+  parseWholeProgram(llvm::MemoryBufferRef buffer, StringRef entry,
+                    function_ref<LogicalResult(func::FuncOp)> prepare);
 
+  bool isWholeProgram() const { return wholeProgram; }
   func::FuncOp getFunction() const { return function; }
   ArrayRef<Parameter> getArguments() const { return arguments; }
   ArrayRef<Parameter> getResults() const { return results; }
 
-  /// Warnings and remarks, each as `file:line:column: text`.
+  /// What `prepare` has remarked on, each as `file:line:column: text`.
+  ArrayRef<std::string> getRemarks() const { return remarks; }
+  /// In the same form.
   ArrayRef<std::string> getWarnings() const { return warnings; }
   void addWarning(std::string text) {
     if (!llvm::is_contained(warnings, text))
@@ -54,10 +67,13 @@ public:
 private:
   Source();
   void record(Diagnostic &diagnostic);
+  llvm::Error read(llvm::MemoryBufferRef buffer, int64_t limit,
+                   StringRef entry);
   LogicalResult chooseFunction(StringRef entry);
   LogicalResult readSignature();
 
-  std::vector<std::string> errors, warnings;
+  std::vector<std::string> errors, warnings, remarks;
+  bool wholeProgram = false;
   MLIRContext context;
   OwningOpRef<ModuleOp> module;
   func::FuncOp function;

@@ -26,6 +26,9 @@ bool isKernelFunction(Operation *function);
 /// Whether `module` holds only such functions, each with an op of ours.
 bool standsAlone(ModuleOp module);
 
+/// Text that is equal for two functions if all but their locations is.
+std::string getCodeKey(Operation *function);
+
 /// Moves what was lowered for `target` into `module`, as internal symbols that
 /// are renamed where they clash. Each function names the CPU features it needs.
 LogicalResult link(ModuleOp lowered, const Target &target, ModuleOp module);

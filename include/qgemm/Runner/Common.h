@@ -17,6 +17,8 @@ using reference::Extents;
 using reference::kLayer;
 using reference::Matrix;
 
+using Shape = SmallVector<int64_t, 4>;
+
 template <typename... Arguments>
 Error fail(const char *format, Arguments &&...arguments) {
   return llvm::createStringError(
@@ -30,10 +32,9 @@ inline Element getElement(const Parameter &parameter) {
 }
 
 /// The shape of the tensor that a matrix holds.
-inline SmallVector<int64_t, 3> getShape(const Parameter &parameter,
-                                        Extents extents) {
+inline Shape getShape(const Parameter &parameter, Extents extents) {
   int64_t rank = parameter.type.getRank();
-  return SmallVector<int64_t, 3>(
+  return Shape(
       ArrayRef(reference::describeDense(nullptr, extents, rank).shape, rank));
 }
 

@@ -29,6 +29,12 @@ struct Timing {
   int64_t calls;
 };
 
+/// The seconds that `count` calls take on the CPU.
+Expected<double> timeCalls(const Program &program, QGemmCall &call,
+                           int64_t count);
+/// `timeBatch` gives the seconds of as many calls as it is told.
+Expected<Timing> timeBatches(function_ref<Expected<double>(int64_t)> timeBatch);
+
 class Invocation {
 public:
   /// `matrices` are the arguments and then the results. The results and the
@@ -50,8 +56,6 @@ private:
 
   /// The target's address for host memory, which a GPU gets a copy of.
   Expected<void *> place(void *host, int64_t bytes);
-
-  Expected<double> timeBatch(int64_t count);
 
   const Program &program;
   SmallVector<Matrix> matrices;

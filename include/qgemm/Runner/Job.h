@@ -8,6 +8,8 @@
 
 namespace mlir::qgemm::run {
 
+class WholeProgram;
+
 /// The flags that matter once the program is compiled.
 struct Job {
   struct Operands {
@@ -17,6 +19,7 @@ struct Job {
   };
 
   Expected<Summary> perform(const Program &program) const;
+  Expected<Summary> performWhole(WholeProgram &program) const;
   /// Gives `use` what `perform` would run on.
   Error withOperands(const Program &program,
                      function_ref<Error(const Operands &)> use) const;

@@ -17,6 +17,13 @@ struct Benchmark {
   double operations, bytes;
 };
 
+/// One result of a region of a whole program, over all calls of the region.
+struct RegionCheck {
+  Parameter result;
+  reference::Comparison worst;
+  int64_t calls = 0;
+};
+
 struct Summary {
   bool passed() const;
   void printText(raw_ostream &stream) const;
@@ -24,12 +31,14 @@ struct Summary {
 
   const Program &program;
   std::map<std::string, int64_t> sizes;
-  SmallVector<Extents> resultShapes;
+  SmallVector<Shape> resultShapes;
   bool explains = false;
   /// The GPU kernels that the call chose, as indices in the report.
   std::set<int32_t> launched;
   /// One for each result.
   std::optional<SmallVector<reference::Comparison>> comparisons;
+  /// For a whole program, in place of those.
+  std::optional<std::map<std::string, RegionCheck>> regionChecks;
   std::optional<Benchmark> benchmark;
 };
 

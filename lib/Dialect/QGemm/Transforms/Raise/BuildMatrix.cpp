@@ -57,17 +57,19 @@ static Value transpose(Emitter &b, Value tensor, ArrayRef<int64_t> order) {
 static Value viewTransposed(Emitter &b, Value matrix) {
   auto type = cast<RankedTensorType>(matrix.getType());
   Type element = type.getElementType();
-  if (getElementBits(type) < 8 ||
-      !(isDataType(element) || isScaleType(element)))
+  auto view = matrix.getDefiningOp<UnpackOp>();
+  if (!view && (getElementBits(type) < 8 ||
+                !(isDataType(element) || isScaleType(element))))
     return transpose(b, matrix, {1, 0});
   SmallVector<Value> sizes;
   for (unsigned axis : {kColumn, kRow})
     if (type.isDynamicDim(axis))
       sizes.push_back(b.make<tensor::DimOp>(matrix, axis));
-  Layout columnMajor{{{kColumn}, {kRow}}};
+  Layout layout = view ? view.getStorageLayout() : Layout::rowMajor();
   return b.make<UnpackOp>(
-      type.clone({type.getDimSize(kColumn), type.getDimSize(kRow)}), matrix,
-      sizes, b.getAttr<LayoutAttr>(columnMajor));
+      type.clone({type.getDimSize(kColumn), type.getDimSize(kRow)}),
+      view ? view.getStorage() : matrix, sizes,
+      b.getAttr<LayoutAttr>(layout.transposed()));
 }
 
 /// Unlike a reshape, this is an epilogue op, so the function may stay one that

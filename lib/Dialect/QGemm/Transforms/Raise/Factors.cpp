@@ -45,14 +45,22 @@ static std::optional<Form> undoCast(const Form &form, bool dropsRoundings) {
 }
 
 static std::optional<double> getConstant(const Form &form) {
-  APFloat real(0.0);
-  if (matchPattern(form.value, m_ConstantFloat(&real)))
-    return FloatAttr::getValueAsDouble(real);
-  APInt integer;
-  if (!matchPattern(form.value, m_ConstantInt(&integer)) ||
+  Attribute attribute;
+  if (!matchPattern(form.value, m_Constant(&attribute)) ||
       form.encoding == Encoding::Ternary)
     return std::nullopt;
-  return integer.roundToDouble(form.encoding == Encoding::Signed);
+  // Unlike a dense attribute, a resource does not say that it is a splat.
+  std::optional<ConstantData> data = ConstantData::read(attribute);
+  auto elements = dyn_cast<ElementsAttr>(attribute);
+  if (!data || (elements && elements.empty()) ||
+      (elements && !isa<SplatElementsAttr>(attribute) &&
+       llvm::any_of(llvm::seq(elements.getNumElements()),
+                    [&](int64_t i) { return (*data)[i] != (*data)[0]; })))
+    return std::nullopt;
+  APInt code(getScalarBits(form.value.getType()), (*data)[0]);
+  if (auto real = dyn_cast<FloatType>(form.getElementType()))
+    return FloatAttr::getValueAsDouble(APFloat(real.getFloatSemantics(), code));
+  return code.roundToDouble(form.encoding == Encoding::Signed);
 }
 
 /// Whether factorize() takes it apart.
