@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Embedding/Passes.h"
+#include "qgemm/Support/Reshapes.h"
 
 namespace mlir::qgemm::host {
 #define GEN_PASS_DEF_COLLAPSEEPILOGUES
@@ -16,9 +17,37 @@ namespace mlir::qgemm::host {
 
 namespace {
 
+using Groups = SmallVector<ReassociationIndices, 4>;
+
+/// The dimensions that are the rows and the columns, if `tensor` is a reshape
+/// of a matrix that keeps those apart.
+std::optional<Groups> getExpansion(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (!isa_and_present<tensor::ExpandShapeOp, tensor::ReshapeOp>(op))
+    return std::nullopt;
+  auto matrix = dyn_cast<RankedTensorType>(op->getOperand(0).getType());
+  auto type = dyn_cast<RankedTensorType>(tensor.getType());
+  if (!matrix || !type || matrix.getRank() != 2)
+    return std::nullopt;
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
+    return expand.getReassociationIndices();
+  int64_t rank = type.getRank();
+  for (int64_t first = rank - 1; first > 0 && !type.isDynamicDim(first);
+       --first)
+    if (ShapedType::getNumElements(type.getShape().drop_front(first)) ==
+        matrix.getDimSize(kColumn))
+      return Groups{llvm::to_vector<2>(llvm::seq(first)),
+                    llvm::to_vector<2>(llvm::seq(first, rank))};
+  return std::nullopt;
+}
+
+Value getMatrix(Value expanded) {
+  return expanded.getDefiningOp()->getOperand(0);
+}
+
 /// How an operand is read once the loops are a matrix's two.
 struct Collapsed {
-  SmallVector<ReassociationIndices, 4> groups;
+  Groups groups;
   SmallVector<AffineExpr> indices;
 };
 
@@ -55,19 +84,18 @@ Value buildCollapse(Emitter &b, Value tensor, const Collapsed &form) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
   if (!type || type.getRank() == std::ssize(form.groups))
     return tensor;
-  if (auto expand = tensor.getDefiningOp<tensor::ExpandShapeOp>();
-      expand && expand.getReassociationIndices() == form.groups)
-    return expand.getSrc();
+  if (getExpansion(tensor) == form.groups)
+    return getMatrix(tensor);
   b.setInsertionPointAfterValue(tensor);
   return b.make<tensor::CollapseShapeOp>(tensor, form.groups);
 }
 
 /// Gives the op on matrices, if a kernel can take it.
-Operation *collapse(linalg::GenericOp op, tensor::ExpandShapeOp expand) {
+Operation *collapse(linalg::GenericOp op, Value expanded) {
   SmallVector<Collapsed> forms;
   for (OpOperand *input : op.getDpsInputOperands()) {
     std::optional<Collapsed> form =
-        collapse(op, input, expand.getReassociationIndices());
+        collapse(op, input, *getExpansion(expanded));
     if (!form)
       return nullptr;
     forms.push_back(*form);
@@ -81,8 +109,8 @@ Operation *collapse(linalg::GenericOp op, tensor::ExpandShapeOp expand) {
   }
   maps.push_back(b.getMultiDimIdentityMap(2));
   b.setInsertionPoint(op);
-  auto type = cast<RankedTensorType>(op.getType(0));
-  Value empty = makeEmpty(b, expand.getSrc(), type.getElementType());
+  Value empty =
+      makeEmpty(b, getMatrix(expanded), getElementTypeOrSelf(op.getType(0)));
   auto copy = b.make<linalg::GenericOp>(
       empty.getType(), inputs, empty, maps,
       SmallVector<utils::IteratorType>(2, utils::IteratorType::parallel));
@@ -92,9 +120,8 @@ Operation *collapse(linalg::GenericOp op, tensor::ExpandShapeOp expand) {
     copy.erase();
     return nullptr;
   }
-  op.getResult(0).replaceAllUsesWith(b.make<tensor::ExpandShapeOp>(
-      type, copy.getResult(0), expand.getReassociationIndices(),
-      expand.getMixedOutputShape()));
+  op.getResult(0).replaceAllUsesWith(
+      reshapeLike(b, expanded.getDefiningOp(), copy.getResult(0)));
   op.erase();
   return copy;
 }
@@ -119,13 +146,19 @@ void moveUp(Operation *op) {
 
 /// A reshape that is only asked for its sizes would still have to be stored.
 void resolveSizes(tensor::DimOp dim) {
-  auto expand = dim.getSource().getDefiningOp<tensor::ExpandShapeOp>();
   std::optional<int64_t> axis = dim.getConstantIndex();
-  if (!expand || !axis || *axis < 0 || *axis >= expand.getType().getRank())
+  Value tensor = dim.getSource();
+  if (!getExpansion(tensor) || !axis || *axis < 0 ||
+      *axis >= cast<ShapedType>(tensor.getType()).getRank())
     return;
-  IRRewriter rewriter(dim);
-  dim.replaceAllUsesWith(getValueOrCreateConstantIndexOp(
-      rewriter, dim.getLoc(), expand.getMixedOutputShape()[*axis]));
+  Emitter b(dim);
+  if (auto expand = tensor.getDefiningOp<tensor::ExpandShapeOp>())
+    return dim.replaceAllUsesWith(getValueOrCreateConstantIndexOp(
+        b, b.getLoc(), expand.getMixedOutputShape()[*axis]));
+  Value shape = tensor.getDefiningOp<tensor::ReshapeOp>().getShape();
+  dim.replaceAllUsesWith(
+      b.sext(b.createOrFold<tensor::ExtractOp>(shape, dim.getIndex()),
+             b.getIndexType()));
 }
 
 void collapseEpilogues(FunctionOpInterface function) {
@@ -150,14 +183,12 @@ void collapseEpilogues(FunctionOpInterface function) {
         loops.payloadUsesValueFromOperand(loops.getDpsInitOperand(0)))
       continue;
     for (OpOperand *input : loops.getDpsInputOperands()) {
-      auto expand = input->get().getDefiningOp<tensor::ExpandShapeOp>();
-      if (!expand || !isFused(expand.getSrc()) ||
-          expand.getSrcType().getRank() != 2 ||
+      Value tensor = input->get();
+      if (!getExpansion(tensor) || !isFused(getMatrix(tensor)) ||
           !loops.getMatchingIndexingMap(input).isIdentity() ||
-          expand.getType().getShape() !=
-              loops.getShape(loops.getDpsInitOperand(0)))
+          loops.getShape(input) != loops.getShape(loops.getDpsInitOperand(0)))
         continue;
-      if (Operation *copy = collapse(loops, expand)) {
+      if (Operation *copy = collapse(loops, tensor)) {
         moveUp(copy);
         fused.insert(copy->getResult(0));
       }

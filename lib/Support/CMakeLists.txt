@@ -6,6 +6,7 @@ add_qgemm_component(QGemmSupport
   IndexAnalysis.cpp
   Intrinsics.cpp
   Json.cpp
+  Reshapes.cpp
   Scalars.cpp
 
   USES
@@ -14,5 +15,6 @@ add_qgemm_component(QGemmSupport
   MLIRFuncDialect
   MLIRLLVMDialect
   MLIRSCFDialect
+  MLIRTensorDialect
   MLIRVectorDialect
 )

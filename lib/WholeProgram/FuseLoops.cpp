@@ -7,6 +7,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "qgemm/Support/Reshapes.h"
 
 namespace mlir::qgemm::whole {
 #define GEN_PASS_DEF_FUSELOOPS
@@ -83,6 +84,7 @@ struct FuseLoops : impl::FuseLoopsBase<FuseLoops> {
 
     for (auto op : tile::collect<DestinationStyleOpInterface>(getOperation()))
       llvm::for_each(op.getDpsInitsMutable(), unshare);
+    tile::lowerEach<tensor::ExpandShapeOp>(getOperation(), makeLowerable);
     tile::eraseDeadOps(getOperation());
   }
 };

@@ -5,7 +5,7 @@ import onnx
 from frontends import import_onnx
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
 
 NAME = "Xenova/all-MiniLM-L6-v2"
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -29,10 +29,12 @@ def prepare(kind, folder):
 
 
 def tokenize(sentences):
-    tokenizer = Tokenizer.from_file(hf_hub_download(NAME, "tokenizer.json"))
-    tokenizer.enable_padding()
-    rows = [(each.ids, each.attention_mask, each.type_ids) for each in tokenizer.encode_batch(sentences)]
-    return list(np.array(rows, np.int64).transpose(1, 0, 2).copy())
+    """The model's inputs, padded to the longest sentence."""
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_file=hf_hub_download(NAME, "tokenizer.json"), pad_token="[PAD]"
+    )
+    encoded = tokenizer(sentences, padding=True, return_token_type_ids=True)
+    return [np.array(encoded[name], np.int64) for name in INPUTS]
 
 
 def pool(states, mask):

@@ -9,7 +9,7 @@ packages() { "$1" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 [[ -e $home/bin/python ]] || uv venv --quiet --python build/venv/bin/python "$home"
 uv pip install --quiet --python "$home/bin/python" -r $here/requirements.txt
 uv pip install --quiet --python "$home/bin/python" --no-deps torch-mlir==20261001 torchao==0.18.0
-# PyTorch, pytest and qgemm come from the main environment.
+# PyTorch, transformers, pytest and qgemm come from the main environment.
 echo "import site; site.addsitedir('$(packages build/venv/bin/python)')" \
   >"$(packages "$home/bin/python")/zz_main.pth"
 

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "qgemm/Support/Reshapes.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -61,7 +62,8 @@ Value raising::ungroup(Emitter &b, Value tensor, RankedTensorType type,
     return castTo(b, tensor, type);
   tensor = castTo(b, tensor,
                   tensor::CollapseShapeOp::inferCollapsedType(type, groups));
-  return b.make<tensor::ExpandShapeOp>(type, tensor, groups, sizes);
+  return makeLowerable(
+      b, b.make<tensor::ExpandShapeOp>(type, tensor, groups, sizes));
 }
 
 Value raising::toMatrix(Emitter &b, Value tensor, int64_t rowRank) {

@@ -5,6 +5,7 @@
 #include "Raise.h"
 #include "Side.h"
 #include "qgemm/Support/Limits.h"
+#include "qgemm/Support/Reshapes.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -27,15 +28,6 @@ static Operation *getSoleReader(Value value) {
   return type && type.getShape() == cast<ShapedType>(value.getType()).getShape()
              ? readers[0]
              : nullptr;
-}
-
-/// Applies `reshape` to a tensor with other elements.
-static Value reshapeLike(Emitter &b, Operation *reshape, Value tensor) {
-  Operation *copy = b.clone(*reshape);
-  copy->setOperand(0, tensor);
-  Value result = copy->getResult(0);
-  result.setType(withElement(result, getElementTypeOrSelf(tensor)));
-  return result;
 }
 
 /// The scalar that a generic or a map gives its body for `use`, if it is only
