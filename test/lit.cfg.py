@@ -22,7 +22,7 @@ build = Path(config.qgemm_build_dir)
 config.name = "qgemm"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "Python", "Unit"]
+config.excludes = ["Hosts", "Inputs", "Python", "Unit"]
 config.test_source_root = str(source / "test")
 config.test_exec_root = str(build / "test")
 

@@ -57,8 +57,13 @@ size_t NestingScanner::scanAlias(StringRef text) {
               })
               .size();
   name = text.take_front(length);
-  if (auto known = aliases.find(name); known != aliases.end())
-    reach(std::ssize(awaited) + 1 + known->second);
+  auto known = aliases.find(name);
+  if (known == aliases.end())
+    return length;
+  // No alias refers to itself, so its definition has ended.
+  if (&known->second == defining)
+    defining = nullptr;
+  reach(std::ssize(awaited) + 1 + known->second);
   return length;
 }
 

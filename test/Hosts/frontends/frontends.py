@@ -18,13 +18,14 @@ def call(*command, text=None):
     return done
 
 
-def make_onnx(path, nodes, inputs, outputs, **constants):
+def make_onnx(path, nodes, inputs, outputs, known=(), **constants):
     graph = helper.make_graph(
         nodes,
         "model",
         [helper.make_tensor_value_info(*each) for each in inputs],
         [helper.make_tensor_value_info(*each) for each in outputs],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+        value_info=[helper.make_tensor_value_info(*each) for each in known],
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)

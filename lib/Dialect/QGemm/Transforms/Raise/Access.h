@@ -22,6 +22,9 @@ struct BitField {
   Type element;
   /// Which field it is, from the lowest bits up.
   Index position;
+  /// The bits of that number that are inverted, as when the high nibble is
+  /// first.
+  int64_t inverted = 0;
   /// What is subtracted from an integer field.
   int64_t zero = 0;
 };

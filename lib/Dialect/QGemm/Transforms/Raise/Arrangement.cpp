@@ -126,6 +126,7 @@ std::optional<Arrangement> Arrangement::find(const Form &form, Plane plane) {
     if (failed(found.addPieces(size, index.merge())))
       return std::nullopt;
   if (found.isPacked()) {
+    found.inverted = form.field->inverted;
     // Every field of a word must be an entry.
     int64_t fields = getElementBits(type) / getElementBits(found.element);
     size_t first = found.pieces.size();

@@ -129,13 +129,17 @@ static std::optional<Form> findBitField(const Form &form, int concatenations) {
       return std::nullopt;
     positions.push_back(field->position);
   }
+  int64_t inverted = positions.front();
+  for (int64_t &each : positions)
+    each ^= inverted;
   std::optional<Index> position = findPosition(assignment, positions);
-  if (!position || format.element == getElementTypeOrSelf(source.value) ||
+  if (!position || inverted >= std::ssize(positions) ||
+      format.element == getElementTypeOrSelf(source.value) ||
       positions.size() * getScalarBits(format.element) !=
           getScalarBits(source.value.getType()))
     return std::nullopt;
   return Form{source, format.encoding,
-              BitField{format.element, *position, format.zero}};
+              BitField{format.element, *position, inverted, format.zero}};
 }
 
 std::optional<Form> raising::findBitField(const Form &form) {

@@ -108,8 +108,29 @@ static Value splitIntoBytes(Emitter &b, Value words) {
       .getResult(0);
 }
 
+/// Exchanges each field of `bits` with the one whose number differs in the bits
+/// of `inverted`.
+static Value exchangeFields(Emitter &b, Value word, unsigned bits,
+                            int64_t inverted) {
+  unsigned wordBits = getElementBits(word.getType());
+  for (unsigned width = bits; inverted != 0; width *= 2, inverted /= 2) {
+    if (inverted % 2 == 0)
+      continue;
+    int64_t low =
+        APInt::getSplat(wordBits, APInt::getLowBitsSet(2 * width, width))
+            .getSExtValue();
+    word = b.bitOr(b.shl(b.bitAnd(word, low), width),
+                   b.bitAnd(b.shr(word, width), low));
+  }
+  return word;
+}
+
 Value Arrangement::buildUnpack(Emitter &b) const {
   Value bytes = sliceToPieces(b);
+  if (inverted != 0)
+    bytes = mapElements(b, bytes, getElementTypeOrSelf(bytes), [&](Value word) {
+      return exchangeFields(b, word, getElementBits(element), inverted);
+    });
   if (getElementBits(bytes.getType()) > 8)
     bytes = splitIntoBytes(b, bytes);
   Layout layout = *getLayout();

@@ -66,6 +66,8 @@ private:
   SmallVector<Piece, 4> pieces;
   /// For each dimension.
   Access access;
+  /// As in BitField.
+  int64_t inverted = 0;
 };
 
 /// Joins each run of `ranks[i]` dimensions into one, which has the size 1 if
