@@ -13,10 +13,11 @@ Value qgemm::makeLowerable(Emitter &b, tensor::ExpandShapeOp op) {
                }) < 2;
       }))
     return op;
+  // Nor can it lower a reshape whose sizes are of the type `index`.
   auto sizes =
       llvm::map_to_vector(op.getMixedOutputShape(), [&](OpFoldResult size) {
-        return isa<Value>(size) ? cast<Value>(size)
-                                : b.index(*getConstantIntValue(size));
+        return isa<Value>(size) ? b.sext(cast<Value>(size), b.getI64Type())
+                                : b.i64(*getConstantIntValue(size));
       });
   Value reshaped = b.make<tensor::ReshapeOp>(
       type, op.getSrc(), b.make<tensor::FromElementsOp>(sizes));

@@ -31,6 +31,21 @@ LogicalResult resolveLoopSize(tensor::DimOp dim, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Of an `arith` or `math` op on tensors.
+LogicalResult resolveElementwiseSize(tensor::DimOp dim,
+                                     PatternRewriter &rewriter) {
+  Operation *op = dim.getSource().getDefiningOp();
+  if (!op || !op->hasTrait<OpTrait::Elementwise>())
+    return failure();
+  for (Value operand : op->getOperands())
+    if (isa<RankedTensorType>(operand.getType())) {
+      rewriter.modifyOpInPlace(dim,
+                               [&] { dim.getSourceMutable().assign(operand); });
+      return success();
+    }
+  return failure();
+}
+
 void resolveSizes(func::FuncOp function) {
   MLIRContext *context = function.getContext();
   RewritePatternSet patterns(context);
@@ -39,6 +54,7 @@ void resolveSizes(func::FuncOp function) {
   tensor::DimOp::getCanonicalizationPatterns(patterns, context);
   tensor::ExpandShapeOp::getCanonicalizationPatterns(patterns, context);
   tensor::ExtractOp::getCanonicalizationPatterns(patterns, context);
+  patterns.add(resolveElementwiseSize);
   patterns.add(resolveLoopSize);
   (void)applyPatternsGreedily(function, std::move(patterns));
 }

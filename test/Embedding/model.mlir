@@ -3,11 +3,12 @@
 // RUN: %run_in_host %s %lib/libQGemmRuntime.so qgemm-opt --qgemm-to-x86
 // RUN: qgemm-opt %s --qgemm-to-x86=target=generic | FileCheck %s --implicit-check-not=linalg.matmul
 
+// Equal products share a kernel.
 // CHECK-LABEL: func.func @layers
 // CHECK: scf.for
 // CHECK: call @qgemm_region_0
 // CHECK: linalg.floor
-// CHECK: call @qgemm_region_1
+// CHECK: call @qgemm_region_0
 // NUMPY: (layer := lambda x: np.floor(x @ w.T / 64) @ w.T / 64)(layer(x))
 // GIVEN: w = np.arange(64).reshape(8, 8) % 9 - 4
 // GIVEN: x = np.arange(56.0).reshape(7, 8) * 8

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 LOWERING = [
+    "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries"
     " function-boundary-type-conversion=identity-layout-map",
     "--buffer-deallocation-pipeline",

@@ -40,8 +40,8 @@ class Tensor(NamedTuple):
 
 
 def encode(dtype, value):
-    if dtype == "I32":
-        return struct.pack("<i", int(value))
+    if dtype in ("I32", "I64"):
+        return struct.pack("<i" if dtype == "I32" else "<q", int(value))
     if dtype not in FLOAT_BYTES:
         return bytes([int(value) % 256])
     if dtype == "F16":

@@ -24,9 +24,9 @@ func.func @offset(%x: !x, %q: tensor<32x8xi8>, %s: !w, %least: !w, %c: !y) -> !y
   return %y : !y
 }
 
-func.func @slice(%x: !x, %q: tensor<32x24xi8>, %c: !y) -> !y {
+func.func @strided_slice(%x: !x, %q: tensor<32x24xi8>, %c: !y) -> !y {
   %all = arith.sitofp %q : tensor<32x24xi8> to tensor<32x24xf32>
-  %d = tensor.extract_slice %all[0, 8] [32, 8] [1, 1] : tensor<32x24xf32> to !w
+  %d = tensor.extract_slice %all[0, 8] [32, 8] [1, 2] : tensor<32x24xf32> to !w
   // expected-remark @+1 {{the rhs passes through tensor.extract_slice}}
   %y = linalg.matmul ins(%x, %d : !x, !w) outs(%c : !y) -> !y
   return %y : !y
@@ -64,16 +64,21 @@ func.func @periodic(%x: !x, %q: tensor<32x8xi8>, %s: tensor<16xf32>, %c: !y) -> 
   return %y : !y
 }
 
-func.func @batch(%x: tensor<2x4x32xf32>, %q: tensor<2x32x8xi8>, %c: tensor<2x4x8xf32>) -> tensor<2x4x8xf32> {
-  // expected-remark @+1 {{the rhs is not one matrix, as in a batch of different ones}}
-  %y = linalg.batch_matmul ins(%x, %q : tensor<2x4x32xf32>, tensor<2x32x8xi8>) outs(%c : tensor<2x4x8xf32>) -> tensor<2x4x8xf32>
-  return %y : tensor<2x4x8xf32>
+func.func @dynamic_batch(%x: tensor<?x4x32xf32>, %q: tensor<?x32x8xi8>, %c: tensor<?x4x8xf32>) -> tensor<?x4x8xf32> {
+  // expected-remark @+1 {{a batch of different weights must have a static size from 1 to 4096}}
+  %y = linalg.batch_matmul ins(%x, %q : tensor<?x4x32xf32>, tensor<?x32x8xi8>) outs(%c : tensor<?x4x8xf32>) -> tensor<?x4x8xf32>
+  return %y : tensor<?x4x8xf32>
 }
 
-func.func @long_integer_sum(%a: tensor<4x1025xi8>, %w: tensor<1025x8xi8>) -> tensor<4x8xi32> {
-  %c = arith.constant dense<0> : tensor<4x8xi32>
-  // expected-remark @+1 {{its sum is used as an integer, and may not fit in an f32}}
-  %y = linalg.matmul ins(%a, %w : tensor<4x1025xi8>, tensor<1025x8xi8>) outs(%c : tensor<4x8xi32>) -> tensor<4x8xi32>
+func.func @integer_sum_of_any_length(%a: tensor<4x?xi8>, %w: tensor<?x8xi8>, %c: tensor<4x8xi32>) -> tensor<4x8xi32> {
+  // expected-remark @+1 {{its sum is used as an integer, and may not fit in an i32}}
+  %y = linalg.matmul ins(%a, %w : tensor<4x?xi8>, tensor<?x8xi8>) outs(%c : tensor<4x8xi32>) -> tensor<4x8xi32>
+  return %y : tensor<4x8xi32>
+}
+
+func.func @long_integer_sum(%a: tensor<4x131072xi8>, %w: tensor<131072x8xi8>, %c: tensor<4x8xi32>) -> tensor<4x8xi32> {
+  // expected-remark @+1 {{its sum may wrap around}}
+  %y = linalg.matmul ins(%a, %w : tensor<4x131072xi8>, tensor<131072x8xi8>) outs(%c : tensor<4x8xi32>) -> tensor<4x8xi32>
   return %y : tensor<4x8xi32>
 }
 
@@ -83,11 +88,21 @@ func.func @sum_wraps(%a: tensor<4x32xi8>, %w: tensor<32x8xi8>, %c: tensor<4x8xi1
   return %y : tensor<4x8xi16>
 }
 
-func.func @inner_loop_is_dynamic(%x: tensor<2x?x32xf32>, %q: tensor<32x8xi8>, %c: tensor<2x?x8xf32>) -> tensor<2x?x8xf32> {
-  // expected-remark @+1 {{only the outermost loop of M, N or K may be dynamic}}
-  %y = linalg.contract indexing_maps = [affine_map<(b, m, n, k) -> (b, m, k)>, affine_map<(b, m, n, k) -> (k, n)>, affine_map<(b, m, n, k) -> (b, m, n)>]
-      ins(%x, %q : tensor<2x?x32xf32>, tensor<32x8xi8>) outs(%c : tensor<2x?x8xf32>) -> tensor<2x?x8xf32>
-  return %y : tensor<2x?x8xf32>
+// A scale for each sentence covers a number of rows that is not known.
+func.func @dynamic_block(%a: tensor<?x?x32xi8>, %s: tensor<?xf32>, %w: !w, %c: tensor<?x?x8xf32>) -> tensor<?x?x8xf32> {
+  // expected-remark @+1 {{it multiplies by a third value that is not a scale}}
+  %y = linalg.generic {indexing_maps = [affine_map<(b, m, n, k) -> (b, m, k)>, affine_map<(b, m, n, k) -> (k, n)>,
+                                        affine_map<(b, m, n, k) -> (b)>, affine_map<(b, m, n, k) -> (b, m, n)>],
+                       iterator_types = ["parallel", "parallel", "parallel", "reduction"]}
+      ins(%a, %w, %s : tensor<?x?x32xi8>, !w, tensor<?xf32>) outs(%c : tensor<?x?x8xf32>) {
+  ^bb0(%q: i8, %r: f32, %scale: f32, %sum: f32):
+    %l = arith.sitofp %q : i8 to f32
+    %product = arith.mulf %l, %r : f32
+    %scaled = arith.mulf %product, %scale : f32
+    %next = arith.addf %sum, %scaled : f32
+    linalg.yield %next : f32
+  } -> tensor<?x?x8xf32>
+  return %y : tensor<?x?x8xf32>
 }
 
 func.func @wide_codes(%x: !x, %q: tensor<32x8x!quant.uniform<i16:f32, 0.5>>, %c: !y) -> !y {

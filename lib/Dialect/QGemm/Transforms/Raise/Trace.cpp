@@ -58,7 +58,8 @@ public:
     if (std::optional<ConstantData> data = readConstant(place.value))
       if (std::optional<uint64_t> element = readElement(place, *data))
         return add({place.value, element});
-    if (op && isa<tensor::ConcatOp, tensor::InsertSliceOp, scf::IfOp>(op) &&
+    if (isa_and_present<tensor::ConcatOp, tensor::InsertSliceOp, scf::IfOp>(
+            op) &&
         concatenations > 0) {
       std::optional<Place> part = choosePart(place);
       return part ? visit(*part, concatenations - 1) : std::nullopt;
