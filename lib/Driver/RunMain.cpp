@@ -76,6 +76,10 @@ static Error checkUsage(const Options &options) {
     return fail("--output must name a file");
   if (!options.results.empty() && (!options.check || options.benchmark))
     return fail("--results needs --check, and leaves nothing to benchmark");
+  if (!options.results.empty() &&
+      (!options.input.weights.empty() || options.input.quantizesActivations))
+    return fail("--results takes the function as it is, so it excludes "
+                "--weights and --quantize-activations");
   if (options.tune && (!options.schedule.empty() || options.emulate ||
                        !options.results.empty()))
     return fail("--tune chooses schedules by running them, so it excludes "
@@ -142,9 +146,8 @@ static Expected<bool> runWholeProgram(const Options &options,
                                       std::unique_ptr<Source> source,
                                       const CompileOptions &compilation,
                                       Job job) {
-  if (options.tune || !options.results.empty())
-    return fail(
-        "--tune and --results need a function whose ops all go into kernels");
+  if (options.tune)
+    return fail("--tune needs a function whose ops all go into kernels");
   auto program = WholeProgram::compile(std::move(source), compilation);
   if (!program)
     return program.takeError();
@@ -161,7 +164,8 @@ static Expected<bool> compileAndRun(const Options &options) {
     return error;
   qgemmSetNumThreads(options.threads);
 
-  Expected<Loaded> loaded = options.input.load();
+  Expected<Loaded> loaded =
+      options.input.load(/*isVerbatim=*/!options.results.empty());
   if (!loaded)
     return loaded.takeError();
   // Saved results need no compiler.

@@ -17,9 +17,12 @@ bool parseCommandLine(int argc, char **argv, llvm::StringRef overview);
 
 /// The flags that say which function to take, and what to do to it first.
 struct InputFlags {
-  llvm::Expected<run::Loaded> load() const {
-    return run::load(
-        {file, entry, {weights.begin(), weights.end()}, quantizesActivations});
+  llvm::Expected<run::Loaded> load(bool isVerbatim = false) const {
+    return run::load({file,
+                      entry,
+                      {weights.begin(), weights.end()},
+                      quantizesActivations,
+                      isVerbatim});
   }
 
   llvm::cl::OptionCategory &category;

@@ -51,6 +51,8 @@ Expected<Loaded> run::load(const LoadOptions &options) {
   if (Error error =
           readInput(options.file, kMaxModuleBytes).moveInto(loaded.text))
     return error;
+  if (options.isVerbatim)
+    return loaded;
   bool isChanged = false;
   auto change = [&](func::FuncOp function) {
     isChanged = !needsNoHost(function) || !options.weights.empty() ||

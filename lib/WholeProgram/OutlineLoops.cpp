@@ -72,11 +72,14 @@ LogicalResult lowerToLoops(linalg::LinalgOp op) {
   MLIRContext *context = op.getContext();
   auto vectorize = LLVM::LoopVectorizeAttr::get(
       context, /*disable=*/rewriter.getBoolAttr(false), {}, {}, {}, {}, {}, {});
+  // A short loop would be unrolled first, and then stay scalar.
+  auto keepRolled = LLVM::LoopUnrollAttr::get(
+      context, /*disable=*/rewriter.getBoolAttr(true), {}, {}, {}, {}, {}, {});
   if (!loops->empty())
-    loops->back()->setAttr(
-        "loop_annotation",
-        LLVM::LoopAnnotationAttr::get(context, {}, vectorize, {}, {}, {}, {},
-                                      {}, {}, {}, {}, {}, {}, {}, {}, {}));
+    loops->back()->setAttr("loop_annotation",
+                           LLVM::LoopAnnotationAttr::get(
+                               context, {}, vectorize, {}, keepRolled, {}, {},
+                               {}, {}, {}, {}, {}, {}, {}, {}, {}));
   op.erase();
   return success();
 }

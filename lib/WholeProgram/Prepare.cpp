@@ -139,6 +139,10 @@ LogicalResult whole::checkDialects(func::FuncOp function) {
       "affine", "arith",  "bufferization", "index", "linalg",
       "math",   "memref", "qgemm",         "scf",   "tensor"};
   WalkResult walk = function.getBody().walk([&](Operation *op) {
+    // LLVM would take it as a promise about the CPU's mode, and ignore it.
+    if (auto mode = op->getAttrOfType<arith::RoundingModeAttr>("roundingmode");
+        mode && mode.getValue() != arith::RoundingMode::to_nearest_even)
+      return WalkResult(op->emitOpError("must round to nearest even"));
     if (isa<func::ReturnOp, cf::AssertOp>(op) ||
         llvm::is_contained(kDialects, op->getName().getDialectNamespace()))
       return WalkResult::advance();

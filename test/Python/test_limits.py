@@ -104,9 +104,14 @@ def refuse_in_c(source):
     return library.qgemmGetLastError().decode()
 
 
-def assert_refused(source, message):
+def assert_refused_by_tools(source, message):
     assert message in get_refusal("qgemm-run", "-", "--target=cpu", input=source)
     assert message in get_refusal("qgemm-compile", "-", "--target=sm_90a", input=source)
+
+
+def assert_refused(source, message, *, by_tools=True):
+    if by_tools:
+        assert_refused_by_tools(source, message)
     with cap():
         assert message in refuse_in_c(source)
         with pytest.raises(qg.Error) as error:
@@ -117,7 +122,18 @@ def assert_refused(source, message):
 @pytest.mark.parametrize("name", LIMITS)
 def test_ir_is_refused_just_past_a_limit(name):
     write, limit, message = LIMITS[name]
-    assert_refused(write(limit + 1), message)
+    # The tools also take whole programs, which are larger.
+    assert_refused(write(limit + 1), message, by_tools=name not in ("rank", "bytes"))
+
+
+def test_the_tools_take_four_axes():
+    assert_refused_by_tools(ranked(5), "its rank must be at most 4")
+
+
+def test_the_last_alias_may_have_many_uses():
+    uses = ", ".join(["[[[#last]]]"] * 1000)
+    source = f"#last = 1\nfunc.func @f() attributes {{uses = [{uses}]}} {{ return }}"
+    assert run_tool("qgemm-opt", "-", input=source).returncode == 0
 
 
 @pytest.mark.parametrize("name", LIMITS)

@@ -1,6 +1,8 @@
 // What the section on epilogues does not list is refused by name.
 
 // DEFINE: %{fails} = %exits 2 qgemm-run %s --target reference --entry
+// Otherwise the tool would run ops that are not the dialect's without the reference.
+// DEFINE: %{verbatim} = %exits 2 qgemm-run %s --check --results %t.absent --entry
 // DEFINE: %{check} = 2>&1 | FileCheck %s --check-prefix
 
 !square = tensor<4x4xf32>
@@ -40,35 +42,35 @@ func.func @slice(%x: tensor<?x?xf32> {qgemm.name = "x", qgemm.dims = ["M", "N"]}
   return %y : !square
 }
 
-// RUN: %{fails} transpose %{check}=TRANSPOSE
+// RUN: %{verbatim} transpose %{check}=TRANSPOSE
 // TRANSPOSE: linalg.transpose at line {{.*}} order
 func.func @transpose(%x: !square) -> !square {
   %y = linalg.transpose ins(%x : !square) outs(%x : !square) permutation = [1, 0]
   return %y : !square
 }
 
-// RUN: %{fails} reduce %{check}=REDUCE
+// RUN: %{verbatim} reduce %{check}=REDUCE
 // REDUCE: linalg.matmul at line {{[0-9]+}} reduces, but must have only parallel loops
 func.func @reduce(%x: !square) -> !square {
   %y = linalg.matmul ins(%x, %x : !square, !square) outs(%x : !square) -> !square
   return %y : !square
 }
 
-// RUN: %{fails} body %{check}=BODY
+// RUN: %{verbatim} body %{check}=BODY
 // BODY: math.floor at line {{[0-9]+}} is not an op that the reference can run
 func.func @body(%x: !square) -> !square {
   %y = linalg.map { math.floor } ins(%x : !square) outs(%x : !square)
   return %y : !square
 }
 
-// RUN: %{fails} narrow %{check}=NARROW
+// RUN: %{verbatim} narrow %{check}=NARROW
 // NARROW: arith.truncf at line {{[0-9]+}} works on f8E5M2, but must work on f32, bf16, f16 or i1
 func.func @narrow(%x: !square) -> tensor<4x4xf8E5M2> {
   %y = arith.truncf %x : !square to tensor<4x4xf8E5M2>
   return %y : tensor<4x4xf8E5M2>
 }
 
-// RUN: %{fails} downward %{check}=DOWNWARD
+// RUN: %{verbatim} downward %{check}=DOWNWARD
 // DOWNWARD: arith.truncf at line {{[0-9]+}} must round to nearest even
 func.func @downward(%x: !square) -> tensor<4x4xf16> {
   %y = arith.truncf %x downward : !square to tensor<4x4xf16>

@@ -2,6 +2,8 @@
 // tensor, the size found and the size wanted.
 
 // DEFINE: %{fails} = %exits 2 qgemm-run %s --target reference --entry
+// Otherwise the tool would run ops that are not the dialect's without the reference.
+// DEFINE: %{verbatim} = %exits 2 qgemm-run %s --check --results %t.absent --entry
 // DEFINE: %{check} = 2>&1 | FileCheck %s --check-prefix
 
 // RUN: %{fails} product --dim L=9 %{check}=M1
@@ -73,14 +75,14 @@ func.func @divide(%x: tensor<?x4xf32> {qgemm.dims = ["M", ""]}) -> tensor<?x?xf3
   return %y : tensor<?x?xf32>
 }
 
-// RUN: %{fails} foreign %{check}=FOREIGN
+// RUN: %{verbatim} foreign %{check}=FOREIGN
 // FOREIGN: math.sin at line {{[0-9]+}} is not an op that the reference can run
 func.func @foreign(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %y = math.sin %x : tensor<4x4xf32>
   return %y : tensor<4x4xf32>
 }
 
-// RUN: %{fails} constant %{check}=CONSTANT
+// RUN: %{verbatim} constant %{check}=CONSTANT
 // CONSTANT: arith.constant at line {{[0-9]+}} must hold one repeated value
 func.func @constant() -> tensor<1x2xf32> {
   %y = arith.constant dense<[[1.0, 2.0]]> : tensor<1x2xf32>

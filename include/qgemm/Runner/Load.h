@@ -12,6 +12,8 @@ struct LoadOptions {
   /// Safetensors files, whose tensors become constants.
   std::vector<std::string> weights;
   bool quantizesActivations = false;
+  /// Leaves the function as it is written.
+  bool isVerbatim = false;
 };
 
 struct Loaded {
