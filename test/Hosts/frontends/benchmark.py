@@ -25,7 +25,11 @@ random = np.random.default_rng(0)
 
 
 class Tensor(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("shape", ctypes.c_int64 * 4), ("strides", ctypes.c_int64 * 4))
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("shape", ctypes.c_int64 * 4),
+        ("strides", ctypes.c_int64 * 4),
+    )
 
 
 class Call(ctypes.Structure):
@@ -79,10 +83,14 @@ def race(contenders, turns=7):
 def time_products(folder, threads, size=2048):
     codes = random.integers(0, 256, (size, size // BLOCK, BLOCK // 2), np.uint8)
     scales = random.random((size, size // BLOCK), np.float32)
-    weights = qg.prepack(qg.quantize(random.standard_normal((size, size), np.float32), qg.Format("int4", (1, BLOCK))))
+    weights = qg.prepack(
+        qg.quantize(random.standard_normal((size, size), np.float32), qg.Format("int4", (1, BLOCK)))
+    )
     for level in (0, 4):
         options = {"K": size, "N": size, "bits": 4, "block_size": BLOCK, "accuracy_level": level}
-        node = helper.make_node("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **options)
+        node = helper.make_node(
+            "MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **options
+        )
         x, y = ([(name, TensorProto.FLOAT, ["batch", "sequence", size])] for name in "xy")
         model = make_onnx(folder / "model.onnx", [node], x, y, w=codes, s=scales)
         session = open_session(model, threads)
@@ -99,8 +107,8 @@ def time_products(folder, threads, size=2048):
                 ]
             )
             print(
-                f"level {level}, M={rows}: raised {raised * 1e6:.0f} us, Python {python * 1e6:.0f} us,"
-                f" ONNX Runtime {theirs * 1e6:.0f} us"
+                f"level {level}, M={rows}: raised {raised * 1e6:.0f} us,"
+                f" Python {python * 1e6:.0f} us, ONNX Runtime {theirs * 1e6:.0f} us"
             )
 
 
@@ -133,7 +141,9 @@ def time_compiling(folder, _):
             constants[f"w{i}"] = random.integers(0, 256, (n, k // BLOCK, BLOCK // 2), np.uint8)
             constants[f"s{i}"] = random.random((n, k // BLOCK), np.float32)
             options = {"domain": "com.microsoft", "K": k, "N": n, "bits": 4, "block_size": BLOCK}
-            nodes.append(helper.make_node("MatMulNBits", [f"x{i}", f"w{i}", f"s{i}"], [f"y{i}"], **options))
+            nodes.append(
+                helper.make_node("MatMulNBits", [f"x{i}", f"w{i}", f"s{i}"], [f"y{i}"], **options)
+            )
             nodes.append(helper.make_node("Relu", [f"y{i}"], [f"x{i + 1}"]))
         # The importer cannot infer the type of a product.
         known = [(f"y{i}", TensorProto.FLOAT, ["rows", widths[(i + 1) % 4]]) for i in range(count)]

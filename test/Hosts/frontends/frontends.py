@@ -64,7 +64,9 @@ def run(ir, arguments, *flags):
     """The first result of `qgemm-run`, and its summary."""
     given, results = ir.with_name("arguments.safetensors"), ir.with_name("results.safetensors")
     save_file({f"arg{i}": to_storable(each) for i, each in enumerate(arguments)}, given)
-    done = call("qgemm-run", ir, "--target=cpu", "--json", "--input", given, "--output", results, *flags)
+    done = call(
+        "qgemm-run", ir, "--target=cpu", "--json", "--input", given, "--output", results, *flags
+    )
     return load_file(results)["result0"], json.loads(done.stdout)
 
 

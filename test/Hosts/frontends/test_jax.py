@@ -129,13 +129,23 @@ CASES = {
     ),
     "batched_scaled_dot": (
         scaled_dot,
-        [floats(2, 8, 256, dtype=E2M1), floats(2, 48, 256, dtype=E2M1), powers(2, 8, 8), powers(2, 48, 8)],
+        [
+            floats(2, 8, 256, dtype=E2M1),
+            floats(2, 48, 256, dtype=E2M1),
+            powers(2, 8, 8),
+            powers(2, 48, 8),
+        ],
         "?x256xf4E2M1FN> scale",
     ),
 }
 LOWERINGS = {
     "iree": ["iree-opt", "--iree-stablehlo-input-transformation-pipeline"],
-    "torch-mlir": ["torch-mlir-opt", "--inline", "--stablehlo-legalize-to-linalg", "--canonicalize"],
+    "torch-mlir": [
+        "torch-mlir-opt",
+        "--inline",
+        "--stablehlo-legalize-to-linalg",
+        "--canonicalize",
+    ],
 }
 
 
