@@ -80,6 +80,22 @@ func.func @sliced(%x: tensor<5x32xf32>, %w: tensor<2x12x32xi8>, %s: tensor<3xf32
   return %y : tensor<5x6xf32>
 }
 
+// The last block is stored whole, but K ends inside it.
+// CHECK-LABEL: @padded
+// CHECK: rhs({{.*}} : tensor<6x20xi8> scale %arg2 : tensor<6x2xf32> per 1x16)
+// NUMPY: c + x @ (w * s[..., None]).reshape(6, 32)[:, :20].T
+func.func @padded(%x: tensor<5x20xf32>, %w: tensor<6x2x16xi8>, %s: tensor<6x2xf32>, %c: tensor<5x6xf32>) -> tensor<5x6xf32> {
+  %e = tensor.empty() : tensor<6x2x16xf32>
+  %scales = linalg.broadcast ins(%s : tensor<6x2xf32>) outs(%e : tensor<6x2x16xf32>) dimensions = [2]
+  %f = arith.sitofp %w : tensor<6x2x16xi8> to tensor<6x2x16xf32>
+  %blocks = arith.mulf %f, %scales : tensor<6x2x16xf32>
+  %all = tensor.collapse_shape %blocks [[0], [1, 2]] : tensor<6x2x16xf32> into tensor<6x32xf32>
+  %d = tensor.extract_slice %all[0, 0] [6, 20] [1, 1] : tensor<6x32xf32> to tensor<6x20xf32>
+  %y = linalg.contract indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      ins(%x, %d : tensor<5x20xf32>, tensor<6x20xf32>) outs(%c : tensor<5x6xf32>) -> tensor<5x6xf32>
+  return %y : tensor<5x6xf32>
+}
+
 // CHECK-LABEL: @batch_of_weights
 // CHECK: qgemm.grouped counts
 // CHECK: rhs({{.*}} : tensor<6x32xi4> scale {{.*}} : tensor<1x1xf32> per *x*)

@@ -60,12 +60,12 @@ def to_storable(array):
     return array.view(np.uint8) if array.itemsize == 1 else array
 
 
-def run(ir, arguments, *flags):
+def run(ir, arguments, *flags, target="cpu"):
     """The first result of `qgemm-run`, and its summary."""
     given, results = ir.with_name("arguments.safetensors"), ir.with_name("results.safetensors")
     save_file({f"arg{i}": to_storable(each) for i, each in enumerate(arguments)}, given)
     done = call(
-        "qgemm-run", ir, "--target=cpu", "--json", "--input", given, "--output", results, *flags
+        "qgemm-run", ir, f"--target={target}", "--json", "--input", given, "--output", results, *flags
     )
     return load_file(results)["result0"], json.loads(done.stdout)
 

@@ -82,7 +82,10 @@ LogicalResult Arrangement::findBlock(unsigned side) {
   int64_t size = plane.sizes[side], count = countEntries(side);
   if (ShapedType::isDynamic(size) || ShapedType::isDynamic(count))
     return success(own.back().digit->isLeading());
-  return success(count == llvm::divideCeilSigned(size, block[side]));
+  int64_t needed = llvm::divideCeilSigned(size, block[side]);
+  if (count > needed)
+    used[side] = needed;
+  return success(count == needed || (count > needed && side != kStack));
 }
 
 std::optional<Layout> Arrangement::getLayout() const {

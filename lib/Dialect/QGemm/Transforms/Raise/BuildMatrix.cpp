@@ -11,18 +11,18 @@ using namespace mlir::qgemm::raising;
 
 Value Arrangement::sliceToPieces(Emitter &b) const {
   auto type = cast<RankedTensorType>(value.getType());
-  SmallVector<Extent> used(access.size());
+  SmallVector<Extent> spans(access.size());
   for (const Piece &piece : pieces)
-    used[piece.dim] = used[piece.dim] * Extent::of(piece.size);
+    spans[piece.dim] = spans[piece.dim] * Extent::of(piece.size);
   if (llvm::all_of(llvm::seq(type.getRank()), [&](int64_t dim) {
-        return used[dim].getSize() == type.getDimSize(dim);
+        return spans[dim].getSize() == type.getDimSize(dim);
       }))
     return value;
   SmallVector<OpFoldResult> offsets, sizes;
   for (int64_t dim : llvm::seq(type.getRank())) {
     offsets.push_back(b.getIndexAttr(access[dim].offset));
-    sizes.push_back(used[dim].isStatic()
-                        ? b.getIndexAttr(used[dim].factor)
+    sizes.push_back(spans[dim].isStatic()
+                        ? b.getIndexAttr(spans[dim].factor)
                         : tensor::getMixedSize(b, b.getLoc(), value, dim));
   }
   return b.make<tensor::ExtractSliceOp>(
@@ -215,6 +215,17 @@ static Value reinterpret(Emitter &b, Value matrix, Type element) {
 Value Arrangement::buildMatrix(Emitter &b) const {
   if (!isa<TensorType>(value.getType()))
     return b.make<tensor::SplatOp>(value, ArrayRef<int64_t>{1, 1});
-  return isPacked() ? buildUnpack(b)
-                    : reinterpret(b, buildReordered(b), element);
+  Value matrix =
+      isPacked() ? buildUnpack(b) : reinterpret(b, buildReordered(b), element);
+  if (!isPadded())
+    return matrix;
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), matrix);
+  for (unsigned side : {kRow, kColumn})
+    if (used[side])
+      sizes[isStacked() + side] = b.getIndexAttr(*used[side]);
+  auto repeat = [&](int64_t number) {
+    return SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(number));
+  };
+  return b.make<tensor::ExtractSliceOp>(matrix, repeat(0), sizes, repeat(1));
 }

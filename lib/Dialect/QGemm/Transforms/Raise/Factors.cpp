@@ -226,10 +226,22 @@ static bool followsNarrowData(Operation *start) {
   return false;
 }
 
+static Operation *findObstacleAt(const Form &end, int depth) {
+  Operation *op = getSource(end.value);
+  if (!op || !followsNarrowData(op))
+    return nullptr;
+  // These could be followed, if their operands could.
+  if (isa<arith::MulFOp, arith::DivFOp, arith::SubFOp, arith::SubIOp>(op) &&
+      depth < kMaxDepth)
+    if (Trail trail = follow(getOperand(end, 0), true); !reachesNarrow(trail))
+      if (Operation *earlier = findObstacleAt(trail.end, depth + 1))
+        return earlier;
+  return op;
+}
+
 Operation *raising::findObstacle(const Factors &factors) {
   for (const Factor &factor : factors)
-    if (Operation *op = getSource(factor.values.end.value);
-        op && followsNarrowData(op))
+    if (Operation *op = findObstacleAt(factor.values.end, 0))
       return op;
   return nullptr;
 }

@@ -29,6 +29,8 @@ public:
   bool isFull() const;
   /// Whether it has a matrix for each entry of a batch.
   bool isStacked() const { return block[kStack] != 0; }
+  /// Whether its matrix has more entries than the plane, and must be cut.
+  bool isPadded() const { return used[kRow] || used[kColumn]; }
   /// Emits the slices, reshapes and transposes that make it a grid, or a stack
   /// of grids.
   Value buildMatrix(Emitter &b) const;
@@ -66,6 +68,8 @@ private:
   SmallVector<Piece, 4> pieces;
   /// For each dimension.
   Access access;
+  /// How many entries of a side the plane has, if that is not all.
+  std::array<std::optional<int64_t>, 3> used;
   /// As in BitField.
   int64_t inverted = 0;
 };

@@ -15,14 +15,30 @@ static bool hasOwnZero(const Form &form) {
   return form.field && form.field->zero != 0;
 }
 
+/// The earliest form that suits. One that must be cut, and so copied, is the
+/// last choice.
+static const Form *
+findForm(const Trail &trail, Plane plane,
+         function_ref<bool(const Form &, const Arrangement &)> suits) {
+  const Form *padded = nullptr;
+  for (const Form &form : llvm::reverse(trail.forms)) {
+    std::optional<Arrangement> found = Arrangement::find(form, plane);
+    if (!found || !suits(form, *found))
+      continue;
+    if (!found->isPadded())
+      return &form;
+    padded = padded ? padded : &form;
+  }
+  return padded;
+}
+
 std::optional<Arrangement>
 Side::arrange(const Trail &trail, function_ref<bool(Type)> accepts) const {
-  for (const Form &form : llvm::reverse(trail.forms))
-    if (accepts(form.getElementType()) && !hasOwnZero(form))
-      if (std::optional<Arrangement> found = Arrangement::find(form, plane);
-          found && fitsBatch(*found))
-        return found;
-  return std::nullopt;
+  const Form *form =
+      findForm(trail, plane, [&](const Form &each, const Arrangement &found) {
+        return accepts(found.element) && !hasOwnZero(each) && fitsBatch(found);
+      });
+  return form ? Arrangement::find(*form, plane) : std::nullopt;
 }
 
 /// In a grouped op the lhs has its rows in groups, and blocks must not be cut.
@@ -38,12 +54,11 @@ static const Form *findData(const Trail &trail, Plane plane,
                             function_ref<bool(Type)> accepts,
                             bool hasZero = false) {
   bool mustBeStacked = plane.axes[kRow] == kM && plane.sizes[kStack] != 1;
-  for (const Form &form : llvm::reverse(trail.forms))
-    if (accepts(form.getElementType()) && !(hasZero && hasOwnZero(form)))
-      if (std::optional<Arrangement> found = Arrangement::find(form, plane);
-          found && found->isFull() && (found->isStacked() || !mustBeStacked))
-        return &form;
-  return nullptr;
+  return findForm(
+      trail, plane, [&](const Form &form, const Arrangement &found) {
+        return accepts(found.element) && !(hasZero && hasOwnZero(form)) &&
+               found.isFull() && (found.isStacked() || !mustBeStacked);
+      });
 }
 
 static std::string getName(Operation *op) {
