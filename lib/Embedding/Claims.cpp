@@ -88,19 +88,30 @@ bool host::isClaimable(Operation *op) {
          });
 }
 
+/// Unlike a run of a host's ops, a whole function may also make its own masks.
+static bool fitsInKernelFunction(Operation &op) {
+  if (isOurs(&op))
+    return llvm::all_of(op.getRegions(), [](Region &region) {
+      return llvm::all_of(region.getOps(), fitsInKernelFunction);
+    });
+  if (isa<func::ReturnOp>(op) || isCompilable(&op))
+    return true;
+  SplatElementsAttr splat;
+  bool makesMask = (isa<tensor::CastOp, tensor::SplatOp>(op) ||
+                    matchPattern(&op, m_Constant(&splat))) &&
+                   getElementTypeOrSelf(op.getResult(0)).isInteger(1);
+  return (makesMask || isa<tensor::EmptyOp>(op)) && tile::hasMatricesOnly(&op);
+}
+
 bool host::isKernelFunction(Operation *op) {
   auto isParameter = [](Type type) {
     return isPassable(type) && getElementBits(type) >= 8;
-  };
-  auto fits = [](Operation &inner) {
-    return isa<func::ReturnOp>(inner) || isCompilable(&inner) ||
-           (isa<tensor::EmptyOp>(inner) && tile::hasMatricesOnly(&inner));
   };
   auto function = dyn_cast<func::FuncOp>(op);
   return function && function.getBody().hasOneBlock() &&
          llvm::all_of(function.getArgumentTypes(), isParameter) &&
          llvm::all_of(function.getResultTypes(), isParameter) &&
-         llvm::all_of(function.front(), fits) &&
+         llvm::all_of(function.front(), fitsInKernelFunction) &&
          llvm::none_of(function.getArguments(), isMarkedConstant);
 }
 

@@ -65,7 +65,15 @@ def run(ir, arguments, *flags, target="cpu"):
     given, results = ir.with_name("arguments.safetensors"), ir.with_name("results.safetensors")
     save_file({f"arg{i}": to_storable(each) for i, each in enumerate(arguments)}, given)
     done = call(
-        "qgemm-run", ir, f"--target={target}", "--json", "--input", given, "--output", results, *flags
+        "qgemm-run",
+        ir,
+        f"--target={target}",
+        "--json",
+        "--input",
+        given,
+        "--output",
+        results,
+        *flags,
     )
     return load_file(results)["result0"], json.loads(done.stdout)
 

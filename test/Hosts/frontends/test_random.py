@@ -37,7 +37,9 @@ def test_gives_what_jax_gives(seed, tmp_path):
         first, start = random.choice([0, 0, 3, 8], 2)
         weights = weights[first : random.choice([9, 12, 16]), start : random.choice([20, 24, 32])]
         y = x[..., : weights.shape[1]] @ weights.T
-        return y.reshape(2, 3, -1) * s[:3, :1] if random.random() < 0.5 else y * s[0, : len(weights)]
+        return (
+            y.reshape(2, 3, -1) * s[:3, :1] if random.random() < 0.5 else y * s[0, : len(weights)]
+        )
 
     random = np.random.default_rng(seed)
     arguments = [
@@ -48,5 +50,7 @@ def test_gives_what_jax_gives(seed, tmp_path):
     ir = tmp_path / "model.mlir"
     text = jax.jit(function).lower(*arguments).as_text()
     call("iree-opt", "--iree-stablehlo-input-transformation-pipeline", "-o", ir, text=text)
+    raised = call("qgemm-opt", ir, "--qgemm-raise")
+    assert "qgemm.matmul" in raised.stdout or "not raised, because" in raised.stderr
     found, _ = run(ir, arguments, target="reference" if seed % 3 else "cpu")
     assert_close(found, np.asarray(jax.jit(function)(*arguments)))

@@ -14,7 +14,7 @@ using namespace mlir::qgemm::raising;
 /// Products nest no deeper, so that repeated squaring costs nothing.
 static constexpr int kMaxDepth = 5;
 /// How many ops away narrow data makes a near miss.
-static constexpr size_t kMaxSearch = 16;
+static constexpr size_t kMaxSearch = 32;
 
 bool raising::isNarrow(Type element) {
   return isDataType(element) && getElementBits(element) <= 8;
@@ -219,7 +219,8 @@ static bool followsNarrowData(Operation *start) {
       if (isNarrow(getElementTypeOrSelf(operand)))
         return true;
       if (Operation *source = getSource(operand);
-          source && !operand.getType().isIndex())
+          source && source->getNumOperands() != 0 &&
+          !operand.getType().isIndex())
         ops.insert(source);
     }
   }
