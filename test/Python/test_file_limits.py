@@ -30,10 +30,10 @@ def entry(shape):
     return json.dumps({"dtype": "U8", "shape": shape, "data_offsets": [0, 0]})
 
 
-@pytest.mark.parametrize(("tool", "limit"), [("run", 16), ("compile", 16), ("opt", 512)])
-def test_ir_without_end(tool, limit):
+@pytest.mark.parametrize("tool", ["run", "compile", "opt"])
+def test_ir_without_end(tool):
     flags = ["--target=avx2"] * (tool == "compile")
-    assert f"the limit of {limit} MiB" in get_refusal(f"qgemm-{tool}", "/dev/zero", *flags)
+    assert "the limit of 512 MiB" in get_refusal(f"qgemm-{tool}", "/dev/zero", *flags)
 
 
 @pytest.mark.parametrize(
