@@ -17,6 +17,7 @@ from transformers.models.auto import modeling_auto
 
 import qgemm as qg
 import qgemm.torch as qt
+from models import quantize_as_convert_does
 from tiny_configs import make_config
 
 FORMAT = "int4_g128"
@@ -77,7 +78,7 @@ def round_like(reference, converted):
             is_transposed = getattr(module, "is_transposed", False)
             is_transposed |= type(module).__name__ in ("Conv1D", "Llama4TextExperts")
             rows = weight.data.mT if is_transposed else weight.data
-            rows.copy_(qg.dequantize(qg.quantize(rows, FORMAT)))
+            rows.copy_(qg.dequantize(quantize_as_convert_does(rows, FORMAT)))
             rounded += weight.nbytes
         is_outside = module is head or isinstance(module, NO_PRODUCTS) or OUTSIDE.search(name)
         total += weight.nbytes * (weight.ndim > 1 and (name not in kept or not is_outside))

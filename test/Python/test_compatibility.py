@@ -91,4 +91,4 @@ def test_names_and_parameters_stay(release, name):
         assert present[member][: len(positional)] == positional, member
         assert set(parameters) <= set(present[member]), member
     # Nothing is public by accident.
-    assert {each for each in vars(module) if each[0] != "_"} <= {*module.__all__, "torch"}
+    assert {each for each in vars(module) if each[0] != "_"} <= {*module.__all__, "jax", "torch"}

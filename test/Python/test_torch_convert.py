@@ -15,6 +15,7 @@ from models import (
     TOKENS,
     assert_same_logits,
     make_model,
+    quantize_as_convert_does,
     round_weights,
     torch,
     transformers,
@@ -180,7 +181,7 @@ def test_a_state_is_assigned_to_a_model_on_meta(is_converted_first):
 def test_a_checkpoint_fills_models_on_meta():
     source = make_model()
     state = {
-        name: qg.quantize(each, "mxfp4") if name.endswith("_proj.weight") else each
+        name: quantize_as_convert_does(each, "mxfp4") if name.endswith("_proj.weight") else each
         for name, each in source.state_dict().items()
     }
     options = {"activations": None, "progress": False}

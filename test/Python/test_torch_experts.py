@@ -7,7 +7,7 @@ import pytest
 import qgemm as qg
 from checkpoints import assert_means, write
 from machine import from_torch
-from models import assert_same_logits, make_model, torch
+from models import assert_same_logits, make_model, quantize_as_convert_does, torch
 
 qt = pytest.importorskip("qgemm.torch")
 
@@ -78,7 +78,7 @@ def round_experts(model, format):
     experts = model.model.layers[0].mlp.experts
     for weight in (experts.gate_up_proj, experts.down_proj):
         rows = weight.data.mT if experts.is_transposed else weight.data
-        rows.copy_(qg.dequantize(qg.quantize(rows, format)))
+        rows.copy_(qg.dequantize(quantize_as_convert_does(rows, format)))
     return model
 
 
@@ -94,7 +94,7 @@ def test_a_checkpoint_with_a_layer_for_each_expert(tmp_path, kind):
     tensors = qg.load(tmp_path)
     names = [name for name in tensors if ".experts." in name]
     assert len(names) == 12
-    tensors |= {name: qg.quantize(tensors[name], "mxfp4") for name in names}
+    tensors |= {name: quantize_as_convert_does(tensors[name], "mxfp4") for name in names}
     found = qt.convert(model, checkpoint=tensors, **options)
     assert found.model.layers[0].mlp.experts.activation == "silu"
     assert_same_logits(found, wanted)

@@ -1,9 +1,11 @@
 #include "Factors.h"
 
+#include "BitFields.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Support/Emitter.h"
+#include "qgemm/Support/Scalars.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -12,7 +14,7 @@ using namespace mlir::qgemm::raising;
 /// Products nest no deeper, so that repeated squaring costs nothing.
 static constexpr int kMaxDepth = 5;
 /// How many ops away narrow data makes a near miss.
-static constexpr size_t kMaxSearch = 16;
+static constexpr size_t kMaxSearch = 32;
 
 bool raising::isNarrow(Type element) {
   return isDataType(element) && getElementBits(element) <= 8;
@@ -24,15 +26,9 @@ bool raising::isWide(Type element) {
 
 const Form *Trail::findEarliest(function_ref<bool(Type)> accepts) const {
   for (const Form &form : llvm::reverse(forms))
-    if (accepts(getElementTypeOrSelf(form.value)))
+    if (accepts(form.getElementType()))
       return &form;
   return nullptr;
-}
-
-static Place getOperand(const Place &result, unsigned number) {
-  Value value = result.value.getDefiningOp()->getOperand(number);
-  bool varies = isa<TensorType>(value.getType()) || isInLoopBody(value);
-  return {value, varies ? result.access : Access()};
 }
 
 static std::optional<Form> undoCast(const Form &form, bool dropsRoundings) {
@@ -49,29 +45,49 @@ static std::optional<Form> undoCast(const Form &form, bool dropsRoundings) {
 }
 
 static std::optional<double> getConstant(const Form &form) {
-  APFloat real(0.0);
-  if (matchPattern(form.value, m_ConstantFloat(&real)))
-    return FloatAttr::getValueAsDouble(real);
-  APInt integer;
-  if (!matchPattern(form.value, m_ConstantInt(&integer)) ||
+  Attribute attribute;
+  if (!matchPattern(form.value, m_Constant(&attribute)) ||
       form.encoding == Encoding::Ternary)
     return std::nullopt;
-  return integer.roundToDouble(form.encoding == Encoding::Signed);
+  // Unlike a dense attribute, a resource does not say that it is a splat.
+  std::optional<ConstantData> data = ConstantData::read(attribute);
+  auto elements = dyn_cast<ElementsAttr>(attribute);
+  if (!data || (elements && elements.empty()) ||
+      (elements && !isa<SplatElementsAttr>(attribute) &&
+       llvm::any_of(llvm::seq(elements.getNumElements()),
+                    [&](int64_t i) { return (*data)[i] != (*data)[0]; })))
+    return std::nullopt;
+  APInt code(getScalarBits(form.value.getType()), (*data)[0]);
+  if (auto real = dyn_cast<FloatType>(form.getElementType()))
+    return FloatAttr::getValueAsDouble(APFloat(real.getFloatSemantics(), code));
+  return code.roundToDouble(form.encoding == Encoding::Signed);
+}
+
+/// Whether factorize() takes it apart.
+static bool isFactored(Operation *op) {
+  return isa<arith::SubFOp, arith::AddFOp, arith::MulFOp, arith::DivFOp>(op) ||
+         (isa<arith::SubIOp, arith::AddIOp>(op) &&
+          getScalarBits(op->getResult(0).getType()) >= 16);
 }
 
 Trail raising::follow(const Place &place, bool dropsRoundings,
-                      Encoding encoding) {
+                      Encoding encoding, Value root) {
   Trail trail;
   for (std::optional<Form> form = Form{place, encoding}; form;) {
     trail.end = *form;
     if (!isInLoopBody(form->value))
       trail.forms.push_back(*form);
+    if (form->value == root)
+      return trail;
     if (std::optional<Place> source = undoMove(*form))
       form = Form{*source, form->encoding};
     else
       form = undoCast(*form, dropsRoundings);
   }
   trail.constant = getConstant(trail.end);
+  if (Operation *op = trail.end.value.getDefiningOp(); op && !isFactored(op))
+    if (std::optional<Form> packed = findBitField(trail.end))
+      trail.forms.push_back(*packed);
   return trail;
 }
 
@@ -83,14 +99,18 @@ static std::optional<Trail> followGrid(const Grid &grid, Access access,
                                        Encoding encoding) {
   for (unsigned axis : {kRow, kColumn})
     if (grid.block.isWhole(axis))
-      access[axis].clear();
+      access[axis] = {};
     else if (!takeRemainder(access[axis], grid.block.getSize(axis)))
       return std::nullopt;
   return follow({grid.values, access}, true, encoding);
 }
 
 static Factors readClause(const Operand &operand, const Access &access) {
-  if (operand.origin != Point{0, 0})
+  auto isInteger = [](const Grid &level) {
+    return getElementTypeOrSelf(level.values).isInteger();
+  };
+  if (operand.origin != Point{0, 0} || !operand.isScaledData() ||
+      llvm::any_of(operand.scales, isInteger))
     return {};
   Factor data{follow({operand.data, access}, true, operand.encoding)};
   if (operand.constantZero != 0)
@@ -110,13 +130,27 @@ static Factors readClause(const Operand &operand, const Access &access) {
   return factors;
 }
 
+/// Whether both are codes of up to 4 bits that are read alike.
+static bool areNibbles(const Trail &first, const Trail &second) {
+  auto isNibble = [](const Form *form) {
+    return form && getElementBits(form->getElementType()) <= 4 &&
+           (!form->field || form->field->zero == 0);
+  };
+  const Form *a = first.findEarliest(isNarrow);
+  const Form *b = second.findEarliest(isNarrow);
+  return isNibble(a) && isNibble(b) && a->encoding == b->encoding;
+}
+
 static Factors readDifference(const Form &result) {
-  // A narrower difference of integers could wrap.
-  if (result.encoding != Encoding::Signed ||
-      getElementBits(result.value.getType()) < 16)
+  if (result.encoding != Encoding::Signed)
     return {};
   Factor factor{follow(getOperand(result, 0), true),
                 follow(getOperand(result, 1), true)};
+  // The difference must not wrap, or be rounded.
+  Type type = getElementTypeOrSelf(result.value);
+  if (getScalarBits(type) < 16 &&
+      !(type.isInteger(8) && areNibbles(factor.values, *factor.zero)))
+    return {};
   if (isa<arith::AddFOp, arith::AddIOp>(result.value.getDefiningOp())) {
     if (!factor.zero->constant)
       return {};
@@ -144,11 +178,13 @@ static Factors readProduct(const Form &result, Value root, int depth) {
 }
 
 static Factors split(const Place &place, Value root, int depth) {
-  Trail trail = follow(place, true);
+  Trail trail = follow(place, true, Encoding::Signed, root);
   const Form &end = trail.end;
   Operation *op = end.value.getDefiningOp();
   Factors parts;
-  if (depth > kMaxDepth || !op || reachesNarrow(trail))
+  const Form *narrow = trail.findEarliest(isNarrow);
+  if (depth > kMaxDepth || !op || end.value == root ||
+      (narrow && (narrow->field || !isa<arith::SubIOp>(op))))
     return {{trail}};
   if (auto dequantize = dyn_cast<DequantizeOp>(op))
     parts = readClause(dequantize.getQuantized(), end.access);
@@ -168,8 +204,7 @@ Factors raising::factorize(const Place &place, Value root) {
   return split(place, root, 0);
 }
 
-/// The op that defines `value`, or the linalg op whose body is given it.
-static Operation *getSource(Value value) {
+Operation *raising::getSource(Value value) {
   return isa<BlockArgument>(value) && isInLoopBody(value)
              ? value.getParentRegion()->getParentOp()
              : value.getDefiningOp();
@@ -188,17 +223,30 @@ static bool followsNarrowData(Operation *start) {
       if (isNarrow(getElementTypeOrSelf(operand)))
         return true;
       if (Operation *source = getSource(operand);
-          source && !operand.getType().isIndex())
+          source && source->getNumOperands() != 0 &&
+          !operand.getType().isIndex())
         ops.insert(source);
     }
   }
   return false;
 }
 
+static Operation *findObstacleAt(const Form &end, int depth) {
+  Operation *op = getSource(end.value);
+  if (!op || !followsNarrowData(op))
+    return nullptr;
+  // These could be followed, if their operands could.
+  if (isa<arith::MulFOp, arith::DivFOp, arith::SubFOp, arith::SubIOp>(op) &&
+      depth < kMaxDepth)
+    if (Trail trail = follow(getOperand(end, 0), true); !reachesNarrow(trail))
+      if (Operation *earlier = findObstacleAt(trail.end, depth + 1))
+        return earlier;
+  return op;
+}
+
 Operation *raising::findObstacle(const Factors &factors) {
   for (const Factor &factor : factors)
-    if (Operation *op = getSource(factor.values.end.value);
-        op && followsNarrowData(op))
+    if (Operation *op = findObstacleAt(factor.values.end, 0))
       return op;
   return nullptr;
 }
