@@ -30,11 +30,12 @@ _CASES: dict[str, tuple[Any, bool]] = {
 }
 
 
-@torch.no_grad()
 def measure(model: Any, tokens: Any) -> float:
     """Return the perplexity."""
     windows = tokens.reshape(-1, 1, _WINDOW)
-    return math.exp(sum(model(each, labels=each).loss.item() for each in windows) / len(windows))
+    with torch.no_grad():
+        losses = [model(each, labels=each).loss.item() for each in windows]
+    return math.exp(sum(losses) / len(losses))
 
 
 def main() -> None:

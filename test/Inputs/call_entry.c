@@ -18,13 +18,15 @@ int main(int count, char **arguments) {
     int64_t rows = atoll(own[1]), columns = atoll(own[2]);
     bytes = rows * columns * atoll(own[3]);
     tensors[i] = (QGemmTensor){malloc(bytes), {rows, columns}, {columns, 1}};
-    if (i < last && fread(tensors[i].data, 1, bytes, fopen(own[0], "rb")) != bytes)
+    if (i < last &&
+        fread(tensors[i].data, 1, bytes, fopen(own[0], "rb")) != bytes)
       return 2;
   }
   QGemmCall call = {.tensors = tensors, .isQuery = 1};
   int32_t status = ENTRY(&call);
   call.isQuery = 0;
-  call.workspace = aligned_alloc(QGEMM_WORKSPACE_ALIGNMENT, call.workspaceBytes);
+  call.workspace =
+      aligned_alloc(QGEMM_WORKSPACE_ALIGNMENT, call.workspaceBytes);
   if (status != QGEMM_OK || ENTRY(&call) != QGEMM_OK) {
     fprintf(stderr, "%s\n", qgemmGetLastError());
     return 1;

@@ -73,13 +73,13 @@ static void releaseMappedPages(const void *data, size_t size) {
   }
 }
 
-static const ggml_tensor &getRoot(const ggml_tensor &tensor) {
-  return tensor.view_src ? *tensor.view_src : tensor;
+static const ggml_tensor &getRoot(const ggml_tensor *tensor) {
+  return *(tensor->view_src ? tensor->view_src : tensor);
 }
 
 static void setTensor(ggml_backend_buffer_t, ggml_tensor *tensor,
                       const void *data, size_t offset, size_t size) {
-  const ggml_tensor &root = getRoot(*tensor);
+  const ggml_tensor &root = getRoot(tensor);
   if (!isPrepacked(root)) {
     std::memcpy(static_cast<char *>(tensor->data) + offset, data, size);
     return;
@@ -96,7 +96,7 @@ static void setTensor(ggml_backend_buffer_t, ggml_tensor *tensor,
 
 static void getTensor(ggml_backend_buffer_t, const ggml_tensor *tensor,
                       void *data, size_t offset, size_t size) {
-  const ggml_tensor &root = getRoot(*tensor);
+  const ggml_tensor &root = getRoot(tensor);
   if (isPrepacked(root))
     std::memcpy(data, unpack(root).data() + tensor->view_offs + offset, size);
   else

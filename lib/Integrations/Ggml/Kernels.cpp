@@ -178,6 +178,7 @@ Failure Kernels::repack(bool packs, uint8_t *blocks, uint8_t *packed) {
   auto repackBands = [&](int64_t first, int64_t end) {
     std::vector<std::vector<uint8_t>> buffers;
     std::vector<uint8_t *> plain;
+    plain.reserve(parts.size());
     for (const Part &part : parts)
       plain.push_back(
           buffers.emplace_back(kBandRows * perRow * type.countBytes(part.part))
