@@ -2,7 +2,6 @@
 
 #include "Passes.h"
 #include "mlir/Transforms/Passes.h"
-#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/QGemm/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
