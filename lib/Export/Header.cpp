@@ -194,6 +194,13 @@ extern "C" {
     out << "///   " << i << "  " << tensor.name << ": "
         << tensor.parameter->type << '\n';
   out << "int32_t " << symbol << "(QGemmCall *call);\n\n";
+  out << llvm::formatv(
+      "/// Tries, on the current context's GPU, any of its instructions that "
+      "are\n/// not known to work there. If this fails, calls take slower "
+      "kernels.\n"
+      "int32_t {1}(void);\n"
+      "static inline int32_t {0}_self_check(void) {{\n  return {1}();\n}\n\n",
+      symbol, getSelfCheckSymbol(symbol));
   printQuery();
   printRun();
   out << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";

@@ -2,6 +2,7 @@
 // that chooses among them.
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Parser/Parser.h"
 #include "qgemm/Compile/CodeGen.h"
 #include "qgemm/Compile/Lowering.h"
 #include "qgemm/Dialect/Tile/Transforms/Assembler.h"
@@ -9,6 +10,7 @@
 #include "qgemm/Dialect/Tile/Transforms/HostCode.h"
 #include "qgemm/Embedding/Passes.h"
 #include "qgemm/Export/Export.h"
+#include "qgemm/Jit/SelfCheck.h"
 #include "qgemm/Jit/TargetSelection.h"
 #include "qgemm/Pipelines/Stages.h"
 #include "qgemm/Runtime/Exported.h"
@@ -59,34 +61,59 @@ static std::string encodeSlots(const Source &source) {
 }
 
 namespace {
+/// A function for one target, with its kernels in one form.
+struct Code {
+  std::string image;
+  int mostCapability;
+};
+
 class Exporter {
 public:
   explicit Exporter(Source &source)
       : source(source), module(ModuleOp::create(source.getFunction().getLoc())),
         b(module->getLoc(), module->getContext()) {}
 
-  Error add(const Target &target, const CompileOptions &options);
+  Error add(const Target &target, CompileOptions options);
   Expected<Emitted> finish(StringRef symbol, const Machine &machine);
 
 private:
+  struct Check {
+    SelfCheck check;
+    LLVM::LLVMFuncOp entry;
+  };
   struct Variant {
     const Target *target;
     int mostCapability;
     LLVM::LLVMFuncOp entry;
+    /// Null if it has no checks.
+    LLVM::GlobalOp checks;
+    int64_t checkCount;
   };
 
-  Error addVariant(const Target &target, ModuleOp lowered, StringRef image,
-                   int mostCapability);
+  /// Moves a copy of the host's code into the module, and gives its entry.
+  Expected<LLVM::LLVMFuncOp> link(const Target &target, ModuleOp lowered,
+                                  StringRef image);
+  Expected<Check> addCheck(const Target &target, StringRef instruction);
+  Error addVariants(const Target &target, Lowered &lowered,
+                    ArrayRef<Check> checks);
   /// Makes `global` a variable that `fill` gives its first value.
   void initialize(LLVM::GlobalOp global, Type type,
                   function_ref<void(Value &)> fill);
+  /// An array of structs with these fields, whose values `getRow` makes.
+  LLVM::GlobalOp addTable(const Twine &name, ArrayRef<Type> fields, size_t rows,
+                          function_ref<SmallVector<Value>(size_t)> getRow);
   void set(Value &aggregate, ArrayRef<int64_t> position, Value field) {
     aggregate = b.make<LLVM::InsertValueOp>(aggregate, field, position);
+  }
+  Value number(Type type, int64_t value) {
+    return b.make<LLVM::ConstantOp>(type, value);
   }
 
   Source &source;
   OwningOpRef<ModuleOp> module;
   Emitter b;
+  Type pointer = b.getType<LLVM::LLVMPointerType>(), i32 = b.getI32Type(),
+       i64 = b.getI64Type();
   SmallVector<Variant> variants;
   llvm::json::Array report;
 };
@@ -102,99 +129,183 @@ void Exporter::initialize(LLVM::GlobalOp global, Type type,
   b.make<LLVM::ReturnOp>(value);
 }
 
-Error Exporter::addVariant(const Target &target, ModuleOp lowered,
-                           StringRef image, int mostCapability) {
+LLVM::GlobalOp
+Exporter::addTable(const Twine &name, ArrayRef<Type> fields, size_t rows,
+                   function_ref<SmallVector<Value>(size_t)> getRow) {
+  Type row = LLVM::LLVMStructType::getLiteral(b.getContext(), fields);
+  b.setInsertionPointToEnd(module->getBody());
+  auto table =
+      b.make<LLVM::GlobalOp>(row, /*isConstant=*/false, LLVM::Linkage::Internal,
+                             name.str(), Attribute());
+  initialize(table, LLVM::LLVMArrayType::get(row, rows), [&](Value &all) {
+    for (size_t i : llvm::seq(rows))
+      for (auto [j, field] : llvm::enumerate(getRow(i)))
+        set(all, {static_cast<int64_t>(i), static_cast<int64_t>(j)}, field);
+  });
+  return table;
+}
+
+Expected<LLVM::LLVMFuncOp> Exporter::link(const Target &target,
+                                          ModuleOp lowered, StringRef image) {
   OwningOpRef<ModuleOp> copy = lowered.clone();
   if (auto kernels = copy->lookupSymbol<LLVM::GlobalOp>(kGpuModuleSymbol)) {
     static_assert(sizeof(QGemmGpuModule) == 2 * sizeof(void *));
     initialize(
-        kernels,
-        LLVM::LLVMArrayType::get(b.getType<LLVM::LLVMPointerType>(), 2),
+        kernels, LLVM::LLVMArrayType::get(pointer, 2),
         [&](Value &value) { set(value, 0, tile::getString(b, image, 64)); });
   }
   auto entry = copy->lookupSymbol<LLVM::LLVMFuncOp>(kEntrySymbol);
   // The name shows in a profile, and leaves kEntrySymbol free.
   entry.setName(("qgemm." + target.name).str());
-  variants.push_back({&target, mostCapability, entry});
-  return failed(host::link(*copy, target, *module)) ? source.takeErrors()
-                                                    : Error::success();
+  if (failed(host::link(*copy, target, *module)))
+    return source.takeErrors();
+  return entry;
 }
 
-Error Exporter::add(const Target &target, const CompileOptions &options) {
-  Expected<Lowered> lowered = lower(source, target, options);
-  if (!lowered)
-    return lowered.takeError();
+/// A cubin loads at once, but only PTX carries over to a newer generation.
+static Expected<SmallVector<Code>>
+generateImages(Source &source, const Target &target, Lowered &lowered) {
   std::string ptx;
   if (target.isGpu())
     if (Error error =
-            generateCode(source, *lowered->device, Machine::forKernels(target),
+            generateCode(source, *lowered.device, Machine::forKernels(target),
                          CodeForm::Assembly)
                 .moveInto(ptx))
       return error;
 
-  // A cubin loads at once, but only PTX carries over to a newer generation.
   int capability = target.computeCapability;
   bool isPortable = target.runsOnNewerGpus;
-  std::shared_ptr<tile::Assembler> assembler = target.backend->findAssembler();
-  if (assembler) {
+  SmallVector<Code> codes;
+  if (auto assembler = target.backend->findAssembler()) {
     Expected<std::string> cubin =
-        assembler->assemble(ptx, target.name, lowered->report);
+        assembler->assemble(ptx, target.name, lowered.report);
     if (!cubin)
       return cubin.takeError();
-    if (Error error =
-            addVariant(target, *lowered->host, *cubin,
-                       isPortable ? capability / 10 * 10 + 9 : capability))
-      return error;
+    codes.push_back(
+        {*cubin, isPortable ? capability / 10 * 10 + 9 : capability});
   }
-  for (llvm::json::Value &kernel : lowered->report) {
+  if (codes.empty() || isPortable)
+    codes.push_back({ptx, isPortable ? INT32_MAX : capability});
+  return codes;
+}
+
+Expected<Exporter::Check> Exporter::addCheck(const Target &target,
+                                             StringRef instruction) {
+  Expected<SelfCheck> check = SelfCheck::prepare(instruction);
+  if (!check)
+    return check.takeError();
+  Expected<Lowered> lowered = lower(*check->source, target, check->options);
+  if (!lowered)
+    return lowered.takeError();
+  auto codes = generateImages(*check->source, target, *lowered);
+  if (!codes)
+    return codes.takeError();
+  // It has a context of its own, which only text can leave.
+  std::string text;
+  llvm::raw_string_ostream(text) << *lowered->host;
+  auto host = parseSourceString<ModuleOp>(text, b.getContext());
+  if (!host)
+    return source.takeErrors();
+  Expected<LLVM::LLVMFuncOp> entry = link(target, *host, codes->front().image);
+  if (!entry)
+    return entry.takeError();
+  return Check{std::move(*check), *entry};
+}
+
+Error Exporter::addVariants(const Target &target, Lowered &lowered,
+                            ArrayRef<Check> checks) {
+  static_assert(offsetof(QGemmSelfCheck, expected) == 3 * sizeof(void *) + 8);
+  auto describeCheck = [&](size_t i) -> SmallVector<Value> {
+    const auto &[check, entry] = checks[i];
+    QGemmSelfCheck fields = check.describe();
+    StringRef tensors(reinterpret_cast<const char *>(fields.tensors),
+                      check.tensors.size() * sizeof(QGemmCheckTensor));
+    return {b.make<LLVM::AddressOfOp>(entry),
+            tile::getString(b, fields.instruction),
+            tile::getString(b, tensors, alignof(QGemmCheckTensor)),
+            number(i32, fields.arguments),
+            number(i32, fields.results),
+            number(i64, static_cast<int64_t>(fields.expected))};
+  };
+  LLVM::GlobalOp table;
+  if (!checks.empty())
+    table = addTable("qgemm.checks." + target.name,
+                     {pointer, pointer, pointer, i32, i32, i64}, checks.size(),
+                     describeCheck);
+
+  auto codes = generateImages(source, target, lowered);
+  if (!codes)
+    return codes.takeError();
+  for (const Code &code : *codes) {
+    Expected<LLVM::LLVMFuncOp> entry = link(target, *lowered.host, code.image);
+    if (!entry)
+      return entry.takeError();
+    variants.push_back(
+        {&target, code.mostCapability, *entry, table, std::ssize(checks)});
+  }
+  for (llvm::json::Value &kernel : lowered.report) {
     (*kernel.getAsObject())["target"] = target.name;
     report.push_back(std::move(kernel));
   }
-  if (assembler && !isPortable)
+  return Error::success();
+}
+
+/// Code that needs self-checks is followed by code that needs none.
+Error Exporter::add(const Target &target, CompileOptions options) {
+  Expected<Lowered> lowered = lower(source, target, options);
+  if (!lowered)
+    return lowered.takeError();
+  std::vector<Check> checks;
+  for (StringRef instruction : SelfCheck::listNeeded(lowered->report))
+    if (Error error =
+            addCheck(target, instruction).moveInto(checks.emplace_back()))
+      return error;
+  if (Error error = addVariants(target, *lowered, checks))
+    return error;
+  if (checks.empty())
     return Error::success();
-  return addVariant(target, *lowered->host, ptx,
-                    isPortable ? INT32_MAX : capability);
+  options.schedule = kProvenSchedule;
+  Expected<Lowered> proven = lower(source, target, options);
+  return proven ? addVariants(target, *proven, {}) : proven.takeError();
 }
 
 Expected<Emitted> Exporter::finish(StringRef symbol, const Machine &machine) {
-  Type pointer = b.getType<LLVM::LLVMPointerType>(), i32 = b.getI32Type();
-  auto number = [&](Type type, int64_t value) {
-    return b.make<LLVM::ConstantOp>(type, value);
-  };
-  static_assert(offsetof(QGemmVariant, state) == 3 * sizeof(void *) + 8);
-  Type row = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), {pointer, pointer, pointer, i32, i32, i32});
+  static_assert(offsetof(QGemmVariant, checks) == 3 * sizeof(void *) + 16);
+  LLVM::GlobalOp table = addTable(
+      "qgemm.variants",
+      {pointer, pointer, pointer, i32, i32, i32, i32, pointer}, variants.size(),
+      [&](size_t i) -> SmallVector<Value> {
+        const Variant &variant = variants[i];
+        const Target &target = *variant.target;
+        return {b.make<LLVM::AddressOfOp>(variant.entry),
+                tile::getString(b, target.name),
+                tile::getString(b, target.isGpu() ? "" : target.features),
+                number(i32, target.computeCapability),
+                number(i32, variant.mostCapability),
+                number(i32, 0),
+                number(i32, variant.checkCount),
+                variant.checks
+                    ? Value(b.make<LLVM::AddressOfOp>(variant.checks))
+                    : b.make<LLVM::ZeroOp>(pointer)};
+      });
 
-  b.setInsertionPointToEnd(module->getBody());
-  auto dispatch = b.make<LLVM::LLVMFuncOp>(
-      "qgemmRtDispatch", LLVM::LLVMFunctionType::get(
-                             i32, {pointer, b.getI64Type(), pointer, pointer}));
-  auto entry = b.make<LLVM::LLVMFuncOp>(
-      symbol, LLVM::LLVMFunctionType::get(i32, pointer));
-  auto table =
-      b.make<LLVM::GlobalOp>(row, /*isConstant=*/false, LLVM::Linkage::Internal,
-                             "qgemm.variants", Attribute());
-  initialize(table, LLVM::LLVMArrayType::get(row, variants.size()),
-             [&](Value &rows) {
-               for (auto [i, variant] : llvm::enumerate(variants)) {
-                 const Target &target = *variant.target;
-                 Value fields[] = {
-                     b.make<LLVM::AddressOfOp>(variant.entry),
-                     tile::getString(b, target.name),
-                     tile::getString(b, target.isGpu() ? "" : target.features),
-                     number(i32, target.computeCapability),
-                     number(i32, variant.mostCapability)};
-                 for (auto [j, field] : llvm::enumerate(fields))
-                   set(rows, {static_cast<int64_t>(i), static_cast<int64_t>(j)},
-                       field);
-               }
-             });
-  b.setInsertionPointToStart(entry.addEntryBlock(b));
-  Value arguments[] = {b.make<LLVM::AddressOfOp>(table),
-                       number(b.getI64Type(), std::ssize(variants)),
-                       tile::getString(b, encodeSlots(source)),
-                       entry.getArgument(0)};
-  b.make<LLVM::ReturnOp>(b.make<LLVM::CallOp>(dispatch, arguments).getResult());
+  // Each passes the table to the runtime. The entry adds the slots and its
+  // call.
+  auto define = [&](StringRef name, StringRef callee, bool isEntry) {
+    b.setInsertionPointToEnd(module->getBody());
+    auto function = b.make<LLVM::LLVMFuncOp>(
+        name, LLVM::LLVMFunctionType::get(
+                  i32, SmallVector<Type>(isEntry ? 1 : 0, pointer)));
+    b.setInsertionPointToStart(function.addEntryBlock(b));
+    SmallVector<Value> arguments = {b.make<LLVM::AddressOfOp>(table),
+                                    number(i64, std::ssize(variants))};
+    if (isEntry)
+      arguments.append(
+          {tile::getString(b, encodeSlots(source)), function.getArgument(0)});
+    b.make<LLVM::ReturnOp>(tile::callRuntime(b, callee, i32, arguments));
+  };
+  define(symbol, "qgemmRtDispatch", true);
+  define(getSelfCheckSymbol(symbol), "qgemmRtSelfCheck", false);
 
   Expected<std::string> object =
       generateCode(source, *module, machine, CodeForm::Object);

@@ -4,6 +4,7 @@ add_qgemm_component(QGemmJit
   GraphTimer.cpp
   LoadedCode.cpp
   Program.cpp
+  SelfCheck.cpp
   SimulatedGpu.cpp
   TargetSelection.cpp
 

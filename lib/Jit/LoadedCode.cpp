@@ -38,6 +38,7 @@ static Error defineSymbols(orc::LLJIT &jit, QGemmGpuModule &gpuModule) {
   };
   define(kGpuModuleSymbol, &gpuModule);
   define("qgemmRtDispatch", qgemmRtDispatch);
+  define("qgemmRtSelfCheck", qgemmRtSelfCheck);
   define("qgemmRtLaunch", LaunchLog::launch);
   define("qgemmRtMakeTensorMap", qgemmRtMakeTensorMap);
   define("qgemmRtParallelFor", qgemmRtParallelFor);

@@ -6,6 +6,7 @@
 #include "qgemm/Compile/Lowering.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Jit/LoadedCode.h"
+#include "qgemm/Jit/SelfCheck.h"
 #include "qgemm/Jit/TargetSelection.h"
 #include "qgemm/Reference/Interpreter.h"
 #include "qgemm/Runtime/CudaDriver.h"
@@ -41,7 +42,9 @@ public:
       : Program(std::move(source), target.name, device), target(target) {}
   ~CompiledProgram() override { cuda::release(gpuModule); }
 
-  Error build(llvm::MemoryBufferRef text, const CompileOptions &options);
+  /// With `checks`, a GPU must prove the instructions that need it.
+  Error build(llvm::MemoryBufferRef text, const CompileOptions &options,
+              bool checks);
 
   Error call(QGemmCall &call) const override {
     auto run = [&] { return toError(code(call)); };
@@ -55,6 +58,9 @@ public:
 
 private:
   Error loadKernels();
+  std::optional<std::string> runSelfCheck(StringRef instruction,
+                                          bool usesCache) const;
+  Expected<bool> passesSelfChecks(bool usesCache);
 
   const Target &target;
   Binary binary;
@@ -86,8 +92,39 @@ Error CompiledProgram::loadKernels() {
   return Error::success();
 }
 
+std::optional<std::string> CompiledProgram::runSelfCheck(StringRef instruction,
+                                                         bool usesCache) const {
+  Expected<SelfCheck> check = SelfCheck::prepare(instruction);
+  if (!check)
+    return toString(check.takeError());
+  QGemmSelfCheck description = check->describe();
+  check->options.usesCache = usesCache;
+  CompiledProgram program(std::move(check->source), target, device);
+  if (Error error = program.build(check->text, check->options, false))
+    return toString(std::move(error));
+  return runtime::runSelfCheck(
+      description, [&](QGemmCall *call) { return program.code(*call); });
+}
+
+Expected<bool> CompiledProgram::passesSelfChecks(bool usesCache) {
+  bool passes = true;
+  for (StringRef instruction : SelfCheck::listNeeded(binary.report)) {
+    if (Error error = device->withContext([&] {
+          auto [failure, isNew] = runtime::judgeOnce(instruction, [&] {
+            return runSelfCheck(instruction, usesCache);
+          });
+          if (failure && isNew)
+            source->addWarning(failure);
+          passes &= !failure;
+          return Error::success();
+        }))
+      return error;
+  }
+  return passes;
+}
+
 Error CompiledProgram::build(llvm::MemoryBufferRef text,
-                             const CompileOptions &options) {
+                             const CompileOptions &options, bool checks) {
   Recipe recipe{text,    *source,
                 options, target,
                 device,  device ? target.backend->findAssembler() : nullptr};
@@ -96,6 +133,15 @@ Error CompiledProgram::build(llvm::MemoryBufferRef text,
   recipe.options.tuning = findTuning(*source, target, options);
   if (Error error = recipe.obtain().moveInto(binary))
     return error;
+  Expected<bool> isTrusted =
+      checks ? passesSelfChecks(options.usesCache) : true;
+  if (!isTrusted)
+    return isTrusted.takeError();
+  if (!*isTrusted) {
+    recipe.options.schedule = kProvenSchedule;
+    if (Error error = recipe.obtain().moveInto(binary))
+      return error;
+  }
   if (Error refusal = loadKernels()) {
     if (!recipe.assembler)
       return refusal;
@@ -154,7 +200,7 @@ Program::compile(llvm::MemoryBufferRef source, const CompileOptions &options) {
     return error;
   auto program =
       std::make_unique<CompiledProgram>(std::move(parsed), *target, device);
-  if (Error error = program->build(source, options))
+  if (Error error = program->build(source, options, device != nullptr))
     return error;
   return program;
 }

@@ -10,6 +10,7 @@ add_library(QGemmRuntime OBJECT
   Cuda/CudaDriver.cpp
   Cuda/CudaModule.cpp
   Cuda/Launch.cpp
+  Cuda/SelfCheck.cpp
   Cuda/TensorMap.cpp
   Exported.cpp
 )

@@ -89,22 +89,40 @@ static int32_t getCapability(int &capability) {
   return QGEMM_OK;
 }
 
-int32_t qgemmRtDispatch(QGemmVariant *variants, int64_t count,
-                        const QGemmSlot *slots, QGemmCall *call) {
-  if (int32_t status =
-          call->isQuery ? QGEMM_OK : runtime::checkMemory(*call, slots))
-    return status;
+/// Why the GPU must not run it, if so. The first to learn that says it.
+static const char *findFailure(const QGemmVariant &variant) {
+  for (const QGemmSelfCheck &check :
+       std::span(variant.checks, variant.checkCount)) {
+    auto [failure, isNew] = runtime::judgeOnce(check.instruction, [&] {
+      return runtime::runSelfCheck(check, check.entry);
+    });
+    if (failure && isNew)
+      std::fprintf(stderr, "qgemm: %s\n", failure);
+    if (failure)
+      return failure;
+  }
+  return nullptr;
+}
+
+/// Finds the first variant that this CPU or GPU runs, and that `accepts`.
+template <typename Accepts>
+static int32_t choose(std::span<QGemmVariant> variants, QGemmVariant *&chosen,
+                      Accepts accepts) {
   int capability = 0;
-  if (variants->leastCapability != 0)
+  if (variants.front().leastCapability != 0)
     if (int32_t status = getCapability(capability))
       return status;
-  for (QGemmVariant &variant : std::span(variants, count))
+  for (QGemmVariant &variant : variants) {
     if (variant.leastCapability <= capability &&
-        capability <= variant.mostCapability && runsOnCpu(variant))
-      return variant.entry(call);
+        capability <= variant.mostCapability && runsOnCpu(variant) &&
+        accepts(variant)) {
+      chosen = &variant;
+      return QGEMM_OK;
+    }
+  }
 
   std::string targets;
-  for (const QGemmVariant &variant : std::span(variants, count))
+  for (const QGemmVariant &variant : variants)
     if (!targets.ends_with(variant.target))
       targets += (targets.empty() ? "" : ", ") + std::string(variant.target);
   return runtime::fail(
@@ -112,6 +130,26 @@ int32_t qgemmRtDispatch(QGemmVariant *variants, int64_t count,
       (capability ? "this GPU, an sm_" + std::to_string(capability) + ","
                   : "this CPU") +
           " runs none of the targets that were compiled: " + targets);
+}
+
+int32_t qgemmRtDispatch(QGemmVariant *variants, int64_t count,
+                        const QGemmSlot *slots, QGemmCall *call) {
+  if (int32_t status =
+          call->isQuery ? QGEMM_OK : runtime::checkMemory(*call, slots))
+    return status;
+  QGemmVariant *chosen = nullptr;
+  int32_t status =
+      choose(std::span(variants, count), chosen,
+             [](const QGemmVariant &each) { return !findFailure(each); });
+  return chosen ? chosen->entry(call) : status;
+}
+
+int32_t qgemmRtSelfCheck(QGemmVariant *variants, int64_t count) {
+  QGemmVariant *best = nullptr;
+  int32_t status = choose(std::span(variants, count), best,
+                          [](const QGemmVariant &) { return true; });
+  const char *failure = best ? findFailure(*best) : nullptr;
+  return failure ? runtime::fail(QGEMM_DEVICE_ERROR, failure) : status;
 }
 
 int32_t qgemmRtReport(int32_t status) {

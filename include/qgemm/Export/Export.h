@@ -12,6 +12,11 @@ bool isReservedInC(StringRef name);
 /// Fails unless a C or C++ program can define and declare `symbol`.
 llvm::Error checkSymbol(StringRef symbol);
 
+/// What an object also defines: a function that runs the self-checks.
+inline std::string getSelfCheckSymbol(StringRef symbol) {
+  return ("qgemm_self_check_" + symbol).str();
+}
+
 /// An object file that defines `symbol` as a QGemmEntry. `options.target` may
 /// list several, with commas, and each call takes the best that it can run.
 llvm::Expected<Emitted>

@@ -107,6 +107,10 @@ struct Driver {
   Call<DevicePointer> deallocate{"cuMemFree_v2"};
   Call<DevicePointer, const void *, size_t> copyToDevice{"cuMemcpyHtoD_v2"};
   Call<void *, DevicePointer, size_t> copyToHost{"cuMemcpyDtoH_v2"};
+  Call<DevicePointer, const void *, size_t, Stream> copyToDeviceAsync{
+      "cuMemcpyHtoDAsync_v2"};
+  Call<void *, DevicePointer, size_t, Stream> copyToHostAsync{
+      "cuMemcpyDtoHAsync_v2"};
 
   Call<Event *, unsigned> createEvent{"cuEventCreate"};
   Call<Event> destroyEvent{"cuEventDestroy_v2"};
@@ -115,6 +119,7 @@ struct Driver {
 
   Call<Stream *, unsigned> createStream{"cuStreamCreate"};
   Call<Stream> destroyStream{"cuStreamDestroy_v2"};
+  Call<Stream> synchronizeStream{"cuStreamSynchronize"};
   Call<Stream, int> beginCapture{"cuStreamBeginCapture_v2"};
   Call<Stream, Graph *> endCapture{"cuStreamEndCapture"};
   Call<Stream, int *, unsigned long long *, Graph *, void **, size_t *>

@@ -3,7 +3,7 @@
 #ifndef QGEMM_RUNTIME_EXPORTED_H
 #define QGEMM_RUNTIME_EXPORTED_H
 
-#include "qgemm/Runtime/Runtime.h"
+#include "qgemm/Runtime/SelfCheck.h"
 
 extern "C" {
 
@@ -17,6 +17,9 @@ struct QGemmVariant {
   int32_t leastCapability, mostCapability;
   /// The runtime's own. It starts as 0.
   int32_t state;
+  /// What the GPU must pass before it runs this code.
+  int32_t checkCount;
+  const QGemmSelfCheck *checks;
 };
 
 /// What a function's type says of one of its tensors.
@@ -28,6 +31,10 @@ struct QGemmSlot {
 /// CPU, or the current context's GPU, runs. `slots` ends in a byte of 0.
 QGEMM_EXPORT int32_t qgemmRtDispatch(QGemmVariant *variants, int64_t count,
                                      const QGemmSlot *slots, QGemmCall *call);
+
+/// Fails if the variant that the current context's GPU would take is passed
+/// over, because of its self-checks.
+QGEMM_EXPORT int32_t qgemmRtSelfCheck(QGemmVariant *variants, int64_t count);
 
 /// Prints the last error unless `status` is QGEMM_OK, and returns `status`.
 QGEMM_EXPORT int32_t qgemmRtReport(int32_t status);

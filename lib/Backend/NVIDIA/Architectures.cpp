@@ -40,6 +40,7 @@ static constexpr Architecture kArchitectures[] = {
      .card = kH100,
      .hasFp8 = true,
      .hasClusters = true,
+     .hasTcgen05 = true,
      .convertsFp4 = true},
     {.name = "sm_120a",
      .computeCapability = 120,

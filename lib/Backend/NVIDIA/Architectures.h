@@ -19,6 +19,8 @@ inline constexpr int64_t kPartitions = 4, kRegistersPerPartition = 512;
 inline constexpr int64_t kMostRegistersPerThread = 255;
 /// The shared memory that the driver keeps for each block.
 inline constexpr int64_t kReservedSharedBytes = 1024;
+/// Tensor memory has a word for each of these lanes and columns.
+inline constexpr int64_t kTensorMemoryLanes = 128, kTensorMemoryColumns = 512;
 /// The fewest threads that an SM of any of them holds.
 inline constexpr int64_t kMostThreadsPerSm = 1536;
 
@@ -43,8 +45,8 @@ struct Architecture {
   bool hasFp8 = false;
   /// Also dependent launch and `mbarrier.try_wait`.
   bool hasClusters = false;
-  /// TMA and warp specialization are used only together with it.
-  bool hasWgmma = false;
+  /// TMA and warp specialization are used only together with one of these.
+  bool hasWgmma = false, hasTcgen05 = false;
   /// Conversions to FP4 and FP6.
   bool convertsFp4 = false;
   bool hasBlockScaledMma = false;

@@ -95,11 +95,17 @@ class NvidiaBackend final : public Backend {
     if (s.uses<MmaBlockScaleAttr>())
       return b.getAttr<MmaBlockScaleAttr>(first, second,
                                           getNativeScaleBlock(product));
+    int64_t width = s.tile[1 - getStripAxis(s)];
+    if (s.uses<Tcgen05BlockScaleAttr>())
+      return b.getAttr<Tcgen05BlockScaleAttr>(width, first, second,
+                                              getNativeScaleBlock(product));
     Type accumulator = s.f16Accumulators ? b.getF16Type() : b.getF32Type();
     if (first.isInteger())
       accumulator = b.getI32Type();
     if (s.uses<MmaSyncAttr>())
       return b.getAttr<MmaSyncAttr>(first, second, accumulator);
+    if (s.uses<Tcgen05Attr>())
+      return b.getAttr<Tcgen05Attr>(width, first, second, accumulator);
     return b.getAttr<WgmmaAttr>(getStrip(s)[1 - getStripAxis(s)], first, second,
                                 accumulator);
   }
@@ -110,9 +116,12 @@ class NvidiaBackend final : public Backend {
     if (element.isF32())
       return PackedForm{
           {{{kRow, kWarpRows}, {kColumn}, {kRow, 1, kWarpRows}}}, encoding, 0};
-    // Bytes are read well as they are, and so is what `mma.block_scale` takes.
+    // Bytes are read well as they are, and so is what a block-scaled
+    // instruction takes.
+    const Architecture &architecture = getArchitecture(target);
     if (getElementBits(element) >= 8 ||
-        (getArchitecture(target).hasBlockScaledMma && !element.isInteger()))
+        ((architecture.hasBlockScaledMma || architecture.hasTcgen05) &&
+         !element.isInteger()))
       return std::nullopt;
     return PackedForm{getPanelLayout(Builder(element.getContext())), encoding,
                       0};
@@ -136,6 +145,8 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createWarpSpecialize());
     manager.addPass(createSoftwarePipeline());
     manager.addPass(createDependentLaunch());
+    manager.addPass(createUseTensorMemory());
+    manager.addPass(createSplitMmaWarp());
     manager.addPass(createSplitTmaWarp());
     manager.addPass(createLowerCopies());
 
@@ -146,6 +157,7 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createUnpackInRegisters());
     manager.addPass(createLowerSplitK());
     manager.addPass(createLowerPipelines());
+    manager.addPass(createLowerTcgen05());
     manager.addPass(createLowerWarpSpecialize());
 
     manager.addPass(createLowerGroups());

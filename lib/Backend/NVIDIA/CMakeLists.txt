@@ -4,6 +4,7 @@ add_qgemm_backend(Nvidia
   IR/BlockScaleInstruction.cpp
   IR/Dialect.cpp
   IR/Instructions.cpp
+  IR/Tcgen05Instructions.cpp
   IR/TensorCores.cpp
   Ptxas.cpp
   Schedule/Arithmetic.cpp
@@ -13,6 +14,8 @@ add_qgemm_backend(Nvidia
   Schedule/OperandTypes.cpp
   Schedule/Resources.cpp
   Schedule/Select.cpp
+  Schedule/Tcgen05.cpp
+  Schedule/Tcgen05Tiles.cpp
   Schedule/TmaBoxes.cpp
   Transforms/AsyncCopy.cpp
   Transforms/DependentLaunch.cpp
@@ -26,8 +29,10 @@ add_qgemm_backend(Nvidia
   Transforms/LowerMatrixAccesses.cpp
   Transforms/LowerPipelines.cpp
   Transforms/LowerSplitK.cpp
+  Transforms/LowerTcgen05.cpp
   Transforms/LowerWarpSpecialize.cpp
   Transforms/LowerWgmma.cpp
+  Transforms/MatrixDescriptor.cpp
   Transforms/Multibuffer.cpp
   Transforms/OperandCopy.cpp
   Transforms/OutlineLaunches.cpp
@@ -35,11 +40,13 @@ add_qgemm_backend(Nvidia
   Transforms/PackedCodes.cpp
   Transforms/SharedMemory.cpp
   Transforms/SplitK.cpp
+  Transforms/SplitMmaWarp.cpp
   Transforms/SplitTmaWarp.cpp
   Transforms/TensorCoreDot.cpp
   Transforms/Threads.cpp
   Transforms/Tma.cpp
   Transforms/UnpackInRegisters.cpp
+  Transforms/UseTensorMemory.cpp
   Transforms/WarpSpecialize.cpp
 
   DIALECT IR/Dialect.td PASSES Transforms/Passes.td LLVM_TARGET NVPTX

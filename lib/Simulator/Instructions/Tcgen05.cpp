@@ -43,12 +43,58 @@ Action decodeRelinquish(Decoder &d) {
   return [](Warp &warp, Mask) { warp.block.tensor.relinquish(); };
 }
 
+/// Whether the whole warp gives one address, which is `offset` lanes into its
+/// own quarter.
+bool checkQuarter(Warp &warp, Mask lanes, Address address, uint32_t offset) {
+  uint32_t first = address.in(warp, 0);
+  for (unsigned lane : Lanes{lanes}) {
+    if (static_cast<uint32_t>(address.in(warp, lane)) != first ||
+        first >> TensorMemory::kLaneShift !=
+            warp.getIndexInBlock() % 4 * kWarpSize + offset) {
+      warp.fail(lane, "out of bounds: a warp must give one address, at the "
+                      "start of its own quarter of tensor memory's lanes");
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Half of the warp's lanes, by 8 columns for each 4 registers. Thread `t` has
+/// columns 2 * (t % 4) and the next, of lane t / 4 and then of the one 8 below.
+/// It counts as a read of the whole quarter.
+Action decodeHalfLoad(Decoder &d) {
+  constexpr uint32_t kHalf = kWarpSize / 2;
+  unsigned repeats = d.takeNumber("x");
+  d.require(std::has_single_bit(repeats) && repeats <= 32);
+  ArrayRef<Register> values = d.needVector(4 * repeats);
+  Address address = d.needAddress();
+  return [=](Warp &warp, Mask lanes) {
+    uint32_t first = address.in(warp, 0),
+             top = first >> TensorMemory::kLaneShift & kHalf;
+    if (!checkQuarter(warp, lanes, address, top))
+      return;
+    first -= top << TensorMemory::kLaneShift;
+    Access access =
+        warp.describeAccess(0, warp.enqueue(0, Queue::TensorLoad), false);
+    for (unsigned column = 0; column < 8 * repeats; ++column) {
+      uint8_t *words = warp.block.tensor.access(warp, access, first + column);
+      for (unsigned row = 0; words && row < kHalf; ++row)
+        warp[values[column / 8 * 4 + row / 8 * 2 + column % 2]]
+            [row % 8 * 4 + column % 8 / 2] =
+                endian::read32le(words + 4 * (top + row));
+    }
+  };
+}
+
 /// Each thread has one lane, and each register one column.
 template <Queue queue>
 Action decodeAccess(Decoder &d) {
   constexpr bool isStore = queue == Queue::TensorStore;
   d.needWholeWarp();
-  d.need({"32x32b", "b32"});
+  d.need({"b32"});
+  if (!isStore && d.take("16x256b"))
+    return decodeHalfLoad(d);
+  d.need({"32x32b"});
   unsigned columns = d.takeNumber("x");
   d.require(columns > 0);
   Address address = isStore ? d.needAddress() : Address();
@@ -57,13 +103,8 @@ Action decodeAccess(Decoder &d) {
     address = d.needAddress();
   return [=](Warp &warp, Mask lanes) {
     uint32_t first = address.in(warp, 0);
-    for (unsigned lane : Lanes{lanes})
-      if (static_cast<uint32_t>(address.in(warp, lane)) != first ||
-          first >> TensorMemory::kLaneShift !=
-              warp.getIndexInBlock() % 4 * kWarpSize)
-        return warp.fail(lane,
-                         "out of bounds: a warp must give one address, at the "
-                         "start of its own quarter of tensor memory's lanes");
+    if (!checkQuarter(warp, lanes, address, 0))
+      return;
     Access access = warp.describeAccess(0, warp.enqueue(0, queue), isStore);
     for (unsigned column = 0; column < columns; ++column) {
       uint8_t *words = warp.block.tensor.access(warp, access, first + column);

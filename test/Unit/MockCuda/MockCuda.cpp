@@ -196,6 +196,12 @@ Result cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) {
 Result cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) {
   return copy(to, from, bytes);
 }
+Result cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) {
+  return copy(to, from, bytes);
+}
+Result cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *) {
+  return copy(to, from, bytes);
+}
 
 Result cuEventCreate(void **event, unsigned) {
   return inContext([&] { return give(event, &trace); });
@@ -210,6 +216,7 @@ Result cuStreamCreate(void **stream, unsigned) {
   return inContext([&] { return give(stream, &trace); });
 }
 Result cuStreamDestroy_v2(void *) { return record("%s", "destroy stream"); }
+Result cuStreamSynchronize(void *) { return needContext(); }
 Result cuStreamBeginCapture_v2(void *stream, int) {
   if (!stream)
     return InvalidValue;

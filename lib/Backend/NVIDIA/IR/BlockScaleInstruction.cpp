@@ -9,12 +9,11 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
-/// Only FP4 times FP4 is packed. Any other element has a byte of its own.
 static bool isPacked(MmaBlockScaleAttr mma) {
-  return isa<Float4E2M1FNType>(mma.getLhs()) && mma.getLhs() == mma.getRhs();
+  return areBothFp4(mma.getLhs(), mma.getRhs());
 }
 
-/// An FP4 code lies in the middle of such a byte.
+/// An FP4 code lies in the middle of a byte of its own.
 static int64_t getShift(MmaBlockScaleAttr mma, Type element) {
   return !isPacked(mma) && isa<Float4E2M1FNType>(element) ? 2 : 0;
 }
@@ -22,13 +21,7 @@ static int64_t getShift(MmaBlockScaleAttr mma, Type element) {
 LogicalResult
 MmaBlockScaleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                           Type lhs, Type rhs, int64_t block) {
-  auto isMx = llvm::IsaPred<Float4E2M1FNType, Float6E2M3FNType,
-                            Float6E3M2FNType, Float8E4M3FNType, Float8E5M2Type>;
-  bool isFp4 = lhs == rhs && isa<Float4E2M1FNType>(lhs);
-  if (isMx(lhs) && isMx(rhs) && (block == 32 || (block == 16 && isFp4)))
-    return success();
-  return emitError() << "mma.block_scale needs MX elements in blocks of 32, or "
-                        "FP4 in blocks of 16";
+  return verifyBlockScale(emitError, getMnemonic(), lhs, rhs, block);
 }
 
 InstructionInfo MmaBlockScaleAttr::getInfo() const {
@@ -64,12 +57,8 @@ static Side prepare(Emitter &b, MmaBlockScaleAttr mma, Type element, Value data,
       llvm::seq<int64_t>(4), [&](int64_t i) { return std::min(i, count); });
   side.scales =
       getRegisters(b, b.pick(b.bitcast(scales, b.getI8Type()), padded)).front();
-  // It takes E4M3 scales to have no sign. A NaN is better than a wrong sign.
-  if (mma.getBlock() == 16) {
-    Value isNegative = b.bitAnd(b.shr(side.scales, 7), 0x01010101);
-    side.scales =
-        b.bitAnd(b.bitOr(side.scales, b.mul(isNegative, 0x7F)), 0x7F7F7F7F);
-  }
+  if (mma.getBlock() == 16)
+    side.scales = replaceNegativeScales(b, side.scales);
   return side;
 }
 
@@ -133,15 +122,13 @@ Value MmaBlockScaleAttr::emitStep(Emitter &b, const MmaStep &step) const {
   if (step.emulate)
     return emitEmulation(b, *this, lhs, rhs, step.accumulator);
 
-  int64_t depth = getInfo().k;
-  StringRef kind = getBlock() == 16 ? "mxf4nvf4" : "mxf4";
-  Assembly mma(b,
-               "mma.sync.aligned.m16n8k" + Twine(depth) +
-                   ".row.col.kind::" + (isPacked(*this) ? kind : "mxf8f6f4") +
-                   ".block_scale.scale_vec::" + Twine(depth / getBlock()) +
-                   "X.f32" + spellForPtx(getLhs()) + spellForPtx(getRhs()) +
-                   (getBlock() == 16 ? ".f32.ue4m3" : ".f32.ue8m0"),
-               vectorToStruct(b, step.accumulator));
+  Assembly mma(
+      b,
+      "mma.sync.aligned.m16n8k" + Twine(getInfo().k) +
+          ".row.col.kind::" + spellBlockScale(getLhs(), getRhs(), getBlock()) +
+          ".f32" + spellForPtx(getLhs()) + spellForPtx(getRhs()) +
+          (getBlock() == 16 ? ".f32.ue4m3" : ".f32.ue8m0"),
+      vectorToStruct(b, step.accumulator));
   mma.add(lhs.data).add(rhs.data).addText("{$0, $1, $2, $3}");
   for (const Side *side : {&lhs, &rhs})
     mma.addScalar(side->scales).addText("{0, 0}");

@@ -1,5 +1,6 @@
 #include "Dialect.h"
 
+#include "../Schedule/TensorMemory.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -55,6 +56,49 @@ LogicalResult StMatrixOp::verify() {
 LogicalResult WgmmaDescriptorOp::verify() {
   if (!getPosition().view.getSwizzle())
     return emitOpError("needs a view with a swizzle");
+  return success();
+}
+
+LogicalResult TensorMemoryOp::verify() {
+  if (!llvm::isPowerOf2_64(getColumns()) || getColumns() < 32 ||
+      getColumns() > kTensorMemoryColumns)
+    return emitOpError() << "has " << getColumns()
+                         << " columns, but needs a power of two from 32 to "
+                         << kTensorMemoryColumns;
+  return success();
+}
+
+LogicalResult Tcgen05DotOp::verify() {
+  if (!isa<Tcgen05Attr, Tcgen05BlockScaleAttr>(getInstruction()))
+    return emitOpError("needs a tcgen05 instruction");
+  auto getView = [](Value tile) {
+    auto load = tile.getDefiningOp<LoadOp>();
+    bool isWhole = load && !load.getStep() && !load.getOrigin() &&
+                   !load.getBlock() && load.getPosition().view.getScratch();
+    return isWhole ? load.getPosition().view : ViewOp();
+  };
+  for (Value side : {getLhs(), getRhs()})
+    if (ViewOp view = getView(side); !view || !view.getSwizzle())
+      return emitOpError("needs operands that are loads of swizzled buffers");
+  if (getScales().size() != (getInstruction().getInfo().scaleBlock ? 2 : 0))
+    return emitOpError("needs both sides' scales if its instruction applies "
+                       "them, and otherwise none");
+  for (Value scales : getScales())
+    if (ViewOp view = getView(scales);
+        !view || view.getLayout() != getScaleChunkLayout())
+      return emitOpError() << "needs scales that are loads of buffers in the "
+                              "layout "
+                           << getScaleChunkLayout().str();
+  return success();
+}
+
+LogicalResult Tcgen05LdOp::verify() {
+  if (failed(
+          verifyFragmentAccess(*this, getView(), getResult(), getFragment())))
+    return failure();
+  if (!isInTensorMemory(getPosition().view) ||
+      getElementBits(getType()) != 32 || getLength(getResult()) % 4 != 0)
+    return emitOpError("must load fours of 32-bit elements from tensor memory");
   return success();
 }
 

@@ -33,6 +33,64 @@ def Nvidia_MmaBlockScaleAttr
   let parameters = (ins "::mlir::Type":$lhs, "::mlir::Type":$rhs, "int64_t":$block);
 }
 
+def Nvidia_Tcgen05Attr : Tile_InstructionAttr<Nvidia_Dialect, "Tcgen05", "tcgen05"> {
+  let summary = "A block's m128nN on 32 bytes of K, from shared memory into tensor memory";
+  let description = [{
+    A step's operands are matrix descriptors. Its accumulator is two words: an
+    address in tensor memory, and whether to add to what is there.
+  }];
+  let parameters = (ins "int64_t":$columns, "::mlir::Type":$lhs,
+                        "::mlir::Type":$rhs, "::mlir::Type":$accumulator);
+}
+
+def Nvidia_Tcgen05BlockScaleAttr
+    : Tile_InstructionAttr<Nvidia_Dialect, "Tcgen05BlockScale", "tcgen05.block_scale"> {
+  let summary = "The `tcgen05` that applies a scale to each `block` of K";
+  let description = [{
+    Each side's scales are two words: an address in tensor memory, and the first
+    byte to take of each word there.
+  }];
+  let parameters = (ins "int64_t":$columns, "::mlir::Type":$lhs,
+                        "::mlir::Type":$rhs, "int64_t":$block);
+}
+
+defvar Nvidia_TensorMemoryPointer = LLVM_PointerInAddressSpace<6>;
+
+def Nvidia_TensorMemoryOp : Op<Nvidia_Dialect, "tensor_memory",
+                               [HasParent<"::mlir::qgemm::tile::KernelOp">]> {
+  let summary = "Allocates columns of tensor memory until the kernel ends";
+  let description = "In a `qtile.view` of it, the rows are its 128 lanes.";
+  let arguments = (ins Tile_Positive:$columns);
+  let results = (outs Nvidia_TensorMemoryPointer:$result);
+  let assemblyFormat = "$columns attr-dict";
+  let hasVerifier = 1;
+}
+
+def Nvidia_Tcgen05DotOp : Op<Nvidia_Dialect, "tcgen05_dot", [Tile_InKernel]> {
+  let summary = "Starts lhs times rhs transposed, into tensor memory from `column`";
+  let description = [{
+    The operands, and the block scales of both, are loads from shared memory
+    that the tensor core makes itself. The scales pass through tensor memory
+    from `scale_column`. In the role that has this op, a `qtile.producer_commit`
+    or a `qtile.consumer_release` takes effect when its dots have finished.
+  }];
+  let arguments = (ins
+    Tile_Instruction:$instruction, Tile_Tile:$lhs, Tile_Tile:$rhs,
+    Nvidia_TensorMemoryPointer:$memory, Index:$column, I1:$accumulates,
+    Variadic<Tile_Tile>:$scales, Tile_OptionalCount:$scale_column);
+  let assemblyFormat = [{
+    $instruction $lhs `,` $rhs (`scales` `(` $scales^ `:` type($scales) `)`)?
+    `into` $memory `[` $column `]` `accumulates` $accumulates attr-dict
+    `:` type($lhs) `,` type($rhs)
+  }];
+  let hasVerifier = 1;
+}
+
+def Nvidia_Tcgen05LdOp : Tile_FragmentReadOp<Nvidia_Dialect, "tcgen05_ld"> {
+  let summary = "A warp loads 16 lanes of tensor memory, as accumulators of `mma.sync`";
+  let description = "The position is the warp's.";
+}
+
 def Nvidia_LdMatrixOp : Tile_FragmentReadOp<Nvidia_Dialect, "ldmatrix"> {
   let summary = "A warp loads 8x16-byte matrices, four bytes of each to a lane";
   let description = [{

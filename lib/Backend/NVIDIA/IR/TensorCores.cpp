@@ -49,6 +49,31 @@ nvidia::verifyTensorCore(function_ref<InFlightDiagnostic()> emitError, Type lhs,
                      << " into " << accumulator;
 }
 
+LogicalResult
+nvidia::verifyBlockScale(function_ref<InFlightDiagnostic()> emitError,
+                         StringRef name, Type lhs, Type rhs, int64_t block) {
+  auto isMx = llvm::IsaPred<Float4E2M1FNType, Float6E2M3FNType,
+                            Float6E3M2FNType, Float8E4M3FNType, Float8E5M2Type>;
+  if (isMx(lhs) && isMx(rhs) &&
+      (block == 32 || (block == 16 && areBothFp4(lhs, rhs))))
+    return success();
+  return emitError() << name
+                     << " needs MX elements in blocks of 32, or FP4 in blocks "
+                        "of 16";
+}
+
+std::string nvidia::spellBlockScale(Type lhs, Type rhs, int64_t block) {
+  if (!areBothFp4(lhs, rhs))
+    return "mxf8f6f4.block_scale.scale_vec::1X";
+  return block == 16 ? "mxf4nvf4.block_scale.scale_vec::4X"
+                     : "mxf4.block_scale.scale_vec::2X";
+}
+
+Value nvidia::replaceNegativeScales(Emitter &b, Value words) {
+  Value isNegative = b.bitAnd(b.shr(words, 7), 0x01010101);
+  return b.bitAnd(b.bitOr(words, b.mul(isNegative, 0x7F)), 0x7F7F7F7F);
+}
+
 Value nvidia::pin(Emitter &b, Value registers) {
   SmallVector<Value> elements = getElements(b, registers);
   for (Value &element : elements)

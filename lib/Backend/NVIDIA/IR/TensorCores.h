@@ -16,6 +16,24 @@ InstructionInfo describeTensorCore(int64_t columns, Type lhs, Type rhs,
 LogicalResult verifyTensorCore(function_ref<InFlightDiagnostic()> emitError,
                                Type lhs, Type rhs, Type accumulator);
 
+/// The same for an instruction, named `name`, that applies block scales.
+LogicalResult verifyBlockScale(function_ref<InFlightDiagnostic()> emitError,
+                               StringRef name, Type lhs, Type rhs,
+                               int64_t block);
+
+/// Only then does such an instruction take them packed. Any other element has a
+/// byte of its own.
+inline bool areBothFp4(Type lhs, Type rhs) {
+  return isa<Float4E2M1FNType>(lhs) && lhs == rhs;
+}
+
+/// As `mxf4.block_scale.scale_vec::2X`.
+std::string spellBlockScale(Type lhs, Type rhs, int64_t block);
+
+/// For words of four E4M3 scales, which the instructions take to have no sign.
+/// A NaN is better than a wrong sign.
+Value replaceNegativeScales(Emitter &b, Value words);
+
 /// The same registers, which LLVM must have computed by here, and must not use
 /// before.
 Value pin(Emitter &b, Value registers);

@@ -4,11 +4,12 @@
 #define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_BLOCK_H
 
 #include "../Architectures.h"
-#include "qgemm/Schedule/Schedule.h"
+#include "../IR/Dialect.h"
 
 namespace mlir::qgemm::tile::nvidia {
 
-/// The threads that compute, which leaves out any producer warps.
+/// The threads that compute, which leaves out the warps that only copy or issue
+/// MMAs.
 inline int64_t getComputeThreads(const Schedule &s) {
   return s.warps[kRow] * s.warps[kColumn] * kWarpSize;
 }
@@ -16,12 +17,14 @@ inline int64_t getComputeThreads(const Schedule &s) {
 /// Whether the producer is a whole warpgroup that hands most of its registers
 /// to the consumers, with `setmaxnreg`.
 inline bool reallocatesRegisters(const Schedule &s) {
-  return s.warpSpecialized && s.blocks == 1 &&
+  return s.warpSpecialized && s.blocks == 1 && !usesTcgen05(s) &&
          getComputeThreads(s) > kWarpsPerGroup * kWarpSize;
 }
 
 inline int64_t getThreads(const Schedule &s) {
   int64_t others = reallocatesRegisters(s) ? kWarpsPerGroup : s.producerWarps;
+  // One warp issues the MMAs.
+  others += usesTcgen05(s);
   return getComputeThreads(s) + (s.warpSpecialized ? others * kWarpSize : 0);
 }
 

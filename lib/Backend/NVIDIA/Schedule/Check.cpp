@@ -1,6 +1,6 @@
 // The rules that a GPU's schedule must keep.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -10,7 +10,8 @@ using namespace mlir::qgemm::tile::nvidia;
 static void checkFeatures(Rules &rules, const Schedule &s,
                           const Target &target) {
   rules.require(s.uses<MmaSyncAttr>() || s.uses<MmaBlockScaleAttr>() ||
-                    (s.uses<WgmmaAttr>() && getArchitecture(target).hasWgmma),
+                    (s.uses<WgmmaAttr>() && getArchitecture(target).hasWgmma) ||
+                    (usesTcgen05(s) && getArchitecture(target).hasTcgen05),
                 target.name + " has no " + s.instruction);
   rules.require(s.vector == Point{1, 1} && s.registers == Point{1, 1},
                 "vector and registers are for CPUs");
@@ -18,10 +19,10 @@ static void checkFeatures(Rules &rules, const Schedule &s,
                 "copy must be plain, cp.async or tma on a GPU");
   rules.require(s.store != CopyMethod::Async,
                 "store must be direct, plain or tma");
-  rules.require(getArchitecture(target).hasWgmma ||
+  rules.require(getArchitecture(target).hasWgmma || usesTcgen05(s) ||
                     (s.copy != CopyMethod::Bulk &&
                      s.store != CopyMethod::Bulk && !s.warpSpecialized),
-                "copy=tma, store=tma and roles=yes need sm_90a");
+                "copy=tma, store=tma and roles=yes need sm_90a, or tcgen05");
   rules.require(getArchitecture(target).hasClusters ||
                     (s.splitK == 1 && !s.dependentLaunch),
                 "split and early=yes need sm_90a or later");
@@ -88,6 +89,8 @@ llvm::Error nvidia::checkSchedule(const Schedule &s, const Workload &work,
                                   const Target &target) {
   Rules rules;
   checkFeatures(rules, s, target);
+  if (usesTcgen05(s))
+    checkTcgen05(rules, s, work);
   checkTile(rules, s, work);
   checkArithmetic(rules, s, work, target);
   // The rest divides by what those rules vouch for.

@@ -58,6 +58,8 @@ struct TileConfig {
   Point tile = {1, 1};
   bool swapOperands = false;
   int64_t splitK = 1, cluster = 1, blocks = 1;
+  /// Whether the instruction is `tcgen05`, unless a hint names another.
+  bool prefersTcgen05 = false;
 };
 
 /// `hint` must be one that Schedule::update() accepts. It has the last word.

@@ -1,7 +1,7 @@
 // The shared memory and the registers that a schedule takes.
 
-#include "Heuristics.h"
 #include "SharedBuffers.h"
+#include "Tcgen05.h"
 #include "TmaBoxes.h"
 #include "qgemm/Support/Emitter.h"
 
@@ -41,6 +41,11 @@ static int64_t countScaleBytes(const Operand &side, Point shape) {
   return bytes;
 }
 
+static int64_t countScaleChunkBytes(const Workload &work, Point shape) {
+  return llvm::divideCeilSigned(shape[kRow], kScaleChunkRows) *
+         kScaleChunkRows * shape[kColumn] / getNativeScaleBlock(work.product);
+}
+
 int64_t nvidia::countStageBytes(const Schedule &s, const Workload &work,
                                 bool isRhs) {
   const Operand &side = isRhs ? work.product.rhs : work.product.lhs;
@@ -48,6 +53,11 @@ int64_t nvidia::countStageBytes(const Schedule &s, const Workload &work,
   unsigned bits = side.getElementType().getIntOrFloatBitWidth();
   int64_t bytes = shape[kRow] * s.tileK * llvm::bit_ceil(bits) / 8;
   int64_t step = isRhs ? work.rowStep : 1;
+  if (s.uses<Tcgen05BlockScaleAttr>())
+    return shape[kRow] * s.tileK * getOperandBits(s, work) / 8 +
+           countScaleChunkBytes(work, shape);
+  if (usesTcgen05(s))
+    return bytes + countScaleBytes(side, shape) * step;
   // A slice or a group may not start on a box, and then gets the plain stage.
   bool isBoxed = isRhs && side.origin[kRow] % shape[kRow] == 0;
   if (std::optional<TmaBoxes> boxes =
@@ -74,6 +84,9 @@ int64_t nvidia::countSharedBytes(const Schedule &s, const Workload &work) {
   }
   if (s.gating == Gating::Shared)
     bytes += countPipelineBarrierBytes(s.stages);
+  if (usesTcgen05(s))
+    bytes += countPipelineBarrierBytes(TensorMemoryPlan::kMostStages) +
+             kTensorMemoryAddressBytes;
 
   int64_t warps = s.warps[kRow] * s.warps[kColumn],
           results = s.tile[kRow] * s.tile[kColumn];
@@ -107,23 +120,29 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
   int64_t totals =
       accumulators * s.tile[kRow] * s.tile[kColumn] / getComputeThreads(s);
   int64_t registers = kOthers + totals;
+  bool hasPartials = usesTcgen05(s) ? promotesFromTensorMemory(s, work)
+                                    : hasPartialAccumulators(s, work);
+  // Totals that have one use leave tensor memory a strip at a time.
+  if (usesTcgen05(s) && !hasPartials && s.splitK == 1 && work.block == 1 &&
+      work.resultBits.size() == 1 && !work.readsMatrix)
+    registers -= totals / 2;
   // Beside a partial accumulator are the scales of its columns, where those
   // differ.
   const Operand &second = s.swapOperands ? work.product.lhs : work.product.rhs;
   bool scalesColumns = llvm::any_of(second.scales, [](const Grid &scale) {
     return !isConstantAlongK(scale) && scale.block.getRows() == 1;
   });
-  if (hasPartialAccumulators(s, work))
+  if (hasPartials)
     registers += width * kWarpRows / kWarpSize *
                  (s.overlap == Overlap::Mma ? 2 : 1) * (scalesColumns ? 3 : 2) /
                  2;
   // A step's first operand, where it is decoded.
-  if (!isReady(s, work, s.swapOperands))
+  if (!usesTcgen05(s) && !isReady(s, work, s.swapOperands))
     registers += (s.overlap == Overlap::None ? 1 : 2) *
                  countTerms(s, work, s.swapOperands) * s.getStep() *
                  getOperandBits(s, work) / 64;
   // The same for the second, which all of a warp's strips share.
-  if (!isReady(s, work, !s.swapOperands))
+  if (!usesTcgen05(s) && !isReady(s, work, !s.swapOperands))
     registers += 2 * width * s.getStep() * getOperandBits(s, work) / 1024;
   // The other blocks' partial tiles are read all at once.
   return std::max(registers, s.splitK > 2 ? kOthers + 2 * totals : 0);

@@ -10,6 +10,8 @@
 namespace mlir::qgemm::tile::nvidia {
 
 inline constexpr int64_t kBarrierBytes = 8;
+/// Where `tcgen05.alloc` leaves its result.
+inline constexpr int64_t kTensorMemoryAddressBytes = 4;
 
 /// Each stage has a full and an empty mbarrier.
 inline int64_t countPipelineBarrierBytes(int64_t stages) {

@@ -1,5 +1,6 @@
 #include "AsyncCopy.h"
 
+#include "../Schedule/TensorMemory.h"
 #include "Barriers.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
@@ -34,6 +35,14 @@ struct Piece {
       length = Residue::of(load.getPosition().position[axis],
                            std::gcd(length, std::gcd(last.radix, map.origin)))
                    .multipleOf;
+  }
+  explicit Piece(StoreOp store)
+      : Piece(store.getValue().getDefiningOp<LoadOp>()) {
+    Layout stage = store.getPosition().view.getLayout();
+    Digit last = stage.digits.back();
+    length = last.axis == axis
+                 ? std::gcd(length, std::gcd(last.radix, stage.packing.count))
+                 : 1;
   }
   Point getShapeOfOne() const { return along(length, 1); }
   Point along(int64_t count, int64_t across = 0) const {
@@ -90,8 +99,9 @@ void copyPiece(Emitter &b, const ViewPosition &source,
   Value global = b.make<LLVM::AddrSpaceCastOp>(
       b.getType<LLVM::LLVMPointerType>(1), getAddress(b, source));
   b.make<NVVM::CpAsyncOp>(getAddress(b, target), global, bytes,
-                          isScales ? NVVM::LoadCacheModifierKind::CA
-                                   : NVVM::LoadCacheModifierKind::CG,
+                          isScales || bytes < Swizzle::kChunkBytes
+                              ? NVVM::LoadCacheModifierKind::CA
+                              : NVVM::LoadCacheModifierKind::CG,
                           getConstantIntValue(size) == bytes ? Value() : size);
 }
 
@@ -111,7 +121,7 @@ Value isOneCopy(Emitter &b, const ViewPosition &source, const Piece &piece) {
 /// Data is aligned, or the kernel is not chosen. Scales need not be.
 void copyPieces(Emitter &b, const Threads &threads, LoadOp load,
                 StoreOp store) {
-  Piece piece(load), element = piece;
+  Piece piece(store), element = piece;
   element.length = 1;
   threads.forEachPiece(
       b, getShape(load), piece.getShapeOfOne(), true, [&](Position at) {
@@ -137,41 +147,68 @@ void copyPieces(Emitter &b, const Threads &threads, LoadOp load,
       });
 }
 
+/// The rows of a tile of scales that lie together, in one order, both in memory
+/// and in the stage. It is 0 unless they are worth a bulk copy.
+int64_t countBulkRows(LoadOp load, StoreOp store) {
+  constexpr int64_t kLeastBytes = 512;
+  Piece piece(store);
+  auto [rows, columns] = getShape(load);
+  Layout layout = load.getPosition().view.getLayout();
+  if (layout == getScaleChunkLayout() &&
+      layout == store.getPosition().view.getLayout())
+    return !load.getOrigin() && !load.getStep() &&
+                   load.getBlockAttr().getRows() == 1 &&
+                   rows % kScaleChunkRows == 0 &&
+                   isMultipleOf(load.getRow(), kScaleChunkRows)
+               ? kScaleChunkRows
+               : 0;
+  return columns == 1 && piece.axis == kRow &&
+                 piece.countBytes() == Swizzle::kChunkBytes &&
+                 layout.digits.back().isLeading() &&
+                 rows * piece.bits / 8 >= kLeastBytes
+             ? rows
+             : 0;
+}
+
 } // namespace
 
-int64_t countPieceBytes(LoadOp load) { return Piece(load).countBytes(); }
+int64_t countPieceBytes(StoreOp store) { return Piece(store).countBytes(); }
 
 /// A long run of scales goes as one copy wherever it is whole and aligned,
 /// since cp.async would take more of shared memory's time from the tensor
 /// cores.
 void copyAsync(Emitter &b, const Threads &threads, StoreOp store,
                ProducerCommitOp commit) {
-  constexpr int64_t kLeastBytes = 512;
   auto load = store.getValue().getDefiningOp<LoadOp>();
-  Piece piece(load);
-  auto [rows, columns] = getShape(load);
-  int64_t bytes = rows * piece.bits / 8;
   auto byPieces = [&] { copyPieces(b, threads, load, store); };
-  if (getSchedule(commit).copy != CopyMethod::Bulk || columns != 1 ||
-      piece.axis != kRow || piece.countBytes() != Swizzle::kChunkBytes ||
-      !load.getPosition().view.getLayout().digits.back().isLeading() ||
-      bytes < kLeastBytes)
+  int64_t run = countBulkRows(load, store);
+  if (getSchedule(commit).copy != CopyMethod::Bulk || run == 0)
     return byPieces();
 
-  ViewPosition source = getSource(b, load, {b.index(0), b.index(0)});
-  Value address = getAddress(b, source);
-  Value residue = b.bitAnd(b.make<LLVM::PtrToIntOp>(b.getI32Type(), address),
-                           Swizzle::kChunkBytes - 1);
+  auto [rows, columns] = getShape(load);
+  Position last = {b.index(0), b.index(columns - 1)};
+  SmallVector<Value> addresses;
+  Value lowBits;
+  for (int64_t row = 0; row < rows; row += run) {
+    addresses.push_back(
+        getAddress(b, getSource(b, load, {b.index(row), b.index(0)})));
+    Value low = b.make<LLVM::PtrToIntOp>(b.getI32Type(), addresses.back());
+    lowBits = lowBits ? b.bitOr(lowBits, low) : low;
+  }
+  Value residue = b.bitAnd(lowBits, Swizzle::kChunkBytes - 1);
   Value barrier = b.make<ProducerBarrierOp>(commit.getPipeline());
   b.when(
-      b.bitAnd(b.eq(countInside(b, source, kRow, rows), rows),
+      b.bitAnd(b.eq(countInside(b, getSource(b, load, last), kRow, rows), rows),
                b.eq(residue, 0)),
       [&] {
         threads.elect(b, [&] {
           // The consumers have read the last scales here with ordinary loads.
           fenceAsyncProxy(b);
-          copyInBulk(b, getAddress(b, store.getPosition()), address, bytes,
-                     barrier);
+          for (auto [i, address] : llvm::enumerate(addresses))
+            copyInBulk(b,
+                       getAddress(b, shift(b, store.getPosition(),
+                                           {b.index(i * run), b.index(0)})),
+                       address, run * columns * Piece(load).bits / 8, barrier);
         });
       },
       byPieces);

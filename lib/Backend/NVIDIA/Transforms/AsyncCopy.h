@@ -10,8 +10,8 @@ namespace mlir::qgemm::tile::nvidia {
 /// The least that cp.async moves.
 inline constexpr int64_t kLeastAsyncBytes = 4;
 
-/// The most that a thread can move of `load` at a time.
-int64_t countPieceBytes(LoadOp load);
+/// The most that a thread can move at a time, for a store of a load.
+int64_t countPieceBytes(StoreOp store);
 
 /// Starts `store`, which must store a load. It lands with `commit`.
 void copyAsync(Emitter &b, const Threads &threads, StoreOp store,

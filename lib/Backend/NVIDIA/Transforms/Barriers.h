@@ -24,6 +24,18 @@ inline void waitForPhase(Emitter &b, StringRef test, Value barrier,
           "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), phase});
 }
 
+/// The same, but it goes on regardless after a fraction of a second. The result
+/// is then wrong, whereas a trap would cost the process its context.
+inline void waitForPhaseBriefly(Emitter &b, Value barrier, Value phase) {
+  emitAsm(b,
+          "{\n.reg .pred done, waits;\n.reg .b32 left;\n"
+          "mov.b32 left, 4194304;\nAGAIN:\n"
+          "mbarrier.test_wait.parity.shared.b64 done, [$0], $1;\n"
+          "@done bra OVER;\nsub.u32 left, left, 1;\n"
+          "setp.ne.u32 waits, left, 0;\n@waits bra AGAIN;\nOVER:\n}",
+          "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), phase});
+}
+
 inline void arriveAndExpect(Emitter &b, Value barrier, Value bytes) {
   emitAsm(b, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
           "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), bytes});

@@ -1,7 +1,7 @@
 // Turns a block's program on tiles into one thread's program on fragments.
-// Loads become `qtile.read`, `ldmatrix` or `wgmma` descriptors, each
-// `qtile.dot` becomes a series of `qtile.mma`, and loops carry fragments in
-// place of tiles.
+// Loads become `qtile.read`, `ldmatrix`, `tcgen05_ld` or `wgmma` descriptors,
+// each `qtile.dot` becomes a series of `qtile.mma`, and loops carry fragments
+// in place of tiles.
 
 #include "Distributor.h"
 #include "Passes.h"
@@ -15,10 +15,13 @@ Distributor::Distributor(Emitter &b, Region &role)
       threads(Threads::around(&role.front().front())) {
   b.setInsertionPointAfterValue(threads.lane);
   SmallVector<DotOp> dots = collect<DotOp>(role.getParentOp());
-  if (dots.empty())
-    spreadByRuns();
-  else
+  SmallVector<Tcgen05DotOp> issued = collect<Tcgen05DotOp>(role.getParentOp());
+  if (!dots.empty())
     spreadAsResultOf(dots.front().getInstruction().getInfo());
+  else if (!issued.empty())
+    spreadAsResultOf(issued.front().getInstruction().getInfo());
+  else
+    spreadByRuns();
 }
 
 void Distributor::run() {
@@ -52,10 +55,15 @@ void Distributor::spreadAsResultOf(const InstructionInfo &instruction) {
   info = instruction;
   unsigned down = getStripAxis(schedule), across = 1 - down;
   int64_t width = getStrip(schedule)[across];
-  warpCorner = locateInFragment(b,
-                                {{{across, width, schedule.warps[across]},
-                                  {down, kWarpRows, schedule.warps[down]}}},
-                                threads.warp);
+  // The warps take strips in turn. But a warp reaches only its own quarter of
+  // tensor memory, so there its strips are neighbours.
+  int64_t strips = schedule.tile[down] / kWarpRows / schedule.warps[down];
+  bool areAdjacent = usesTcgen05(schedule);
+  Digit warps{down, kWarpRows * (areAdjacent ? strips : 1),
+              schedule.warps[down]};
+  repeats = {{{down, kWarpRows * (areAdjacent ? 1 : warps.radix), strips}}};
+  warpCorner = locateInFragment(
+      b, {{{across, width, schedule.warps[across]}, warps}}, threads.warp);
   lanes = info.result.lanes;
   first.layout = info.result.fragment;
   if (width != info.shape[kColumn])
@@ -70,8 +78,6 @@ void Distributor::spreadAsResultOf(const InstructionInfo &instruction) {
   laneCorner = locateInFragment(b, lanes, threads.lane);
   for (unsigned axis : {kRow, kColumn})
     first.base[axis] = b.add(warpCorner[axis], laneCorner[axis]);
-  int64_t step = kWarpRows * schedule.warps[down];
-  repeats = {{{down, step, schedule.tile[down] / step}}};
 }
 
 /// Each thread gets one run, and neighbours get neighbouring runs.
@@ -131,7 +137,8 @@ static SmallVector<Operation *> findAccumulations(ValueRange accumulators,
     for (Operation *op = sum.getDefiningOp(); op && op->getBlock() == body;) {
       ops.push_back(op);
       bool goesOn = op->hasTrait<OpTrait::Elementwise>() &&
-                    findSource<DotOp>(op->getOperands().back());
+                    (usesTcgen05(getSchedule(op)) ||
+                     findSource<DotOp>(op->getOperands().back()));
       op = goesOn ? op->getOperands().back().getDefiningOp() : nullptr;
     }
   }

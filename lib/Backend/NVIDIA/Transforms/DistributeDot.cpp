@@ -136,9 +136,20 @@ Value Distributor::multiply(DotOp dot, const Fragment &strip) {
   return multiply(dot, strip, nullptr);
 }
 
+/// Its lanes are the rows of the instruction, whichever those are of the tile.
+Value Distributor::readTensorMemory(LoadOp load, const Fragment &strip) {
+  unsigned down = getStripAxis(schedule);
+  Fragment corner{{warpCorner[down], warpCorner[1 - down]}, strip.offset};
+  return b.make<Tcgen05LdOp>(corner.within(b, load.getPosition()),
+                             strip.layout);
+}
+
 /// A dot that is only added to an accumulator starts from that accumulator,
 /// unless the instruction would drop its low bits.
 Value Distributor::evaluate(Operation *op, const Fragment &fragment) {
+  if (auto load = dyn_cast<LoadOp>(op);
+      load && isInTensorMemory(load.getPosition().view))
+    return readTensorMemory(load, fragment);
   auto dot = isa<arith::AddFOp, arith::AddIOp>(op)
                  ? op->getOperand(0).getDefiningOp<DotOp>()
                  : DotOp();

@@ -34,6 +34,7 @@ private:
 
   // DistributeDot.cpp: products, and reductions across threads.
   Value evaluate(Operation *op, const Fragment &fragment) override;
+  Value readTensorMemory(LoadOp load, const Fragment &strip);
   Value multiply(DotOp dot, const Fragment &strip) override;
   Value multiply(DotOp dot, const Fragment &strip, Value initial);
   Value getOperand(Value tile, const OperandLayout &spread, Value row,

@@ -55,7 +55,8 @@ Value countRowsToEdge(Emitter &b, StoreOp copy) {
 }
 
 /// Whether consumers read the tile that `copy` writes with ordinary loads or
-/// `ldmatrix`. Only `wgmma` on an operand that needs no decoding does not.
+/// `ldmatrix`. Only `tcgen05`, and `wgmma` on an operand that needs no
+/// decoding, do not.
 bool isReadByGenericProxy(StoreOp copy) {
   auto getBuffer = [](ViewOp view) {
     Value data = view.getData();
@@ -63,8 +64,10 @@ bool isReadByGenericProxy(StoreOp copy) {
       data = offset.getBase();
     return data;
   };
-  auto isReadByWgmma = [](LoadOp load) {
+  auto isReadByTensorCore = [](LoadOp load) {
     return llvm::all_of(load->getUsers(), [&](Operation *user) {
+      if (isa<Tcgen05DotOp>(user))
+        return true;
       auto dot = dyn_cast<DotOp>(user);
       return dot && isa<WgmmaAttr>(dot.getInstruction()) &&
              Distributor::isReady(load, dot.getInstruction().getInfo());
@@ -74,7 +77,7 @@ bool isReadByGenericProxy(StoreOp copy) {
   return llvm::any_of(collect<LoadOp>(copy->getParentOfType<KernelOp>()),
                       [&](LoadOp load) {
                         return getBuffer(load.getPosition().view) == buffer &&
-                               !isReadByWgmma(load);
+                               !isReadByTensorCore(load);
                       });
 }
 
@@ -168,7 +171,7 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
       if (store.getEngine() == Engine::Async && load.getBlock()) {
         if (load.getPosition().view.getBits() < 8 * kLeastAsyncBytes)
           commit.setStores(true);
-        if (countPieceBytes(load) < kLeastAsyncBytes)
+        if (countPieceBytes(store) < kLeastAsyncBytes)
           store.removeEngineAttr();
       }
       if (store.getEngine())

@@ -1,6 +1,7 @@
 // Lowers `qnvidia.ldmatrix`, `stmatrix` and `wgmma_descriptor`: computes their
 // addresses in swizzled shared memory, and emits the NVVM ops.
 
+#include "MatrixDescriptor.h"
 #include "Passes.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -60,34 +61,11 @@ LogicalResult lowerWriteMatrices(StMatrixOp op) {
 }
 
 LogicalResult lowerDescriptor(WgmmaDescriptorOp op) {
-  // Addresses and strides count 16 bytes. The stride is that of 8 rows.
-  constexpr int64_t kUnit = 16, kAddressMask = 0x3FFF;
   Emitter b(op);
-  ViewPosition place = op.getPosition();
-  AddressGenerator addresses(b, place);
-  std::optional<AddressGenerator::Distance> distance =
-      addresses.getDistance({0, 0});
-  if (!distance)
+  Value descriptor = emitMatrixDescriptor(b, op.getPosition());
+  if (!descriptor)
     return op.emitOpError("needs a row-major view");
-  // The modes 1, 2 and 3 are for rows of 128, 64 and 32 bytes.
-  uint64_t width = place.view.getSwizzle();
-  auto fields = static_cast<int64_t>(uint64_t{8 - llvm::Log2_64(width)} << 62 |
-                                     (8 * width / kUnit) << 32);
-  auto [varying, fixed] = addresses.getLinearOffset(*distance);
-  Type i32 = b.getI32Type();
-  // The tensor cores wait for this, so all but the stage is kept out of the
-  // loop.
-  Value base = place.view.getData(), stage = b.i32(0);
-  if (auto step = base.getDefiningOp<LLVM::GEPOp>()) {
-    base = step.getBase();
-    stage = b.zext(b.div(step.getDynamicIndices().front(), kUnit), i32);
-  }
-  Value address =
-      b.add(b.make<LLVM::PtrToIntOp>(i32, base), b.zext(varying, i32));
-  Value start =
-      b.zext(b.add(b.bitAnd(b.div(address, kUnit), kAddressMask), stage),
-             b.getI64Type());
-  replaceOp(op, b.add(start, fields + fixed / kUnit));
+  replaceOp(op, descriptor);
   return success();
 }
 

@@ -6,6 +6,9 @@
 //   producer_commit    arrive on full[stage], once for each kind of copy
 //   consumer_wait      wait for full[stage]
 //   consumer_release   arrive on empty[stage]
+//
+// For a warp that issues `tcgen05` MMAs, the tensor core makes one arrival when
+// those have finished.
 
 #include "Barriers.h"
 #include "Passes.h"
@@ -20,6 +23,10 @@ namespace mlir::qgemm::tile::nvidia {
 #include "Passes.h.inc"
 
 namespace {
+
+/// On the function of a self-check, which must end even if its kernels are
+/// wrong.
+constexpr StringLiteral kBoundedWaitsAttr = "qnvidia.bounded_waits";
 
 /// The producer's or the consumer's stage and phase. LLVM keeps it in
 /// registers.
@@ -45,6 +52,13 @@ struct Cursor {
 
   Value stage, phase;
 };
+
+template <typename Op, typename Root>
+bool contains(Root &root) {
+  return root.walk([](Op) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+bool issuesMmas(Region &role) { return contains<Tcgen05DotOp>(role); }
 
 class PipelineLowering {
 public:
@@ -72,6 +86,7 @@ public:
         contents.tma |= each.getBulkBytes() != 0;
         contents.asyncCopies |= each.getAsyncCopies();
         contents.stores |= each.getStores();
+        holdsAccumulators |= issuesMmas(getRole(op));
       } else if (isa<ConsumerReleaseOp>(op)) {
         consumers.insert(&getRole(op));
       }
@@ -105,6 +120,12 @@ private:
             toSharedAddress(b, barrier));
   }
 
+  /// The thread that is elected is always the same, and so issued the MMAs.
+  void arriveAfterMmas(Operation *op, Value barrier) {
+    Threads::around(op).elect(
+        b, [&] { b.make<NVVM::Tcgen05CommitOp>(barrier, Value()); });
+  }
+
   void synchronize() {
     if (schedule.getClusterSize() == 1) {
       b.make<NVVM::Barrier0Op>();
@@ -119,12 +140,12 @@ private:
     barriers =
         b.make<AllocOp>(b.getType<LLVM::LLVMPointerType>(kSharedMemory),
                         countPipelineBarrierBytes(stages), kBarrierBytes);
-    int64_t toFill = 0, toEmpty = 0;
+    int64_t toFill = holdsAccumulators, toEmpty = 0;
     for (auto [role, contents] : producers)
       toFill += contents.tma +
                 (contents.asyncCopies + contents.stores) * countThreads(*role);
     for (Region *role : consumers)
-      toEmpty += countThreads(*role);
+      toEmpty += issuesMmas(*role) ? 1 : countThreads(*role);
     if (schedule.cluster > 1)
       toEmpty += toEmpty / kWarpSize;
     Value thread = b.make<NVVM::ThreadIdXOp>(b.getI32Type());
@@ -142,9 +163,14 @@ private:
 
   Value waitForStage(const Cursor &cursor, bool isFull) {
     Value stage = cursor.getStage(b);
-    waitForPhase(
-        b, architecture.hasClusters ? "try_wait.parity" : "test_wait.parity",
-        getBarrier(stage, isFull), cursor.getPhase(b));
+    Value barrier = getBarrier(stage, isFull), phase = cursor.getPhase(b);
+    if (pipeline->getParentOfType<FunctionOpInterface>()->hasAttr(
+            kBoundedWaitsAttr))
+      waitForPhaseBriefly(b, barrier, phase);
+    else
+      waitForPhase(
+          b, architecture.hasClusters ? "try_wait.parity" : "test_wait.parity",
+          barrier, phase);
     return b.zext(stage, b.getIndexType());
   }
 
@@ -158,6 +184,8 @@ private:
 
   void lower(ProducerCommitOp op) {
     Value full = getBarrier(producer.getStage(b), true);
+    if (holdsAccumulators)
+      arriveAfterMmas(op, full);
     if (op.getBulkBytes())
       Threads::around(op).elect(b, [&] {
         Value bytes = b.i32(static_cast<int64_t>(op.getBulkBytes()));
@@ -177,7 +205,7 @@ private:
     if (fillsRest && contents.asyncCopies && !op.getAsyncCopies())
       arrive(full);
     if (fillsRest && contents.stores) {
-      if (schedule.uses<WgmmaAttr>())
+      if (schedule.uses<WgmmaAttr>() || usesTcgen05(schedule))
         fenceAsyncProxy(b);
       arrive(full);
     }
@@ -210,11 +238,19 @@ private:
     Operation *lastUse = op->getPrevNode();
     while (isMemoryEffectFree(lastUse))
       lastUse = lastUse->getPrevNode();
+    // Nor need the stores of an epilogue hold tensor memory.
+    if (holdsAccumulators)
+      for (Operation &earlier :
+           llvm::make_range(op->getBlock()->begin(), op->getIterator()))
+        lastUse = contains<Tcgen05LdOp>(earlier) ? &earlier : lastUse;
     b.setInsertionPointAfter(lastUse);
     Value empty = getBarrier(releaser.getStage(b), false);
     // One lane could speak for its warp. That is no faster, and racecheck
     // cannot follow it.
-    arrive(empty);
+    if (issuesMmas(getRole(op)))
+      arriveAfterMmas(op, empty);
+    else
+      arrive(empty);
     if (schedule.cluster > 1)
       arriveAtPeer(empty);
     releaser.advance(b, stages);
@@ -228,6 +264,8 @@ private:
   /// A consumer may wait for the next stage before it releases the last.
   Cursor producer, consumer, releaser;
   Value barriers;
+  /// Whether the stages are in tensor memory, and MMAs fill them.
+  bool holdsAccumulators = false;
   /// The kinds of copy with which a role fills a stage.
   struct Contents {
     bool tma = false, asyncCopies = false, stores = false;

@@ -1,6 +1,6 @@
 #include "OperandCopy.h"
 
-#include "../IR/Dialect.h"
+#include "../Schedule/TensorMemory.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
 #include <numeric>
@@ -37,8 +37,12 @@ OperandCopy::OperandCopy(LoadOp load, bool sharesRows)
       buffer{load.getType().getElementType(),
              {getShape(load)[kRow], schedule.tileK}},
       rows(IndexMap::of(load, kRow)) {
-  if (load.getBlock())
+  if (load.getBlock() && schedule.uses<Tcgen05BlockScaleAttr>())
+    planScaleChunks();
+  else if (load.getBlock())
     planScales(sharesRows);
+  else if (usesTcgen05(schedule))
+    planTcgen05Data();
   else
     planData();
 }
@@ -76,6 +80,29 @@ void OperandCopy::planScales(bool sharesRows) {
     buffer.layout.packing = {1, 8};
   else if (last.axis == kRow)
     buffer.layout = buffer.layout.transposed();
+}
+
+void OperandCopy::planScaleChunks() {
+  runs[kColumn] = first.getBlockAttr().getColumns();
+  buffer.shape = {schedule.tile[isWeights ? kColumn : kRow],
+                  schedule.tileK / runs[kColumn]};
+  buffer.layout = getScaleChunkLayout();
+}
+
+/// Both operands are row-major. Unless both are FP4, each 16 narrow elements
+/// start 16 bytes, and padding follows them.
+void OperandCopy::planTcgen05Data() {
+  ViewOp view = first.getPosition().view;
+  DotOp dot = *first->getBlock()->getOps<DotOp>().begin();
+  Layout stage = Layout::rowMajor();
+  if (view.getBits() < 8 && dot.getInstruction().getInfo().k == 32)
+    stage.packing = {16, 128};
+  TmaBoxes form = *TmaBoxes::of(stage, view.getBits(), buffer.shape);
+  buffer.layout = form.layout;
+  buffer.swizzle = form.swizzle;
+  if (view.getLayout() == Layout::rowMajor() &&
+      (stage.packing.isDense() || schedule.copy != CopyMethod::Plain))
+    boxes = form;
 }
 
 void OperandCopy::planData() {
@@ -170,6 +197,12 @@ void OperandCopy::fillWithBoxes(Emitter &b, Value stage) const {
   TileBuffer box{b.getIntegerType(8 * unitBytes),
                  {boxes->rows, boxes->bytes / unitBytes}};
   box.swizzle = boxes->swizzle;
+  // Where the stage has padding that memory lacks, cp.async steps over it.
+  bool isSpread = buffer.layout.packing != storage.packing;
+  if (isSpread) {
+    box.layout.packing = {2 * tile.view.getBits(), 8 * Swizzle::kChunkBytes};
+    box.shape[kColumn] = boxes->bytes * tile.view.getBits() / 8;
+  }
 
   bool keepsSlice = storage.digits == Layout::rowMajor().digits;
   if (int64_t step = IndexMap::of(first, kRow).step; !keepsSlice) {
@@ -187,7 +220,7 @@ void OperandCopy::fillWithBoxes(Emitter &b, Value stage) const {
                               box.element);
 
   std::optional<Engine> engine;
-  if (schedule.copy == CopyMethod::Async)
+  if (schedule.copy == CopyMethod::Async || isSpread)
     engine = Engine::Async;
   else if (schedule.copy == CopyMethod::Bulk)
     engine = schedule.cluster > 1 && !isWeights && keepsSlice

@@ -31,6 +31,8 @@ public:
 private:
   void takeWholeRows();
   void planScales(bool sharesRows);
+  void planScaleChunks();
+  void planTcgen05Data();
   void planData();
   void fillWithBoxes(Emitter &b, Value stage) const;
   LoadOp loadFromSource(Emitter &b) const;

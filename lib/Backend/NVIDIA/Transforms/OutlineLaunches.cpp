@@ -119,6 +119,11 @@ void launch(KernelOp kernel, ModuleOp device, int32_t number) {
                             : storeStruct(b, argument));
   int64_t sharedBytes = layOutSharedMemory(
       outline(kernel, device, name, captures, arguments, threads));
+  // Two clusters that shared SMs could each hold tensor memory that a block of
+  // the other waits for. With this much, no SM has room for two blocks.
+  if (usesTcgen05(schedule) && schedule.getClusterSize() > 1)
+    sharedBytes =
+        std::max(sharedBytes, findArchitecture(kernel)->sharedBytes / 2 + 1);
 
   Value description = storeStruct(
       b, {getString(b, name), b.i32(number), b.i32(threads), b.i32(sharedBytes),

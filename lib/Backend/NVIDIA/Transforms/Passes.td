@@ -20,6 +20,10 @@ def WarpSpecialize : Nvidia_Pass<"warp-specialize",
   "Give the copies to producer warps, and the rest to consumer warps">;
 def DependentLaunch : Nvidia_Pass<"dependent-launch",
   "Overlap a kernel's start with the end of the one before it">;
+def UseTensorMemory : Nvidia_Pass<"use-tensor-memory",
+  "Put tcgen05's accumulators in a pipeline of tensor memory">;
+def SplitMmaWarp : Nvidia_Pass<"split-mma-warp",
+  "Give the tcgen05 MMAs a warp of their own">;
 def SplitTmaWarp : Nvidia_Pass<"split-tma-warp",
   "Give the TMA copies a producer warp of their own">;
 def LowerCopies : Nvidia_Pass<"lower-copies",
@@ -36,6 +40,8 @@ def LowerSplitK : Nvidia_Pass<"lower-split-k",
   "Reduce partial tiles through distributed shared memory">;
 def LowerPipelines : Nvidia_Pass<"lower-pipelines",
   "Turn pipelines into mbarriers and phases">;
+def LowerTcgen05 : Nvidia_Pass<"lower-tcgen05",
+  "Emit tcgen05's allocation, copies, MMAs and loads, with their fences">;
 def LowerWarpSpecialize : Nvidia_Pass<"lower-warp-specialize",
   "Turn roles into branches on the warp's number">;
 def LowerWgmma : Nvidia_Pass<"lower-wgmma",
