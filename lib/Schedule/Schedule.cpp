@@ -106,7 +106,9 @@ struct Setter {
     if (!matches(name))
       return;
     auto parts = llvm::to_vector(llvm::split(text, 'x'));
-    bool isValid = parts.size() == values.size();
+    // A tile's K may be left to its default.
+    bool isValid =
+        parts.size() == values.size() || (name == "tile" && parts.size() == 2);
     for (auto [part, value] : llvm::zip(parts, values))
       isValid &= !part.getAsInteger(10, *value) && *value >= least &&
                  *value <= kMaxNumber;

@@ -28,14 +28,21 @@ static bool holdsCodes(OperandKind kind, const Operand &side) {
                    getOperandType({.operands = kind}, side));
 }
 
+/// A weight that no scale multiplies in the loop has nothing to round.
+static bool mayRoundWeights(const Workload &work) {
+  const Operand &rhs = work.product.rhs;
+  return work.mayRoundDecoding &&
+         rhs.getElementType().getIntOrFloatBitWidth() <= 8 &&
+         !llvm::all_of(rhs.scales, isConstantAlongK);
+}
+
 /// Whether all of a side's scales that vary along K may go into decoding.
 static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
   Operand side = getSide(work, isRhs);
   llvm::erase_if(side.scales, isConstantAlongK);
-  return getOperandBits(s, work) == 16 && holdsCodes(s.operands, side) &&
-         !hasIntegerScales(side) &&
+  return getOperandBits(s, work) == 16 &&
          (isExactIn(side, getOperandType(s, side)) ||
-          (isRhs && work.mayRoundDecoding));
+          (isRhs && mayRoundWeights(work)));
 }
 
 OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
@@ -56,8 +63,10 @@ OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
   if (getArchitecture(target).hasFp8 && holdsBoth(OperandKind::Fp8) &&
       depth >= 64 && either(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
     return OperandKind::Fp8;
-  bool isF16 = either(llvm::IsaPred<Float16Type>) &&
-               holdsBoth(OperandKind::F16) && depth >= 16;
+  bool isF16 = (either(llvm::IsaPred<Float16Type>) &&
+                holdsBoth(OperandKind::F16) && depth >= 16) ||
+               (lhs.getElementType().isF16() && mayRoundWeights(work) &&
+                !holdsCodes(OperandKind::Bf16, rhs));
   return isF16 ? OperandKind::F16 : OperandKind::Bf16;
 }
 
@@ -79,7 +88,7 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   return mayFold(s, work, true) &&
          !llvm::all_of(rhs.scales, isConstantAlongK) &&
          (getConstantK(rhs) < kPromotionInterval || s.tile[kRow] > kFewRows ||
-          work.isBatchInvariant);
+          !holdsCodes(s.operands, rhs) || work.isBatchInvariant);
 }
 
 /// The longest step whose sum f32 holds exactly.
@@ -90,6 +99,7 @@ static int64_t getExactStep(const Product &product) {
 }
 
 int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
+  constexpr int64_t kStepWithTerms = 32;
   int64_t step = kPromotionInterval;
   if (s.uses<MmaBlockScaleAttr>())
     return step;
@@ -107,7 +117,11 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
         depth * getOperandBits(s, work) >= 256)
       step = std::min(step, depth);
   }
-  return step;
+  // Every term of a step is held in registers.
+  Schedule trial = s;
+  trial.step = step;
+  return countTerms(trial, work, true) > 1 ? std::min(step, kStepWithTerms)
+                                           : step;
 }
 
 bool nvidia::isReady(const Schedule &s, const Workload &work, bool isRhs) {
@@ -152,7 +166,9 @@ std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
   s.foldScales = chooseFold(s, work);
   s.step = chooseStep(s, work);
   // In the loop, the least pairs of two sides' terms are left out.
-  if (isReady(s, work, false) || countTerms(s, work, true) > 1 ||
+  bool bothHaveTerms =
+      countTerms(s, work, false) > 1 && countTerms(s, work, true) > 1;
+  if (isReady(s, work, false) || bothHaveTerms ||
       !work.product.lhs.isScaledData())
     return std::nullopt;
   Operand lhs = work.product.lhs;
@@ -209,8 +225,7 @@ void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                     (work.mayAccumulateInF16 && s.operands == OperandKind::F16),
                 "sums=f16 needs operands=f16, and a product that asks for it");
   if (s.uses<WgmmaAttr>())
-    rules.require(isReady(s, work, !s.swapOperands) &&
-                      countTerms(s, work, s.swapOperands) == 1,
+    rules.require(isReady(s, work, !s.swapOperands),
                   "wgmma decodes only its first operand, which with swap=yes "
-                  "is the weights, and not into several terms");
+                  "is the weights");
 }

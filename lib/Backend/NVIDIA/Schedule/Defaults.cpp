@@ -20,8 +20,7 @@ static StringRef chooseInstruction(const Schedule &s, const Workload &work,
   if (getArchitecture(target).hasBlockScaledMma &&
       getNativeScaleBlock(work.product))
     return MmaBlockScaleAttr::getMnemonic();
-  bool fits = (isReady(s, work, false) && countTerms(s, work, true) == 1) ||
-              (isReady(s, work, true) && countTerms(s, work, false) == 1);
+  bool fits = isReady(s, work, false) || isReady(s, work, true);
   return getArchitecture(target).hasWgmma && fits ? WgmmaAttr::getMnemonic()
                                                   : MmaSyncAttr::getMnemonic();
 }
@@ -69,7 +68,10 @@ static CopyMethod chooseStore(const Schedule &s, const Workload &work) {
     return CopyMethod::Direct;
   if (s.copy == CopyMethod::Bulk && work.hasAlignedResults)
     return CopyMethod::Bulk;
-  return s.swapOperands ? CopyMethod::Plain : CopyMethod::Direct;
+  // From registers, rows that are not aligned would go out in small pieces.
+  bool isUnaligned =
+      s.copy == CopyMethod::Bulk && ShapedType::isStatic(work.columns);
+  return s.swapOperands || isUnaligned ? CopyMethod::Plain : CopyMethod::Direct;
 }
 
 static Overlap chooseOverlap(Schedule s, const Workload &work) {

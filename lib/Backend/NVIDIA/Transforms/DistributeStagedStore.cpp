@@ -51,6 +51,13 @@ void Distributor::copyOutByLanes(const ViewPosition &buffer,
   int64_t chunk =
       Swizzle::kChunkBytes * 8 / std::max(buffer.view.getBits(), 8U);
   Point piece = {1, std::gcd(strip[kColumn], chunk)};
+  // Where rows of that length are not aligned, neighbouring lanes store what
+  // is, so that their stores coalesce. Each takes several rows at a time.
+  if (std::optional<int64_t> length =
+          getConstantIntValue(target.view.getColumns());
+      length && *length % piece[kColumn] != 0 && buffer.view.getBits() >= 8)
+    piece = {std::gcd(strip[kRow], kWarpRows),
+             std::gcd(*length, piece[kColumn])};
   Threads warp{kWarpSize, threads.lane, b.index(0), threads.lane};
   warp.forEachPiece(b, strip, piece, false, [&](Position corner) {
     Fragment run{corner, {0, 0}, Layout::rectangle(piece)};

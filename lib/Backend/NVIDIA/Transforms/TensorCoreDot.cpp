@@ -1,11 +1,11 @@
 // Decodes each operand of a K step into the instruction's type where that is
-// exact. Any other operand is decoded in f32 and split into two or three bf16
-// terms, which are multiplied one by one.
+// exact. Any other operand is decoded in f32, and then rounded if the product
+// allows it, or else split into two or three bf16 terms, which are multiplied
+// one by one.
 
 #include "TensorCoreDot.h"
 
 #include "../Schedule/OperandTypes.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -13,6 +13,9 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
+
+/// bf16 holds every integer up to this.
+static constexpr double kBf16Integers = 256;
 
 static Value decodeCodes(Emitter &b, Value codes, Type type,
                          Encoding encoding = Encoding::Signed,
@@ -74,53 +77,67 @@ static Value decodeIn(Emitter &b, const Operand &side, Type type,
   return values;
 }
 
-/// Zero for an infinity or a NaN.
-static Value keepFinite(Emitter &b, Value values) {
-  return b.select(b.lt(b.make<math::AbsFOp>(values), HUGE_VAL), values, 0.0);
+/// Whether `type` holds the codes, and one product in it gives the values.
+static bool hasOneFloatScale(Operand side, Type type) {
+  bool isSimple = side.scales.size() == 1 && !hasIntegerScales(side);
+  side.scales.clear();
+  return isSimple && isExactIn(side, type);
 }
 
-namespace {
-/// Tiles that add up to one side.
-struct Terms {
-  SmallVector<Value> tiles;
-  /// Stands for the first against the other side's later ones. Those may be
-  /// zero where their sum is not, and would turn an infinity into a NaN.
-  Value finite;
-};
-} // namespace
+/// Codes go through bf16 if it holds them, since that decodes two at a time.
+static Value decodeInF32(Emitter &b, const Operand &side) {
+  Type bf16 = b.getBF16Type();
+  Scaling scaling = getScaling(b, side, getShape(side.data));
+  Value codes = side.data;
+  unsigned bits = getElementBits(codes.getType());
+  if (side.highBits && !side.zeros && getLargestCode(side) <= kBf16Integers) {
+    Value high = decodeCodes(b, scaling.highBits, bf16, Encoding::Unsigned);
+    codes = b.make<vector::FMAOp>(
+        high, b.constant(high.getType(), int64_t{1} << bits),
+        decodeCodes(b, codes, bf16, Encoding::Unsigned, side.constantZero));
+  } else if (bits <= 8 && !side.highBits && !side.table && !side.zeros &&
+             getLargestCode(side) <= kBf16Integers) {
+    codes = decodeCodes(b, codes, bf16, side.encoding, side.constantZero);
+  }
+  return TileNumerics(b).dequantize(codes, scaling);
+}
 
-static Terms cutIntoTerms(Emitter &b, const Operand &side) {
-  TileNumerics numerics(b);
-  Value whole =
-      numerics.dequantize(side.data, getScaling(b, side, getShape(side.data)));
+/// The largest first. Each has the sign of the whole, and is zero only if that
+/// is, so that an infinity on the other side gives no NaN.
+static SmallVector<Value> splitIntoTerms(Emitter &b, Value whole,
+                                         int64_t count) {
+  // Of the whole. It is rounded away wherever a term is not zero.
+  constexpr double kLeastShare = 0x1p-40;
   // Rounding toward zero cannot overflow.
-  auto cut = [&](Value values) {
+  auto truncate = [&](Value values) {
     return b.bitcast(b.bitAnd(b.bitcast(values, b.getI32Type()), 0xFFFF0000),
                      b.getF32Type());
   };
   auto narrow = [&](Value values) {
-    return numerics.fromF32(values, b.getBF16Type());
+    return TileNumerics(b).fromF32(values, b.getBF16Type());
   };
-  Value rest = keepFinite(b, whole);
-  Terms terms{{narrow(b.select(b.isNaN(whole), whole, cut(whole)))},
-              narrow(cut(rest))};
-  while (std::ssize(terms.tiles) < countTerms(side)) {
-    rest = b.sub(rest, cut(rest));
-    terms.tiles.push_back(narrow(cut(rest)));
+  Value term = truncate(whole), rest = whole;
+  SmallVector<Value> terms = {narrow(term)};
+  while (std::ssize(terms) < count) {
+    rest = b.sub(rest, term);
+    if (terms.size() == 1)
+      rest = b.select(b.isNaN(rest), 0.0, rest);
+    term = std::ssize(terms) + 1 < count ? truncate(rest) : rest;
+    terms.push_back(narrow(b.make<vector::FMAOp>(
+        whole, b.constant(whole.getType(), kLeastShare), term)));
   }
   return terms;
 }
 
-static Terms decodeSide(Emitter &b, const Operand &side, Type type,
-                        bool mayRound, double &factor) {
-  if (!mayRound && !isExactIn(side, type))
-    return cutIntoTerms(b, side);
-  Value values = decodeIn(b, side, type, factor);
-  if (!type.isBF16())
-    return {{values}, values};
-  TileNumerics numerics(b);
-  return {{values},
-          numerics.fromF32(keepFinite(b, numerics.toF32(values)), type)};
+/// Tiles that add up to one side.
+static SmallVector<Value> decodeSide(Emitter &b, const Operand &side, Type type,
+                                     bool mayRound, double &factor) {
+  if (isExactIn(side, type) || (mayRound && hasOneFloatScale(side, type)))
+    return {decodeIn(b, side, type, factor)};
+  Value whole = decodeInF32(b, side);
+  if (mayRound || countTerms(side) == 1)
+    return {TileNumerics(b).fromF32(whole, type)};
+  return splitIntoTerms(b, whole, countTerms(side));
 }
 
 /// Past the end a load gives zero bits, or the rest of a byte.
@@ -135,14 +152,15 @@ PartialProduct nvidia::emitTensorCoreDot(Emitter &b, ScaledDotOp op,
   InstructionInfo info = op.getInstructionAttr().getInfo();
   bool isNative = info.scaleBlock != 0;
   double factor = 1;
-  auto getTerms = [&](const Operand &side, bool mayRound) -> Terms {
+  auto getTerms = [&](const Operand &side,
+                      bool mayRound) -> SmallVector<Value> {
     if (isNative)
-      return {{side.data}};
+      return {side.data};
     return decodeSide(b, side, getOperandType(schedule, side), mayRound,
                       factor);
   };
-  Terms lhs = getTerms(decoded.lhs, false),
-        rhs = getTerms(decoded.rhs, schedule.foldScales);
+  SmallVector<Value> lhs = getTerms(decoded.lhs, false),
+                     rhs = getTerms(decoded.rhs, schedule.foldScales);
 
   // What a side decodes to past the end is finite, so one side's zeros will do.
   bool needsMask =
@@ -162,12 +180,11 @@ PartialProduct nvidia::emitTensorCoreDot(Emitter &b, ScaledDotOp op,
 
   Value sum;
   // The smallest go first. A pair of later terms may be below f32's last digit.
-  for (int64_t i : llvm::reverse(llvm::seq(std::ssize(lhs.tiles)))) {
-    for (int64_t j : llvm::reverse(llvm::seq(std::ssize(rhs.tiles)))) {
+  for (int64_t i : llvm::reverse(llvm::seq(std::ssize(lhs)))) {
+    for (int64_t j : llvm::reverse(llvm::seq(std::ssize(rhs)))) {
       if (i + j > 2)
         continue;
-      Value dot = multiply(i == 0 && j > 0 ? lhs.finite : lhs.tiles[i],
-                           j == 0 && i > 0 ? rhs.finite : rhs.tiles[j]);
+      Value dot = multiply(lhs[i], rhs[j]);
       sum = sum ? b.add(dot, sum) : dot;
     }
   }

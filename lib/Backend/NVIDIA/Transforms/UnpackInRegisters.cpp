@@ -1,10 +1,11 @@
 // Lowers `qtile.decode`. Narrow elements that the GPU has no `cvt` for are
 // unpacked with `lop3`, `prmt` and shifts that work on all the elements of a
-// 32-bit register at once.
+// 32-bit register at once. An operand's `qtile.lookup` becomes a shuffle.
 
 #include "PackedCodes.h"
 #include "Passes.h"
 #include "Threads.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -226,6 +227,32 @@ private:
   std::optional<CodeGatherer> codes;
 };
 
+/// Each lane holds one entry of the table, which repeats across the warp. A
+/// shuffle ignores the high bits of a lane's number, so a code needs no mask.
+Value lookUpByShuffles(Emitter &b, LookupOp op) {
+  Value entry;
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&getRole(op).front());
+    entry =
+        selectEntries(b, getWarp().getLane(b), op.getTable(), b.getF32Type());
+  }
+  CodeGatherer codes(b, op.getCodes());
+  return fromElements(
+      b, llvm::map_to_vector(llvm::seq(getLength(op)), [&](int64_t i) -> Value {
+        return b.make<NVVM::ShflOp>(
+            entry.getType(), b.i32(-1), entry, codes.gather(i).move(b, 0, 0),
+            b.i32(kWarpSize - 1), NVVM::ShflKind::idx, UnitAttr());
+      }));
+}
+
+/// All the lanes of a warp read an MMA's operand together.
+bool isOfOperand(LookupOp op) {
+  auto read = op.getCodes().getDefiningOp<ReadOp>();
+  return read && read.getPosition().view.getScratch() &&
+         op.getType().getElementType().isF32();
+}
+
 struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
   void runOnOperation() override {
     const Architecture *architecture = findArchitecture(getOperation());
@@ -238,6 +265,10 @@ struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
       }
       replaceOp(op, Decoder(op).run(*architecture));
     }
+    lowerEach<LookupOp>(getOperation(), [](Emitter &b, LookupOp op) {
+      if (isOfOperand(op))
+        replaceOp(op, lookUpByShuffles(b, op));
+    });
     eraseDeadOps(getOperation());
   }
 };
