@@ -1,6 +1,6 @@
 // Picks the fastest tensor-core type in which nothing rounds.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 
 #include <numeric>
 
@@ -71,7 +71,7 @@ OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
 }
 
 int64_t nvidia::getOperandBits(const Schedule &s, const Workload &work) {
-  if (s.uses<MmaBlockScaleAttr>())
+  if (appliesBlockScales(s))
     return std::max(
                work.product.lhs.getElementType().getIntOrFloatBitWidth(),
                work.product.rhs.getElementType().getIntOrFloatBitWidth()) == 4
@@ -101,7 +101,7 @@ static int64_t getExactStep(const Product &product) {
 int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
   constexpr int64_t kStepWithTerms = 32;
   int64_t step = kPromotionInterval;
-  if (s.uses<MmaBlockScaleAttr>())
+  if (appliesBlockScales(s))
     return step;
   if (work.product.isInteger())
     return s.operands == OperandKind::Int8
@@ -132,7 +132,7 @@ bool nvidia::isReady(const Schedule &s, const Workload &work, bool isRhs) {
 static bool isDecodedWhole(const Schedule &s, const Workload &work,
                            bool isRhs) {
   Operand side = getDecodedPart(s, getSide(work, isRhs), isRhs);
-  return s.uses<MmaBlockScaleAttr>() || (isRhs && s.foldScales) ||
+  return appliesBlockScales(s) || (isRhs && s.foldScales) ||
          isExactIn(side, getOperandType(s, side));
 }
 
@@ -145,7 +145,7 @@ int64_t nvidia::countTerms(const Schedule &s, const Workload &work,
 
 bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
   if (s.operands == OperandKind::Fp8 || s.f16Accumulators ||
-      s.uses<MmaBlockScaleAttr>() ||
+      appliesBlockScales(s) ||
       (work.product.isInteger() && s.operands != OperandKind::Int8))
     return true;
   return llvm::any_of(std::array{false, true}, [&](bool isRhs) {
@@ -158,8 +158,9 @@ bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
 
 std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
                                                      const Target &target) {
-  if (getArchitecture(target).hasBlockScaledMma &&
-      getNativeScaleBlock(work.product))
+  if ((getArchitecture(target).hasBlockScaledMma &&
+       getNativeScaleBlock(work.product)) ||
+      !chooseTcgen05(work, target).empty())
     return std::nullopt;
   Schedule s{.instruction = MmaSyncAttr::getMnemonic().str(),
              .operands = chooseOperands(work, target)};
@@ -195,7 +196,7 @@ void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                 "of the step");
   rules.require(step * bits >= 256 && step <= kPromotionInterval,
                 "the step must be from " + Twine(256 / bits) + " to 128");
-  if (s.uses<MmaBlockScaleAttr>()) {
+  if (appliesBlockScales(s)) {
     rules.require(
         getNativeScaleBlock(product) != 0,
         "mma.block_scale needs NVFP4 on both sides, or MX formats on both");

@@ -1,7 +1,7 @@
 // A model of a kernel's time. Its constants are fitted to an H100, and it only
 // has to rank schedules. Times are in microseconds.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 
 #include <cmath>
 
@@ -82,6 +82,8 @@ static double estimateTileOverhead(const Schedule &s) {
 
 double nvidia::estimateTime(const Schedule &s, const Workload &work,
                             const Target &target, int64_t rows) {
+  if (usesTcgen05(s))
+    return estimateTcgen05Time(s, work, rows);
   const Card &card = getArchitecture(target).card;
   constexpr double kL2BytesPerUs = 6.4e5;
   // It takes every multiprocessor to keep the memory busy, and they finish

@@ -1,7 +1,7 @@
 // Fills in a schedule, field by field. Each default suits the fields before it,
 // whether those are defaults too or come from a hint.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 #include "TmaBoxes.h"
 
 using namespace mlir;
@@ -26,6 +26,10 @@ static StringRef chooseInstruction(const Schedule &s, const Workload &work,
 }
 
 static int64_t chooseTileK(const Schedule &s, const Workload &work) {
+  // One swizzled row of 128 bytes, unless a partial accumulator needs more.
+  if (usesTcgen05(s))
+    return std::max(1024 / getOperandBits(s, work),
+                    promotesFromTensorMemory(s, work) ? s.getStep() : 0);
   int64_t bits = std::max<int64_t>(getOperandBits(s, work), 8),
           step = s.getStep();
   if (s.gating == Gating::Shared)
@@ -45,7 +49,10 @@ static Point chooseWarps(const Schedule &s, const Workload &work) {
   unsigned down = getStripAxis(s), across = 1 - down;
   Point warps = {1, 1};
   int64_t strips = std::max<int64_t>(s.tile[down] / kWarpRows, 1);
-  if (s.uses<WgmmaAttr>()) {
+  if (usesTcgen05(s)) {
+    warps[down] = kWarpsPerGroup;
+    warps[across] = s.tile[across] % 32 == 0 && s.tile[across] > 64 ? 2 : 1;
+  } else if (s.uses<WgmmaAttr>()) {
     warps[down] = strips % 8 == 0 ? 8 : std::min<int64_t>(strips, 12);
   } else if (s.swapOperands) {
     warps[down] = std::min<int64_t>(
@@ -57,6 +64,23 @@ static Point chooseWarps(const Schedule &s, const Workload &work) {
                            : 4};
   }
   return warps;
+}
+
+static int64_t chooseProducerWarps(const Schedule &s, const Workload &work) {
+  if (s.copy != CopyMethod::Bulk)
+    return kWarpsPerGroup;
+  unsigned bits = work.product.rhs.getElementType().getIntOrFloatBitWidth();
+  bool isBoxed = TmaBoxes::of(work.rhsLayout, bits, {s.tile[kColumn], s.tileK})
+                     .has_value();
+  if (!usesTcgen05(s))
+    return isBoxed && !work.scaleWordK ? 2 : kWarpsPerGroup;
+  // With the warp that issues MMAs, a fourth would start another warpgroup and
+  // cost every thread registers. It pays where cp.async must spread the data.
+  unsigned least =
+      std::min(bits, work.product.lhs.getElementType().getIntOrFloatBitWidth());
+  if (least < getOperandBits(s, work))
+    return kWarpsPerGroup;
+  return isBoxed && !work.scaleWordK && !appliesBlockScales(s) ? 2 : 3;
 }
 
 static CopyMethod chooseStore(const Schedule &s, const Workload &work) {
@@ -96,7 +120,7 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
 static int64_t chooseUnroll(const Schedule &s, const Workload &work) {
   constexpr int64_t kSteps = 4;
   // Gating and direct stores take the registers that unrolling needs.
-  bool pays = s.gating == Gating::None &&
+  bool pays = s.gating == Gating::None && !usesTcgen05(s) &&
               (s.overlap != Overlap::None || (s.store == CopyMethod::Bulk &&
                                               hasPartialAccumulators(s, work)));
   return pays ? std::max<int64_t>(kSteps * s.getStep() / s.tileK, 1) : 1;
@@ -131,14 +155,17 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
                              !work.product.isInteger());
   set(s.foldScales, chooseFold(s, work));
   set(s.step, chooseStep(s, work));
-  set(s.instruction, chooseInstruction(s, work, target));
-  // `mma.block_scale` has its own use for the scales.
-  set(s.foldScales, chooseFold(s, work));
+  set(s.instruction, config.prefersTcgen05
+                         ? chooseTcgen05(work, target)
+                         : chooseInstruction(s, work, target));
+  set(s.f16Accumulators, s.f16Accumulators && !usesTcgen05(s));
+  // A block-scaled instruction has its own use for the scales.
+  set(s.foldScales, !usesTcgen05(s) && chooseFold(s, work));
   set(s.step, chooseStep(s, work));
   set(s.tileK, chooseTileK(s, work));
-  bool isWgmma = s.uses<WgmmaAttr>();
+  bool isAsynchronous = s.uses<WgmmaAttr>() || usesTcgen05(s);
   // `mma.sync` holds a step of both operands in registers.
-  bool holdsMuch = !isWgmma && getOperandBits(s, work) == 16 &&
+  bool holdsMuch = !isAsynchronous && getOperandBits(s, work) == 16 &&
                    !work.isBatchInvariant && s.gating != Gating::Shared;
   set(s.step, std::min({s.step, s.tileK,
                         holdsMuch && !hasPartialAccumulators(s, work)
@@ -146,16 +173,10 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
                             : kPromotionInterval}));
 
   set(s.warps, chooseWarps(s, work));
-  set(s.copy, isWgmma ? CopyMethod::Bulk : CopyMethod::Async);
-  set(s.warpSpecialized, isWgmma && s.copy != CopyMethod::Plain);
-  set(s.producerWarps,
-      s.copy == CopyMethod::Bulk && !work.scaleWordK &&
-              TmaBoxes::of(
-                  work.rhsLayout,
-                  work.product.rhs.getElementType().getIntOrFloatBitWidth(),
-                  {s.tile[kColumn], s.tileK})
-          ? 2
-          : kWarpsPerGroup);
+  set(s.copy, isAsynchronous ? CopyMethod::Bulk : CopyMethod::Async);
+  set(s.warpSpecialized,
+      usesTcgen05(s) || (isAsynchronous && s.copy != CopyMethod::Plain));
+  set(s.producerWarps, chooseProducerWarps(s, work));
   set(s.store, chooseStore(s, work));
   set(s.dependentLaunch, getArchitecture(target).hasClusters);
   if (s.tile[kRow] % (s.warps[kRow] * 8) != 0 ||

@@ -113,7 +113,7 @@ int64_t nvidia::countTerms(const Operand &side) {
 Type nvidia::getOperandType(const Schedule &schedule, const Operand &side) {
   Type own = side.getElementType();
   Builder b(own.getContext());
-  if (schedule.uses<MmaBlockScaleAttr>())
+  if (appliesBlockScales(schedule))
     return own;
   switch (schedule.operands) {
   case OperandKind::Fp8:

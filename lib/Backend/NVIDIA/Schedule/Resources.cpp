@@ -41,9 +41,11 @@ static int64_t countScaleBytes(const Operand &side, Point shape) {
   return bytes;
 }
 
+/// None for a product that the instruction does not take.
 static int64_t countScaleChunkBytes(const Workload &work, Point shape) {
+  int64_t block = getNativeScaleBlock(work.product);
   return llvm::divideCeilSigned(shape[kRow], kScaleChunkRows) *
-         kScaleChunkRows * shape[kColumn] / getNativeScaleBlock(work.product);
+         kScaleChunkRows * (block ? shape[kColumn] / block : 0);
 }
 
 int64_t nvidia::countStageBytes(const Schedule &s, const Workload &work,

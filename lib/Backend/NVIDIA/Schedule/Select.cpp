@@ -1,7 +1,7 @@
 // Ranks a GPU's schedules by a model of their cost, and picks a few that cover
 // every number of rows.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 #include "qgemm/Schedule/Elementwise.h"
 
 #include <cmath>
@@ -77,7 +77,10 @@ static llvm::Expected<Schedules> completeAll(ArrayRef<TileConfig> configs,
                                              StringRef hint,
                                              const Workload &work,
                                              const Target &target) {
-  Schedules schedules;
+  // Wherever `tcgen05` can, it takes every number of rows.
+  Schedules schedules = listTcgen05Schedules(hint, work, target);
+  if (!schedules.empty())
+    return schedules;
   std::string reason;
   for (const TileConfig &config : configs) {
     Schedule s = completeSchedule(config, hint, work, target);
@@ -113,7 +116,9 @@ static Variants cover(const Schedules &schedules, const Workload &work,
                       const Target &target) {
   constexpr int64_t kMostRows = 8192;
   constexpr double kLeastSaving = 0.015, kLeastGainToSwitch = 0.01;
-  size_t mostKernels = getArchitecture(target).hasWgmma ? 12 : 3;
+  size_t mostKernels =
+      getArchitecture(target).hasWgmma || usesTcgen05(schedules.front()) ? 12
+                                                                         : 3;
   SmallVector<int64_t> ends;
   for (int64_t rows = 8; rows <= kMostRows;
        rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))

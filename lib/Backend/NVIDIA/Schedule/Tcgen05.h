@@ -21,9 +21,11 @@ void checkTcgen05(Rules &rules, const Schedule &s, const Workload &work);
 
 // Tcgen05Tiles.cpp.
 
-/// None unless chooseTcgen05() finds an instruction.
-SmallVector<TileConfig, 0> listTcgen05Tiles(const Workload &work,
-                                            const Target &target);
+/// Those that keep the rules and the hint. There are none if the hint needs
+/// another instruction.
+SmallVector<Schedule, 0> listTcgen05Schedules(StringRef hint,
+                                              const Workload &work,
+                                              const Target &target);
 /// As estimateTime().
 double estimateTcgen05Time(const Schedule &s, const Workload &work,
                            int64_t rows);

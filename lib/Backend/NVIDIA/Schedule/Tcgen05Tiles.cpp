@@ -11,14 +11,11 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
-SmallVector<TileConfig, 0> nvidia::listTcgen05Tiles(const Workload &work,
-                                                    const Target &target) {
+static SmallVector<TileConfig, 0> listTiles(const Workload &work) {
   SmallVector<TileConfig, 0> configs;
-  if (chooseTcgen05(work, target).empty())
-    return configs;
   // CUTLASS's block-scaled kernels are 128, 192 or 256 wide, and DeepGEMM goes
   // down to 32 to fill the GPU.
-  for (int64_t columns : {128, 192, 256, 64, 32})
+  for (int64_t columns : {32, 64, 128, 192, 256})
     configs.push_back(
         {.tile = {kTensorMemoryLanes, columns}, .prefersTcgen05 = true});
   // DeepGEMM swaps the operands for few rows, and for groups. That leaves few
@@ -31,6 +28,21 @@ SmallVector<TileConfig, 0> nvidia::listTcgen05Tiles(const Workload &work,
                            .splitK = split,
                            .prefersTcgen05 = true});
   return configs;
+}
+
+SmallVector<Schedule, 0> nvidia::listTcgen05Schedules(StringRef hint,
+                                                      const Workload &work,
+                                                      const Target &target) {
+  SmallVector<Schedule, 0> schedules;
+  if (chooseTcgen05(work, target).empty())
+    return schedules;
+  for (const TileConfig &config : listTiles(work)) {
+    Schedule s = completeSchedule(config, hint, work, target);
+    if (usesTcgen05(s) && !errorToBool(checkSchedule(s, work, target)) &&
+        !llvm::is_contained(schedules, s))
+      schedules.push_back(s);
+  }
+  return schedules;
 }
 
 double nvidia::estimateTcgen05Time(const Schedule &s, const Workload &work,

@@ -31,7 +31,7 @@ void Distributor::writeToBuffer(Value values, const ViewPosition &buffer) {
   constexpr int64_t kPerLane = 8;
   Digit eights = first.layout.digits.front();
   if (buffer.view.getBits() != 16 || first.layout.size() % kPerLane != 0 ||
-      !schedule.uses<WgmmaAttr>()) {
+      !info.isAsynchronous) {
     b.make<WriteOp>(values, ViewPosition{buffer.view, laneCorner},
                     first.layout);
     return;
