@@ -11,7 +11,7 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
-void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
+void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(pipelines::createSetTarget({target.name.str()}));
   manager.addPass(createInlineBatches());
   manager.addPass(createInlineGroups());
@@ -22,8 +22,11 @@ void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createExpandGraph());
   manager.addPass(createCSEPass());
   manager.addPass(createFormKernels());
-  manager.addPass(createSelectSchedules());
+}
 
+void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
+  buildGraphPipeline(manager, target);
+  manager.addPass(createSelectSchedules());
   manager.addPass(createTileKernels());
   manager.addPass(createFlattenGroups());
   manager.addPass(createPlaceScales());

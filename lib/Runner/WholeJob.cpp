@@ -157,7 +157,7 @@ Error Steps::observe(const Program &region, const QGemmTensor *operands) {
     return Error::success();
   auto comparisons = reference::check(
       function, operands,
-      region.runsOnGpu() ? reference::Fp8Sums::OnTensorCores : job.fp8Sums);
+      region.runsGpuCode() ? reference::Fp8Sums::OnTensorCores : job.fp8Sums);
   if (!comparisons)
     return comparisons.takeError();
   for (auto [result, comparison] :

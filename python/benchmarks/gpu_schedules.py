@@ -23,14 +23,14 @@ from qgemm import _native
 
 CASES = [
     Case("fp8_1x128", "fp8_128x128", scale_layout="m_major"),
-    Case("fp8_row", "fp8_row"),
     Case("fp8_row", "int4_g128"),
     Case("fp8_1x128", "int4_g128", scale_layout="m_major"),
-    Case("int8_row", "int4_g128"),
     *(Case("bf16", each) for each in ("int4_g128", Q4_0, "mxfp4", "nvfp4", "mxfp8", "q4_k")),
-    *(Case("bf16", each) for each in ("fp8_128x128", "int8_row", "nf4")),
+    Case("bf16", "fp8_128x128"),
+    Case("bf16", "q4_k", is_exact=False),
 ]
-ROWS = [1, 16, 32, 64, 128, 256, 512, 1024, 4096]
+ROWS = [8, 16, 32, 64, 128, 256, 512, 1024, 4096]
+MMA_SYNC = "instruction=mma.sync,copy=tma,roles=yes"
 #: Of the time for a call, so that the power limit is not reached.
 REST_IN_CALLS, LONGEST_REST = 100, 0.04
 USUAL_OPERATIONS_PER_SECOND = 1e15
@@ -46,24 +46,36 @@ class Job(NamedTuple):
     rows: tuple[int, ...]
 
 
-def list_tiles() -> Iterator[tuple[str, tuple[int, ...]]]:
+def list_tiles(case: Case) -> Iterator[tuple[str, tuple[int, ...]]]:
     """Yield schedules, each with the rows for which it is not out of the question."""
-    heights, widths = (16, 32, 64, 96, 128, 192, 256), (64, 96, 128, 192, 256)
-    for height, width, swap in itertools.product(heights, widths, ("yes", "no")):
-        variants = [""] + [",cluster=2"] * (height > 128)
-        variants += [f",split={parts}" for parts in (2, 3, 4) if height * parts <= 384]
-        variants += [f",blocks={b},split={s}" for b in (2, 3) for s in (1, 2) if height <= 32]
-        rows = tuple(m for m in ROWS if height / 2 <= max(m, 16) <= height**2 / 4)
-        for variant in variants if swap == "yes" or height >= 64 else ():
-            yield f"v1:tile={height}x{width},swap={swap}{variant}", rows
+
+    def combine(
+        heights: Sequence[int], widths: Sequence[int], splits: Sequence[int], rest: str
+    ) -> Iterator[tuple[str, tuple[int, ...]]]:
+        for height, width, split in itertools.product(heights, widths, splits):
+            most = height * (1 if height < 64 else 2 if split > 1 else height // 4)
+            rows = tuple(m for m in ROWS if height // 2 < m <= most)
+            yield f"v1:tile={height}x{width},split={split},{rest}", rows
+
+    yield from combine((16, 32), (64, 128, 192), (1, 2, 4), "swap=yes")
+    if case == CASES[0]:
+        yield from combine((64, 128), (64, 96, 128), (1, 2, 3), "swap=no")
+        yield from combine((192, 256), (128,), (1,), "swap=no,cluster=2")
+        return
+    yield from combine((64, 128), (64, 128, 192), (1, 2, 3), "swap=yes")
+    yield from combine((96, 160, 192, 256), (128,), (1, 2), "swap=yes")
+    for heights, rest in (((16, 32), "swap=yes"), ((8, 16), f"swap=yes,{MMA_SYNC}")):
+        yield from combine(heights, (64, 128), (1, 2, 4), f"{rest},blocks=2")
+        yield from combine(heights, (64,), (1, 2, 3, 4, 6), f"{rest},blocks=3")
 
 
 def draw_jobs(seed: int, shapes: int, tiles: int) -> list[Job]:
     """Return so many shapes for each case, with so many tiles each."""
-    draw, every_tile, jobs = random.Random(seed), list(list_tiles()), []
+    draw, jobs = random.Random(seed), []
     for case in CASES * shapes:
-        n, k = (256 * round(2 ** draw.uniform(3, 6)) for _ in range(2))
-        jobs += [Job(case, n, k, *tile) for tile in draw.sample(every_tile, tiles)]
+        n, k = (512 * round(2 ** draw.uniform(2.5, 5)) for _ in range(2))
+        every = list(list_tiles(case))
+        jobs += [Job(case, n, k, *tile) for tile in draw.sample(every, min(tiles, len(every)))]
     return jobs
 
 

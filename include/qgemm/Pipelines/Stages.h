@@ -9,7 +9,9 @@
 
 namespace mlir::qgemm {
 
-/// From the public dialect to sequential loops over tiles.
+/// From the public dialect to kernels that have no schedule yet.
+void buildGraphPipeline(OpPassManager &manager, const Target &target);
+/// The same, and on to sequential loops over tiles.
 void buildTilePipeline(OpPassManager &manager, const Target &target);
 /// The same, and on to the LLVM dialect.
 void buildLoweringPipeline(OpPassManager &manager, const Target &target);

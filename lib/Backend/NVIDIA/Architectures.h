@@ -39,7 +39,7 @@ struct Architecture {
   llvm::StringLiteral ptx;
   /// The most shared memory that one block may use.
   int64_t sharedBytes;
-  const Card &card;
+  Card card;
 
   /// FP8 tensor cores and conversions.
   bool hasFp8 = false;

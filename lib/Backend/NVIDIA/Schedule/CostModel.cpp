@@ -1,5 +1,4 @@
-// A model of a kernel's time. Its constants are fitted to an H100, and it only
-// has to rank schedules. Times are in microseconds.
+#include "CostModel.h"
 
 #include "Tcgen05.h"
 
@@ -9,17 +8,6 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
-
-namespace {
-/// What one block does for each `kPromotionInterval` of K.
-struct StepCost {
-  /// How long it keeps a multiprocessor's units busy.
-  double busy;
-  /// How long it takes one warpgroup, which cannot overlap all of its own work.
-  double latency;
-  double lhsBytes, rhsBytes;
-};
-} // namespace
 
 /// The time of two things that overlap. The higher the power, the more fully.
 static double overlap(double first, double second, double power) {
@@ -32,69 +20,93 @@ static double guess(int64_t size) {
       ShapedType::isDynamic(size) ? 4096 : std::max<int64_t>(size, 1));
 }
 
-static StepCost describeStep(const Schedule &s, const Workload &work) {
-  constexpr double kStripRows = kWarpRows * kWarpsPerGroup;
-  // For each strip: per byte of its second operand's columns, to decode it, and
-  // per column whose partial accumulators are scaled.
-  constexpr double kPerByte = 2.35e-6, kLatencyPerByte = 9.6e-6;
-  constexpr double kDecodeIntegers = 0.083, kDecodeFloats = 0.14;
-  constexpr double kScale = 2.8e-4, kLatencyToScaleSwapped = 1.15e-3;
-  constexpr double kPerStagedByte = 4.65e-6, kLatencyPerStrip = 0.051;
-  constexpr double kLeastPerStage = 0.13;
+/// The time to decode a strip of the instruction's first operand.
+static double estimateDecoding(const Schedule &s, const Workload &work,
+                               const CostConstants &c) {
+  bool isRhs = s.swapOperands;
+  if (isReady(s, work, isRhs))
+    return 0;
+  const Operand &whole = isRhs ? work.product.rhs : work.product.lhs;
+  Operand side = getDecodedPart(s, whole, isRhs);
+  Type element = side.getElementType();
+  double time = c.decodeIntegers;
+  if (!element.isInteger())
+    time = element.getIntOrFloatBitWidth() < 8 ? c.decodeNarrowFloats
+                                               : c.decodeFp8;
+  auto terms = static_cast<double>(countTerms(s, work, isRhs));
+  if (terms > 1 || !side.isScaledData() || hasIntegerScales(side))
+    time += c.decodeInF32 + (terms - 1) * c.perExtraTerm;
+  else if (!side.scales.empty())
+    time += isExactIn(side, getOperandType(s, side)) ? c.foldScales
+                                                     : c.foldWideScales;
+  int64_t blocks = kPromotionInterval /
+                   Product{whole, whole}.getConstantScaleK(kPromotionInterval);
+  return time + c.perExtraScale * static_cast<double>(blocks - 1);
+}
 
+static StepCost describeStep(const Schedule &s, const Workload &work,
+                             const CostConstants &c) {
+  constexpr double kStripRows = kWarpRows * kWarpsPerGroup;
   double products = work.isGated ? 2 : 1;
   int64_t first = s.tile[getStripAxis(s)];
   double strips = products * static_cast<double>(first) / kStripRows;
   double groups = std::ceil(static_cast<double>(getComputeThreads(s)) /
                             (kWarpSize * kWarpsPerGroup));
   auto columns = static_cast<double>(s.tile[1 - getStripAxis(s)]);
-  double bytes = columns * static_cast<double>(getOperandBits(s, work)) *
+  auto terms = static_cast<double>(countTerms(s, work, s.swapOperands));
+  double bytes = terms * columns *
+                 static_cast<double>(getOperandBits(s, work)) *
                  kPromotionInterval / 8;
   double stages = kPromotionInterval / static_cast<double>(s.tileK);
-
-  const Operand &side = s.swapOperands ? work.product.rhs : work.product.lhs;
-  double decode =
-      isa<IntegerType>(side.getElementType()) ? kDecodeIntegers : kDecodeFloats;
-  double scaled = hasPartialAccumulators(s, work) ? columns : 0;
+  double promotions =
+      hasPartialAccumulators(s, work)
+          ? kPromotionInterval / static_cast<double>(s.getStep())
+          : 0;
+  double decoding = estimateDecoding(s, work, c);
   StepCost step{
       .lhsBytes = stages * static_cast<double>(countStageBytes(s, work, false)),
       .rhsBytes = stages * products *
-                  static_cast<double>(countStageBytes(s, work, true))};
-  step.busy = strips * (kPerByte * bytes + kScale * scaled +
-                        (isReady(s, work, s.swapOperands) ? 0 : decode)) +
-              kPerStagedByte * (step.lhsBytes + step.rhsBytes);
-  step.latency =
-      std::max(kLeastPerStage * stages,
-               strips / groups *
-                   (kLatencyPerStrip + kLatencyPerByte * bytes +
-                    (s.swapOperands ? kLatencyToScaleSwapped * scaled : 0)));
+                  static_cast<double>(countStageBytes(s, work, true)),
+      .decodes = decoding > 0};
+  bool isMmaSync = s.warpSpecialized && s.uses<MmaSyncAttr>();
+  double busy = (isMmaSync ? c.perByteOfMmaSync : c.perByte) * bytes +
+                c.perScaledColumn * promotions * columns + decoding;
+  step.busy = strips * busy + c.perStagedByte * (step.lhsBytes + step.rhsBytes);
+
+  double latency =
+      c.latencyPerStrip + c.latencyPerByte * bytes +
+      c.latencyPerExtraStep * std::max(promotions * terms - 1, 0.0) +
+      decoding * (s.overlap == Overlap::None ? c.latencyOfDecoding
+                                             : c.latencyOfOverlappedDecoding);
+  if (s.swapOperands)
+    latency += promotions * columns * c.latencyPerScaledColumn;
+  if (s.swapOperands && decoding > 0 &&
+      !llvm::all_of(work.product.lhs.scales, isConstantAlongK))
+    latency += promotions * columns * c.latencyOfColumnScales;
+  step.latency = std::max(
+      c.leastPerStage * stages,
+      strips / groups * (isMmaSync ? c.latencyOfMmaSync * busy : latency));
   return step;
 }
 
-/// Filling the pipeline, the split-K reduction, and the epilogue.
-static double estimateTileOverhead(const Schedule &s) {
-  constexpr double kPerTile = 0.79, kPerPart = 0.39, kPerSentSum = 1.4e-4;
+static double estimateTileOverhead(const Schedule &s, const CostConstants &c) {
   if (s.splitK == 1)
-    return kPerTile;
-  return kPerTile + kPerPart * static_cast<double>(s.splitK - 1) +
-         kPerSentSum * static_cast<double>(s.tile[kRow] * s.tile[kColumn]);
+    return c.perTile;
+  double split =
+      c.perSplit * static_cast<double>(s.splitK - 1) +
+      c.perSentSum * static_cast<double>(s.tile[kRow] * s.tile[kColumn]);
+  return c.perTile + split * (s.blocks > 1 ? c.splitBesideOthers : 1);
 }
 
-double nvidia::estimateTime(const Schedule &s, const Workload &work,
-                            const Target &target, int64_t rows) {
+CostModel::CostModel(const Schedule &s, const Workload &work,
+                     const Architecture &architecture, const CostConstants &c)
+    : s(s), work(work), architecture(architecture), c(c),
+      step(describeStep(s, work, c)) {}
+
+double CostModel::estimateTime(int64_t rows) const {
   if (usesTcgen05(s))
     return estimateTcgen05Time(s, work, rows);
-  const Card &card = getArchitecture(target).card;
-  constexpr double kL2BytesPerUs = 6.4e5;
-  // It takes every multiprocessor to keep the memory busy, and they finish
-  // further apart where each has few tiles.
-  constexpr double kIdleLoss = 0.43, kTailLoss = 0.065;
-  // The clock falls as more multiprocessors work.
-  constexpr double kThrottling = 0.23;
-  // A second block's room lets a kernel start before the last one ends. That
-  // pays where decoding, and not memory, is the limit.
-  constexpr double kLaunch = 0.78, kLaunchAlone = 0.2, kLaunchPairs = 0.59;
-  constexpr double kStarved = 1.5, kRestarted = 1.25, kColdStart = 0.8;
+  const Card &card = architecture.card;
   constexpr double kUsualGroups = 16;
 
   double groups = work.isGrouped ? kUsualGroups : 1;
@@ -116,7 +128,6 @@ double nvidia::estimateTime(const Schedule &s, const Workload &work,
   double waves = std::ceil(perProcessor / static_cast<double>(s.blocks));
   double share = std::min(tasks / perProcessor / card.usableSms.front(), 1.0);
 
-  StepCost step = describeStep(s, work);
   // A cluster loads its activations once, and neighbours' requests for wide
   // weights are merged on their way to L2.
   bool mergesWeights = down > 2 && !work.isGrouped && !s.swapOperands &&
@@ -124,28 +135,30 @@ double nvidia::estimateTime(const Schedule &s, const Workload &work,
   double fetched =
       (s.cluster > 1 ? 0 : step.lhsBytes) + (mergesWeights ? 0 : step.rhsBytes);
   double busy =
-      step.busy * (1 + kThrottling * share) + share * fetched / kL2BytesPerUs;
+      step.busy * (1 + c.throttling * share) + share * fetched * c.perL2Byte;
   double k = guess(
       cast<ShapedType>(work.product.rhs.data.getType()).getDimSize(kColumn));
   double steps = std::ceil(k / depth / split) * depth / kPromotionInterval;
-  double compute =
-      steps * overlap(perProcessor * busy, waves * step.latency, 2.4) +
-      waves * estimateTileOverhead(s);
-  if (s.stages < (getArchitecture(target).hasWgmma ? 3 : 2))
-    compute *= kStarved;
+  double crowded = perProcessor;
+  if (step.decodes && !work.isGrouped)
+    crowded +=
+        c.crowding * std::max(static_cast<double>(s.blocks) - crowded, 0.0);
+  double compute = steps * overlap(crowded * busy, waves * step.latency, 2.4) +
+                   waves * estimateTileOverhead(s, c);
+  if (s.stages < (architecture.hasWgmma ? 3 : 2))
+    compute *= c.starved;
   // The blocks of a later wave start with an empty pipeline.
   if (s.warpSpecialized && !s.persistent && waves > 1)
-    compute *= kRestarted;
+    compute *= c.restarted;
   // Nothing is prefetched then, and thin tiles soon drift apart, so that each
   // fetches the weights for itself.
   bool isThin = s.warpSpecialized && s.tile[kRow] < 64;
   if (down > 1)
-    compute += kColdStart;
+    compute += c.coldStart;
   double memory = groups * (isThin ? down : 1) * across * k /
                   kPromotionInterval * step.rhsBytes / card.dramBytesPerUs;
-  memory *= 1 + kIdleLoss * (1 - share) + kTailLoss / perProcessor;
-  return overlap(compute, memory, 5) + kLaunch +
-         (s.blocks == 1 && !isReady(s, work, s.swapOperands) ? kLaunchAlone
-                                                             : 0) +
-         (s.cluster > 1 ? kLaunchPairs : 0);
+  memory *= 1 + c.idleLoss * (1 - share) + c.tailLoss / perProcessor;
+  return overlap(compute, memory, 5) + c.launch +
+         (s.blocks == 1 && step.decodes ? c.launchAlone : 0) +
+         (s.cluster > 1 ? c.launchPairs : 0);
 }

@@ -109,11 +109,11 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
       !varies(work.product.lhs) && !varies(work.product.rhs))
     return Overlap::None;
   // With few rows, decoding takes longer than the MMAs do.
-  if (!hasPartialAccumulators(s, work) && !isReady(s, work, s.swapOperands) &&
-      s.tile[kRow] <= 16)
-    return Overlap::Decoding;
-  s.overlap = Overlap::Mma;
-  return countRegisters(s, work) <= getRegisterLimit(s) ? Overlap::Mma
+  bool waitsForDecoding = !hasPartialAccumulators(s, work) &&
+                          !isReady(s, work, s.swapOperands) &&
+                          s.tile[kRow] <= 16;
+  s.overlap = waitsForDecoding ? Overlap::Decoding : Overlap::Mma;
+  return countRegisters(s, work) <= getRegisterLimit(s) ? s.overlap
                                                         : Overlap::None;
 }
 
@@ -158,6 +158,10 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
   set(s.instruction, config.prefersTcgen05
                          ? chooseTcgen05(work, target)
                          : chooseInstruction(s, work, target));
+  bool hasProducer = config.prefersMmaSync && !work.isBatchInvariant &&
+                     s.uses<WgmmaAttr>() && getOperandBits(s, work) == 16;
+  if (hasProducer)
+    set(s.instruction, MmaSyncAttr::getMnemonic());
   set(s.f16Accumulators, s.f16Accumulators && !usesTcgen05(s));
   // A block-scaled instruction has its own use for the scales.
   set(s.foldScales, !usesTcgen05(s) && chooseFold(s, work));
@@ -173,9 +177,10 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
                             : kPromotionInterval}));
 
   set(s.warps, chooseWarps(s, work));
-  set(s.copy, isAsynchronous ? CopyMethod::Bulk : CopyMethod::Async);
+  hasProducer |= isAsynchronous;
+  set(s.copy, hasProducer ? CopyMethod::Bulk : CopyMethod::Async);
   set(s.warpSpecialized,
-      usesTcgen05(s) || (isAsynchronous && s.copy != CopyMethod::Plain));
+      usesTcgen05(s) || (hasProducer && s.copy != CopyMethod::Plain));
   set(s.producerWarps, chooseProducerWarps(s, work));
   set(s.store, chooseStore(s, work));
   set(s.dependentLaunch, getArchitecture(target).hasClusters);

@@ -60,6 +60,8 @@ struct TileConfig {
   int64_t splitK = 1, cluster = 1, blocks = 1;
   /// Whether the instruction is `tcgen05`, unless a hint names another.
   bool prefersTcgen05 = false;
+  /// Whether `mma.sync` takes the place of `wgmma`, with the same producer.
+  bool prefersMmaSync = false;
 };
 
 /// `hint` must be one that Schedule::update() accepts. It has the last word.
@@ -77,12 +79,6 @@ llvm::Expected<Schedule> scheduleElementwise(const Layout &layout,
 Schedule scheduleReduction(int64_t length, const Target &target);
 SmallVector<Schedule, 0> listCandidates(const Workload &work,
                                         const Target &target, int64_t rows);
-
-// CostModel.cpp.
-
-/// In microseconds, with the weights in DRAM.
-double estimateTime(const Schedule &s, const Workload &work,
-                    const Target &target, int64_t rows);
 
 } // namespace mlir::qgemm::tile::nvidia
 

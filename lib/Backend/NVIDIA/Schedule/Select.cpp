@@ -1,6 +1,7 @@
 // Ranks a GPU's schedules by a model of their cost, and picks a few that cover
 // every number of rows.
 
+#include "CostModel.h"
 #include "Tcgen05.h"
 #include "qgemm/Schedule/Elementwise.h"
 
@@ -55,10 +56,18 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(swapped, {64, 128}, {64, 128, 192}, {1, 2, 3});
     add(swapped, {96, 160, 176, 192, 256}, {128}, {1});
     add({.swapOperands = true, .cluster = 2}, {256}, {128}, {1});
-    // More warps hide the latency of decoding.
-    add({.swapOperands = true, .blocks = 2}, {16, 32}, {128}, {1});
-    for (int64_t blocks : {2, 3})
-      add({.swapOperands = true, .blocks = blocks}, {16, 32}, {64}, {1, 2});
+    add(swapped, {16, 32, 64, 96, 128}, {192}, {1, 2, 4});
+    add(swapped, {96, 128, 192, 256}, {128}, {2, 4});
+    // More warps hide the latency of decoding. With so few rows, a warp that
+    // multiplies on its own does not have to wait for the other three.
+    for (bool prefersMmaSync : {false, true}) {
+      SmallVector<int64_t> heights = {16, prefersMmaSync ? 8 : 32};
+      TileConfig config{
+          .swapOperands = true, .blocks = 2, .prefersMmaSync = prefersMmaSync};
+      add(config, heights, {64, 128}, {1, 2, 3, 4});
+      config.blocks = 3;
+      add(config, heights, {64}, {1, 2, 3, 4, 6});
+    }
   } else {
     add(swapped, {16, 32}, {192}, {1, 2});
     add(plain, {64}, {48, 112}, {1});
@@ -104,8 +113,8 @@ Schedules nvidia::listCandidates(const Workload &work, const Target &target,
           completeAll(listTileConfigs(work, target), "", work, target))
           .value_or(Schedules());
   llvm::sort(schedules, [&](const Schedule &lhs, const Schedule &rhs) {
-    return estimateTime(lhs, work, target, rows) <
-           estimateTime(rhs, work, target, rows);
+    return CostModel(lhs, work, getArchitecture(target)).estimateTime(rows) <
+           CostModel(rhs, work, getArchitecture(target)).estimateTime(rows);
   });
   return schedules;
 }
@@ -124,9 +133,9 @@ static Variants cover(const Schedules &schedules, const Workload &work,
        rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
     ends.push_back(rows);
   auto times = llvm::map_to_vector(schedules, [&](const Schedule &s) {
-    return llvm::map_to_vector<0>(ends, [&](int64_t rows) {
-      return std::log(estimateTime(s, work, target, rows));
-    });
+    CostModel model(s, work, getArchitecture(target));
+    return llvm::map_to_vector<0>(
+        ends, [&](int64_t rows) { return std::log(model.estimateTime(rows)); });
   });
 
   SmallVector<size_t> chosen;

@@ -27,11 +27,23 @@ bool Distributor::isReady(Value tile, const InstructionInfo &info) {
          digits[digits.size() - 2] == Digit{kRow};
 }
 
+/// Where a lane's part of an operand starts. It is made once, so that tiles
+/// with a common source, such as the terms of one operand, share its fragments.
+Position Distributor::getOperandCorner(const OperandLayout &spread, Value row) {
+  Position &corner = operandCorners[{&spread, row}];
+  if (!corner[kRow]) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(laneCorner[kColumn]);
+    corner = locateInFragment(b, spread.lanes, threads.lane);
+    corner[kRow] = b.add(row, corner[kRow]);
+  }
+  return corner;
+}
+
 /// An operand that is decoded, or gathered. All of its K is read at once, which
 /// allows wide loads.
 Value Distributor::getInRegisters(Value tile, const OperandLayout &spread,
                                   Value row, Point offset) {
-  Position own = locateInFragment(b, spread.lanes, threads.lane);
   // The lanes are the same for every operand, so the row is what tells them
   // apart.
   Fragment key{{row, nullptr}, {offset[kRow], 0}, spread.fragment};
@@ -40,7 +52,7 @@ Value Distributor::getInRegisters(Value tile, const OperandLayout &spread,
   Value all = lookUp(tile, key);
   if (!all) {
     Fragment fragment = key;
-    fragment.base = {b.add(row, own[kRow]), own[kColumn]};
+    fragment.base = getOperandCorner(spread, row);
     all = get(tile, fragment);
     if (&spread != &info.lhsScales && &spread != &info.rhsScales &&
         getElementBits(all.getType()) < getRegisterBits(info))

@@ -39,6 +39,7 @@ private:
   Value multiply(DotOp dot, const Fragment &strip, Value initial);
   Value getOperand(Value tile, const OperandLayout &spread, Value row,
                    Point offset);
+  Position getOperandCorner(const OperandLayout &spread, Value row);
   Value getInRegisters(Value tile, const OperandLayout &spread, Value row,
                        Point offset);
   SmallVector<Fragment> getRuns(const Fragment &results,
@@ -75,6 +76,7 @@ private:
   /// In a product.
   InstructionInfo info;
   Position warpCorner, laneCorner;
+  DenseMap<std::pair<const OperandLayout *, Value>, Position> operandCorners;
   TensorMaps maps;
   bool hasTmaStores = false;
 };

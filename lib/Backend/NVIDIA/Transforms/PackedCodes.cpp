@@ -48,6 +48,10 @@ bool CodeGatherer::tryToRead(ReadOp read) {
       for (bytes = Swizzle::kChunkBytes;
            bytes > run.units - done || !addresses.isAligned(start, bytes);)
         bytes /= 2;
+      if (bytes < 4 && tryToReadWord(addresses, start, run.firstUnit + done)) {
+        bytes = 1;
+        continue;
+      }
       int64_t perWord = std::min<int64_t>(bytes, 4);
       Value loaded = b.make<LLVM::LoadOp>(
           VectorType::get(bytes / perWord, b.getIntegerType(8 * perWord)),
@@ -59,6 +63,25 @@ bool CodeGatherer::tryToRead(ReadOp read) {
   byteOf = footprint->unitOf;
   shiftOf = footprint->shiftOf;
   return true;
+}
+
+/// A short K step takes a few bytes of each word. Loading the words whole keeps
+/// those lined up, and lets the next step use the same loads.
+bool CodeGatherer::tryToReadWord(const AddressGenerator &addresses,
+                                 Point distance, int64_t byte) {
+  for (int64_t place : llvm::seq(4)) {
+    Point start = {distance[kRow], distance[kColumn] - 8 * place};
+    if (!addresses.isAligned(start, 4))
+      continue;
+    auto [entry, isNew] = wordAt.try_emplace(start, words.size());
+    if (isNew)
+      words.push_back(
+          {b.make<LLVM::LoadOp>(b.getI32Type(), addresses.getAddress(start), 4),
+           {kNone, kNone, kNone, kNone}});
+    words[entry->second].bytes[place] = byte;
+    return true;
+  }
+  return false;
 }
 
 void CodeGatherer::addWords(Value vector, int64_t firstByte) {

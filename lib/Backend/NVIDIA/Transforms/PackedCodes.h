@@ -5,7 +5,9 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_PACKEDCODES_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_PACKEDCODES_H
 
-#include "qgemm/Dialect/Tile/IR/Tile.h"
+#include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
+
+#include <map>
 
 namespace mlir::qgemm::tile::nvidia {
 
@@ -40,6 +42,8 @@ private:
   };
 
   bool tryToRead(ReadOp read);
+  bool tryToReadWord(const AddressGenerator &addresses, Point distance,
+                     int64_t byte);
   void addWords(Value vector, int64_t firstByte);
   std::optional<PackedCodes> findLinedUp(ArrayRef<int64_t> elements);
   Value collect(Bytes bytes);
@@ -47,6 +51,7 @@ private:
   Emitter &b;
   int64_t bits, byteCount = 0;
   SmallVector<Word> words;
+  std::map<Point, size_t> wordAt;
   /// For each code, the byte and the bit where it starts.
   SmallVector<int64_t> byteOf, shiftOf;
 };

@@ -99,7 +99,15 @@ static Value decodeInF32(Emitter &b, const Operand &side) {
              getLargestCode(side) <= kBf16Integers) {
     codes = decodeCodes(b, codes, bf16, side.encoding, side.constantZero);
   }
-  return TileNumerics(b).dequantize(codes, scaling);
+  TileNumerics numerics(b);
+  if (scaling.scales.empty() || scaling.minimums.empty())
+    return numerics.dequantize(codes, scaling);
+  auto take = [&](SmallVector<Value, 2> &levels) {
+    return scaling.spread(numerics.multiplyScales(std::exchange(levels, {})));
+  };
+  Value scale = take(scaling.scales), minimum = take(scaling.minimums);
+  return b.make<vector::FMAOp>(numerics.dequantize(codes, scaling), scale,
+                               minimum);
 }
 
 /// The largest first. Each has the sign of the whole, and is zero only if that
@@ -120,8 +128,10 @@ static SmallVector<Value> splitIntoTerms(Emitter &b, Value whole,
   SmallVector<Value> terms = {narrow(term)};
   while (std::ssize(terms) < count) {
     rest = b.sub(rest, term);
+    // Infinity less itself is NaN. Any finite number will do in its place.
     if (terms.size() == 1)
-      rest = b.select(b.isNaN(rest), 0.0, rest);
+      rest =
+          b.make<arith::MaxNumFOp>(rest, b.constant(rest.getType(), -0x1p127));
     term = std::ssize(terms) + 1 < count ? truncate(rest) : rest;
     terms.push_back(narrow(b.make<vector::FMAOp>(
         whole, b.constant(whole.getType(), kLeastShare), term)));

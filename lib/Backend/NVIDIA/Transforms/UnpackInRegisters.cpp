@@ -154,6 +154,15 @@ private:
     });
   }
 
+  /// Two copies of each code, from bits `first` and `second`, made by one
+  /// product. They must not overlap, or it would carry.
+  Value duplicate(PackedCodes lanes, int64_t first, int64_t second) {
+    if (lanes.shift > first)
+      lanes = {b.shr(lanes.word, 8), lanes.shift - 8};
+    Value code = b.bitAnd(lanes.word, everyLane(getOnes(bits) << lanes.shift));
+    return b.mul(code, ((1 << first) + (1 << second)) >> lanes.shift);
+  }
+
   /// With its fields at the ends of the wider ones, a number is too small by
   /// the difference of the biases, whether it is subnormal or not.
   Value floatsToFloats() {
@@ -161,8 +170,11 @@ private:
     int64_t low = wide.fraction - own.fraction,
             top = wide.fraction + own.exponent;
     Value values = each([&](PackedCodes lanes) {
-      Value magnitude = lanes.move(b, 0, low);
       int64_t mask = getOnes(bits - 1) << low;
+      if (bits == 4 && to.isBF16())
+        return b.bitAnd(duplicate(lanes, low, laneBits - bits),
+                        everyLane(mask | 1 << (laneBits - 1)));
+      Value magnitude = lanes.move(b, 0, low);
       Value sign = b.bitAnd(lanes.move(b, bits - 1, laneBits - 1),
                             everyLane(1 << (laneBits - 1)));
       Value word = maskAndFlip(magnitude, mask, sign);
