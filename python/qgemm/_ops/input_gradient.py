@@ -12,7 +12,7 @@ from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import Rules, make_own_launcher
 from .._tracing.trace import Groups
-from .fused_matmul import read_operand
+from .fused_matmul import Options, read_operand
 from .grouped_matmul import read_groups
 from .operands import OPERAND_NAMES, find_device, find_storage
 
@@ -25,6 +25,7 @@ def input_gradient(
     counts: Array | None = None,
     out_dtype: Any = "f32",
     target: str = "auto",
+    exact_decode: bool = True,
 ) -> Any:
     """Return ``gradient[M,N] x w[N,K]``, which is the gradient of `a` in ``matmul(a, w)``.
 
@@ -37,21 +38,24 @@ def input_gradient(
         counts: Likewise.
         out_dtype: As for `matmul`.
         target: Likewise.
+        exact_decode: Likewise.
     """
+    options = Options(out_dtype, target, None, None, False, exact_decode, "f32")
     is_grouped = offsets is not None or counts is not None
     if isinstance(w, PermutedQTensor) and not is_grouped:
-        return w.unsort(input_gradient(gradient, w.sorted, out_dtype=out_dtype, target=target))
+        given = {"out_dtype": out_dtype, "target": target, "exact_decode": exact_decode}
+        return w.unsort(input_gradient(gradient, w.sorted, **given))
     device = locate("gradient", gradient)
     check_together("gradient", device, "w", find_device("w", w))
     groups = read_groups(gradient, offsets, counts) if is_grouped else None
     _check_shapes(tuple(gradient.shape), tuple(w.shape), groups)
     w_key, arrays = read_operand("w", w, groups)
     operands = (device, gradient.dtype, w_key, w.shape, groups and groups.name)
-    key = ("input_gradient", *operands, out_dtype, target)
+    key = ("input_gradient", *operands, options)
     try:
         launch = kernels[key]
     except (KeyError, TypeError):
-        launch = kernels.add(key, _make_launcher(gradient, w, groups, out_dtype, target))
+        launch = kernels.add(key, _make_launcher(gradient, w, groups, options))
     return launch((groups.bounds, gradient, *arrays) if groups else (gradient, *arrays))
 
 
@@ -68,15 +72,16 @@ def _check_shapes(gradient: tuple[int, ...], w: tuple[int, ...], groups: Groups 
 
 
 def _make_launcher(
-    gradient: Array, w: QTensor | Array, groups: Groups | None, out_dtype: Any, target: str
+    gradient: Array, w: QTensor | Array, groups: Groups | None, options: Options
 ) -> "_native.Launcher":
     function = (
         TransposingGroupedFunction(groups, leaves_rest=False)
         if groups
         else TransposingFunction("input_gradient")
     )
+    function.product_attributes = options.list_attributes()
     lhs = function.operand("a", find_storage("gradient", gradient))
     rhs = function.transposed_operand("w", find_storage("w", w), w.shape[-2])
-    source = function.finish(function.matmul(lhs, rhs, find_wide("out_dtype", out_dtype)))
+    source = function.finish(function.matmul(lhs, rhs, find_wide("out_dtype", options.out_dtype)))
     device, rules = locate("gradient", gradient), Rules(is_row_local=not groups)
-    return make_own_launcher(source, device, target, operands=OPERAND_NAMES, rules=rules)
+    return make_own_launcher(source, device, options.target, operands=OPERAND_NAMES, rules=rules)

@@ -47,7 +47,12 @@ def propagate(
     parsed, leading = parse(spec), gradient.shape[:-1]
     inputs, rows = parsed.read_inputs(weight), gradient.reshape(leading.numel(), parsed.shape[-2])
     result: Tensor = input_gradient(
-        rows, parsed.wrap(weight), offsets=offsets, out_dtype="f32" if inputs else dtype
+        rows,
+        parsed.wrap(weight),
+        offsets=offsets,
+        out_dtype="f32" if inputs else dtype,
+        # Each row's scale lies along the sum here, so exact weights would take three products.
+        exact_decode=gradient.dtype == torch.float32 or parsed.storage.block[0] != 1,
     )
     if inputs:
         if offsets is not None:
