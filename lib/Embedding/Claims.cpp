@@ -6,6 +6,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Embedding/Passes.h"
 
 using namespace mlir;
@@ -67,8 +68,9 @@ static bool isCompilable(Operation *op) {
     return isFree(op) ||
            (op->getNumResults() == 1 && !tile::whyNotEpilogue(op));
   return llvm::all_of(op->getRegions(), [](Region &region) {
-    return llvm::all_of(llvm::make_pointer_range(region.getOps()),
-                        isCompilable);
+    return llvm::all_of(region.getOps(), [](Operation &inner) {
+      return isCompilable(&inner) || tile::getRowStatistic(&inner);
+    });
   });
 }
 
@@ -88,14 +90,18 @@ bool host::isClaimable(Operation *op) {
          });
 }
 
-/// Unlike a run of a host's ops, a whole function may also make its own masks.
+/// Unlike a run of a host's ops, a whole function may also make its own masks,
+/// reduce rows and concatenate.
 static bool fitsInKernelFunction(Operation &op) {
   if (isOurs(&op))
     return llvm::all_of(op.getRegions(), [](Region &region) {
       return llvm::all_of(region.getOps(), fitsInKernelFunction);
     });
-  if (isa<func::ReturnOp>(op) || isCompilable(&op))
+  if (isa<func::ReturnOp>(op) || isCompilable(&op) ||
+      tile::getRowStatistic(&op))
     return true;
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+    return !tile::whyNotConcat(concat);
   SplatElementsAttr splat;
   bool makesMask = (isa<tensor::CastOp, tensor::SplatOp>(op) ||
                     matchPattern(&op, m_Constant(&splat))) &&

@@ -18,11 +18,15 @@ void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createCheckShapes());
   manager.addPass(createCSEPass());
   manager.addPass(createFuseEpilogue());
+  manager.addPass(createBatchProducts());
   manager.addPass(createDecodeAhead());
   manager.addPass(createExpandGraph());
   manager.addPass(createCSEPass());
   manager.addPass(createFormKernels());
   manager.addPass(createSelectSchedules());
+  manager.addPass(createPlaceGathers());
+  manager.addPass(createCheckIndices());
+  manager.addPass(createLowerRoutes());
 
   manager.addPass(createTileKernels());
   manager.addPass(createFlattenGroups());

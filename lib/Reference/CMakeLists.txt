@@ -6,6 +6,7 @@ add_qgemm_component(QGemmReference
   Checker/Estimate.cpp
   Checker/EstimateMatmul.cpp
   Checker/EstimateRegions.cpp
+  Checker/EstimateRows.cpp
   Checker/Estimator.cpp
   Hopper/Hopper.cpp
   Hopper/HopperMatmul.cpp
@@ -17,6 +18,7 @@ add_qgemm_component(QGemmReference
   Interpreter/Expression.cpp
   Interpreter/FindScale.cpp
   Interpreter/Graph.cpp
+  Interpreter/InferRows.cpp
   Interpreter/Inference.cpp
   Interpreter/Interpreter.cpp
   Interpreter/Matmul.cpp
@@ -25,6 +27,7 @@ add_qgemm_component(QGemmReference
   Interpreter/Product.cpp
   Interpreter/Quantize.cpp
   Interpreter/Regions.cpp
+  Interpreter/Rows.cpp
   Interpreter/Shapes.cpp
   Interpreter/Slice.cpp
   Interpreter/Storage.cpp

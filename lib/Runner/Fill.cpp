@@ -105,9 +105,20 @@ void run::fillTensor(const QGemmTensor &tensor, Value argument, StringRef name,
   }
 }
 
+static void fillIndices(const Matrix &indices, int64_t end,
+                        const Stream &stream) {
+  reference::forEachElement(indices.getShape(), [&](int64_t row, int64_t j) {
+    uint64_t random = stream.at((row * kMaxSize) + j);
+    bool isNone = end == 0 || random % 32 == 0;
+    indices.setCode(row, j, static_cast<Code>(isNone ? -1 : random / 32 % end));
+  });
+}
+
 void run::fillBounds(const Matrix &bounds, reference::Room room, StringRef name,
                      uint64_t seed) {
   Stream stream(name, seed);
+  if (room.holdsIndices || bounds.getRows() != 1)
+    return fillIndices(bounds, room.rows, stream);
   SmallVector<double> shares;
   for (int64_t group : llvm::seq(bounds.getColumns()))
     shares.push_back(group % 7 == 1 ? 0 : drawFactor(stream.at(group)) / 4);

@@ -18,7 +18,7 @@ void fillTensor(const QGemmTensor &tensor, Value argument, StringRef name,
                 uint64_t seed);
 
 /// Writes the offsets or the counts of uneven groups. Some groups are empty,
-/// and some rows are in none.
+/// and some rows are in none. Indices are spread evenly, and some are -1.
 void fillBounds(const Matrix &bounds, reference::Room room, StringRef name,
                 uint64_t seed);
 

@@ -17,16 +17,13 @@ using namespace mlir::qgemm::run;
 static constexpr size_t kMaxProductsInOnePiece = 4;
 
 static bool needsNoHost(func::FuncOp function) {
-  auto fits = [](Type type, bool mayBeBounds) {
-    int64_t rank = cast<ShapedType>(type).getRank();
-    return getElementTypeOrSelf(type).isInteger(32) ? mayBeBounds && rank == 1
-                                                    : rank <= kMaxRank;
+  auto fits = [](Type type) {
+    return cast<ShapedType>(type).getRank() <=
+           (getElementTypeOrSelf(type).isInteger(32) ? 2 : kMaxRank);
   };
   return host::isKernelFunction(function) &&
-         llvm::all_of(function.getArgumentTypes(),
-                      [&](Type type) { return fits(type, true); }) &&
-         llvm::all_of(function.getResultTypes(),
-                      [&](Type type) { return fits(type, false); });
+         llvm::all_of(function.getArgumentTypes(), fits) &&
+         llvm::all_of(function.getResultTypes(), fits);
 }
 
 static LogicalResult prepare(func::FuncOp function,

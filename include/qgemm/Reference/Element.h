@@ -31,7 +31,7 @@ struct Element {
   /// Nothing if `type` is none of those.
   static std::optional<Element> get(Type type);
   static constexpr Element getF32() { return {Kind::Ieee, 32, 23, 127}; }
-  /// Of the bounds of groups, which only getCode() can read.
+  /// Of indices and of the bounds of groups. Only getCode() reads all exactly.
   static constexpr Element getI32() { return {Kind::Integer, 32}; }
 
   bool isInteger() const { return kind == Kind::Integer; }

@@ -28,10 +28,12 @@ struct ProductSize {
 llvm::Expected<SmallVector<ProductSize>>
 measureProducts(func::FuncOp function, const QGemmTensor *arguments);
 
-/// What the offsets or the counts of groups must fit in.
+/// What indices, or the offsets or the counts of groups, must fit in.
 struct Room {
   int64_t rows = 0;
   bool isMasked = false;
+  /// Whether they are indices, each of which is under `rows` or is -1.
+  bool holdsIndices = false;
 };
 
 llvm::Expected<Room> findRoom(func::FuncOp function,

@@ -57,6 +57,7 @@ void CpuBackend::addLoweringPasses(OpPassManager &manager, const Target &,
                                    bool emulate) const {
   manager.addPass(createBufferizeTiles());
   manager.addPass(createVectorize());
+  manager.addPass(createLowerIndirect());
   // Those use a back end's own instructions.
   if (!emulate)
     addDecodingPasses(manager);

@@ -49,6 +49,22 @@ static void allowFlushing(const Interval &dividend, const Interval &divisor,
   quotient.add(0.0);
 }
 
+/// A sine or a cosine moves no faster than its angle, which a target may have
+/// reduced with an error.
+static Interval applyToAngle(const Step &step, const Interval &angle) {
+  Interval result;
+  if (std::isfinite(angle.high - angle.low)) {
+    double middle = step.apply((angle.low + angle.high) / 2, 0, 0);
+    double reach = ((angle.high - angle.low) / 2) +
+                   (0x1p-50 * std::max(-angle.low, angle.high));
+    result = {std::max(middle - reach, -1.0), std::min(middle + reach, 1.0)};
+  } else if (angle.low < angle.high) {
+    result = {-1, 1};
+  }
+  angle.forEachExtreme([&](double x) { result.mayBeNan |= !std::isfinite(x); });
+  return result;
+}
+
 static Interval applyExactly(const Step &step, ArrayRef<Interval> earlier) {
   auto operand = [&](unsigned index) -> const Interval & {
     return earlier[step.operands[index]];
@@ -59,6 +75,8 @@ static Interval applyExactly(const Step &step, ArrayRef<Interval> earlier) {
     return compare(step.predicate, operand(0), operand(1));
   if (step.kind == Kind::Select)
     return select(operand(0), operand(1), operand(2));
+  if (step.kind == Kind::Sin || step.kind == Kind::Cos)
+    return applyToAngle(step, operand(0));
   // A square is never negative, as a product of two intervals could be.
   if (step.operands.size() == 1 ||
       (step.kind == Kind::Multiply && step.operands[0] == step.operands[1]))

@@ -2,6 +2,7 @@
 
 #include "../Interpreter/Messages.h"
 #include "../Interpreter/Ops.h"
+#include "../Interpreter/Rows.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -104,10 +105,15 @@ llvm::Error Estimator::checkReads(Operation *op) const {
     if (data && data->encoding != operand.encoding)
       return refuse(operand.data, "in another encoding");
   }
-  return llvm::Error::success();
+  auto largest = dyn_cast<TopKOp>(op);
+  return largest ? checkOrder(largest) : llvm::Error::success();
 }
 
 bool Estimator::isExact(Operation *op) const {
+  if (auto largest = dyn_cast<TopKOp>(op))
+    return !largest.getValues() || !find(largest.getValues());
+  if (sumsRows(op))
+    return false;
   if (llvm::any_of(evaluator.getReads(op),
                    [&](Value value) { return find(value); }))
     return false;
@@ -127,6 +133,8 @@ void Estimator::bound(Operation *op, Confidence confidence,
       inputs.push_back(
           getBounds(source, confidence).through(window, result.getShape()));
     boundElementwise(*expression, inputs, result);
+  } else if (worksOnRows(op)) {
+    boundRows(op, confidence, result);
   } else if (auto scaling = dyn_cast<FindScaleOp>(op)) {
     boundFindScale(scaling, getBounds(scaling.getInput(), confidence),
                    getGlobal(scaling, confidence), result);
@@ -187,6 +195,8 @@ llvm::Error Estimator::estimate(Operation *op, Estimate &result) {
   }
   if (auto quantize = dyn_cast<QuantizeOp>(op))
     result.encoding = quantize.getQuantized().encoding;
+  if (isa<GatherOp>(op))
+    result.encoding = find(op->getOperand(0))->encoding;
   for (Confidence confidence : {kSure, kLikely})
     bound(op, confidence, result.bounds[confidence]);
   return llvm::Error::success();

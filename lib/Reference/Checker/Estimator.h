@@ -38,6 +38,12 @@ private:
   bool isExact(Operation *op) const;
   llvm::Error estimate(Operation *op, Estimate &result);
   void bound(Operation *op, Confidence confidence, const Bounds &result) const;
+  /// Fails unless the keys' bounds settle which columns the op takes.
+  llvm::Error checkOrder(TopKOp op) const;
+  void boundRows(Operation *op, Confidence confidence,
+                 const Bounds &result) const;
+  void boundGather(Operation *op, Confidence confidence, Encoding encoding,
+                   const Bounds &result) const;
 
   Bounds getBounds(Value matrix, Confidence confidence,
                    Encoding encoding = Encoding::Signed) const;

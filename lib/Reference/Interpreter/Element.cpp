@@ -100,7 +100,8 @@ static float decodeInteger(Code code, unsigned bits, Encoding encoding) {
 float Element::decode(Code code, Encoding encoding) const {
   constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   if (bits == 32)
-    return std::bit_cast<float>(code);
+    return isInteger() ? static_cast<float>(static_cast<int32_t>(code))
+                       : std::bit_cast<float>(code);
   if (kind == Kind::Boolean)
     return static_cast<float>(code);
   if (isInteger())

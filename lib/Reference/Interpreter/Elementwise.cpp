@@ -65,6 +65,10 @@ double Step::apply(double a, double b, double c) const {
     return std::tanh(a);
   case Kind::Erf:
     return std::erf(a);
+  case Kind::Sin:
+    return std::sin(a);
+  case Kind::Cos:
+    return std::cos(a);
   }
   llvm_unreachable("unknown kind of step");
 }
@@ -82,6 +86,9 @@ double Step::getAllowance(double result) const {
   case Kind::Tanh:
   case Kind::Erf:
     return 0x1p-19 * std::max(std::abs(result), 1.0);
+  case Kind::Sin:
+  case Kind::Cos:
+    return 0x1p-20;
   default:
     return 0;
   }

@@ -2,6 +2,7 @@
 
 #include "Messages.h"
 #include "Ops.h"
+#include "Rows.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -188,6 +189,8 @@ llvm::Error Evaluator::evaluateAll() {
 llvm::Error Evaluator::evaluate(Operation *op) {
   if (isRepeating(op))
     return evaluateRegion(op);
+  if (worksOnRows(op))
+    return evaluateRows(op, *this);
   if (op->getNumResults() == 0 || isRenaming(op) ||
       op->getResult(0).getType().isIndex())
     return llvm::Error::success();

@@ -43,6 +43,8 @@ static std::optional<Kind> getKind(Operation *op) {
       .Case<math::LogOp>(is(Kind::Log))
       .Case<math::TanhOp>(is(Kind::Tanh))
       .Case<math::ErfOp>(is(Kind::Erf))
+      .Case<math::SinOp>(is(Kind::Sin))
+      .Case<math::CosOp>(is(Kind::Cos))
       .Default([](Operation *) { return std::nullopt; });
 }
 
@@ -150,8 +152,6 @@ llvm::Error Reader::readLinalg(linalg::LinalgOp op) {
   if (op->getNumResults() != 1)
     return fail("{0} has {1} results, but must have one", name,
                 op->getNumResults());
-  if (op.getNumParallelLoops() != op.getNumLoops())
-    return fail("{0} reduces, but must have only parallel loops", name);
   OpOperand *init = op.getDpsInitOperand(0);
   if (!op.getMatchingIndexingMap(init).isIdentity())
     return fail("the result of {0} is indexed by {1}, but must be in loop "

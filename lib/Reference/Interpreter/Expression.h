@@ -41,6 +41,8 @@ struct Step {
     Log,
     Tanh,
     Erf,
+    Sin,
+    Cos,
   };
 
   /// The result in f64, before it is rounded to `type`. True is 1.

@@ -6,6 +6,7 @@
 #include "Messages.h"
 #include "Ops.h"
 #include "Regions.h"
+#include "Rows.h"
 #include "Slice.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -271,7 +272,9 @@ void Inference::visit(Operation *op) {
           [&](Operation *) { reject(inferRegion(op, shapes)); })
       .Case<func::ReturnOp, YieldOp>([](Operation *) {})
       .Default([&](Operation *) {
-        if (Expression::isCandidate(op))
+        if (worksOnRows(op))
+          reject(inferRows(op, shapes));
+        else if (Expression::isCandidate(op))
           visitElementwise(op);
         else
           reject("{0} is not an op that the reference can run", describe(op));
@@ -289,8 +292,7 @@ llvm::Error Inference::run(Block &block) {
       if (!fits(type))
         reject("{0} gives {1}, which the reference does not support",
                describe(op), type);
-    // The first operand of qgemm.grouped is its bounds.
-    for (Value operand : op->getOperands().drop_front(isa<GroupedOp>(op)))
+    for (Value operand : op->getOperands())
       if (!fits(operand.getType()) && !isa<tensor::DimOp, func::ReturnOp>(op))
         reject("{0} reads {1}, which the reference does not support",
                describe(op), operand.getType());

@@ -1,6 +1,7 @@
 #include "qgemm/Reference/Interpreter.h"
 
 #include "Regions.h"
+#include "Rows.h"
 #include "qgemm/Support/Limits.h"
 
 using namespace mlir;
@@ -73,9 +74,19 @@ llvm::Expected<Room> reference::findRoom(func::FuncOp function,
     return shapes.takeError();
   // Offsets that fit are valid counts too.
   Room room{kMaxSize, true};
-  for (Operation *user : bounds.getUsers())
-    if (auto op = dyn_cast<GroupedOp>(user))
-      room = {std::min(room.rows, countRows(op, *shapes)),
-              room.isMasked && op.getMasked()};
+  SmallVector<Value> names = {bounds};
+  while (!names.empty()) {
+    for (Operation *user : names.pop_back_val().getUsers()) {
+      if (auto op = dyn_cast<GroupedOp>(user)) {
+        room.rows = std::min(room.rows, countRows(op, *shapes));
+        room.isMasked &= op.getMasked();
+      } else if (isa<RouteOp, GatherOp, GatherSumOp>(user)) {
+        room.rows = std::min(room.rows, countChoices(user, *shapes));
+        room.holdsIndices = true;
+      } else if (isRenaming(user) || shapes->views.contains(user)) {
+        llvm::append_range(names, user->getResults());
+      }
+    }
+  }
   return room;
 }

@@ -10,14 +10,12 @@ using namespace mlir::qgemm::reference;
 
 bool reference::fitsMatrix(Type type, int64_t highestRank) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() <= highestRank && !tensor.getEncoding() &&
-         Element::get(tensor.getElementType());
-}
-
-static bool isBoundsType(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 1 &&
-         tensor.getElementType().isSignlessInteger(32);
+  if (!tensor || tensor.getEncoding())
+    return false;
+  return tensor.getElementType().isSignlessInteger(32)
+             ? tensor.getRank() <= 2
+             : tensor.getRank() <= highestRank &&
+                   Element::get(tensor.getElementType());
 }
 
 Extents reference::getStaticExtents(Type type) {
@@ -64,7 +62,8 @@ llvm::Expected<Shapes> reference::inferShapes(func::FuncOp function,
         cast<ShapedType>(type).getElementTypeBitWidth() >= 8)
       return llvm::Error::success();
     return fail("{0} is {1}, but must be a tensor of rank 0 to 3 that holds "
-                "i8, an 8-bit float, f16, bf16 or f32",
+                "i8, an 8-bit float, f16, bf16 or f32, or of rank 0 to 2 that "
+"holds i32",
                 name, type);
   };
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
@@ -73,10 +72,9 @@ llvm::Expected<Shapes> reference::inferShapes(func::FuncOp function,
       return error;
   Shapes shapes;
   for (BlockArgument argument : function.getArguments()) {
-    if (!isBoundsType(argument.getType()))
-      if (llvm::Error error =
-              checkBoundary(describe(argument), argument.getType()))
-        return error;
+    if (llvm::Error error =
+            checkBoundary(describe(argument), argument.getType()))
+      return error;
     auto [rows, columns, layers] = toExtents(
         ArrayRef(arguments[argument.getArgNumber()].shape, getRank(argument)));
     if (llvm::Error error = shapes.define(argument, {rows, columns}, layers))

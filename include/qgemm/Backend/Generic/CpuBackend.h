@@ -43,6 +43,9 @@ public:
                       const Target &target) const override;
   Schedule scheduleReduction(int64_t length,
                              const Target &target) const override;
+  Schedule scheduleRows(int64_t length, int64_t block,
+                        const Target &target) const override;
+  Schedule scheduleScan(const Target &) const override { return {}; }
   SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
                                                 const Target &target,
                                                 const Variants &untuned,

@@ -280,3 +280,17 @@ Schedule CpuBackend::scheduleReduction(int64_t length,
     k = std::min<int64_t>(k, llvm::PowerOf2Ceil(length));
   return {.tileK = k, .band = kWholeRows, .vector = {1, std::min(lanes, k)}};
 }
+
+Schedule CpuBackend::scheduleRows(int64_t length, int64_t block,
+                                  const Target &target) const {
+  // A tile stays in the first level of cache between its passes.
+  constexpr int64_t kTileElements = 2048, kLeastColumns = 16;
+  int64_t lanes = getLanes(target);
+  int64_t columns = std::max(
+      {static_cast<int64_t>(llvm::PowerOf2Ceil(length)), block, kLeastColumns});
+  if (int64_t step = std::max(4 * lanes, block); length > step)
+    columns = static_cast<int64_t>(llvm::alignTo(length, step));
+  return {.tile = {std::clamp<int64_t>(kTileElements / columns, 1, 32), columns},
+          .band = kWholeRows,
+          .vector = {1, lanes}};
+}

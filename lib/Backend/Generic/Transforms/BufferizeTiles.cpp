@@ -13,6 +13,16 @@ namespace mlir::qgemm::tile::generic {
 
 namespace {
 
+/// Whether the tiles around `op` are whole rows. Results of several widths may
+/// then be computed from them.
+bool holdsWholeRows(Operation *op) {
+  int64_t width = getSchedule(op).tile[kColumn];
+  return width > 1 && !getSchedule(op).isMatmul() &&
+         llvm::any_of(op->getBlock()->getOps<ReduceOp>(), [](ReduceOp reduce) {
+           return getShape(reduce)[kColumn] == 1;
+         });
+}
+
 struct Buffer {
   /// For tiles like `tile`, which are made by or inside `op`. It holds whole
   /// runs of `length` columns.
@@ -22,7 +32,8 @@ struct Buffer {
     TileBuffer scratch{cast<VectorType>(tile.getType()).getElementType(), shape,
                        layout};
     Position sizes = getUsefulSizes(b, op, shape);
-    sizes[kColumn] = b.roundUp(sizes[kColumn], length);
+    sizes[kColumn] = holdsWholeRows(op) ? b.index(shape[kColumn])
+                                        : b.roundUp(sizes[kColumn], length);
     place = scratch.getPosition(b, scratch.allocate(b), sizes);
   }
   Value load(Emitter &b) const { return b.make<LoadOp>(place, shape); }
@@ -103,8 +114,22 @@ void bufferizeAround(ReduceOp reduce) {
     values = values.getDefiningOp()->getOperand(0);
   bufferize(values,
             getShape(reduce.getInput())[kColumn] / getShape(reduce)[kColumn]);
-  if (getShape(reduce) != Point{1, 1})
+  if (getShape(reduce) != Point{1, 1} || holdsWholeRows(reduce))
     bufferize(reduce);
+}
+
+/// What follows from a row's statistics is computed once for the row.
+void bufferizeRowFactors(vector::BroadcastOp factors) {
+  if (isTile(factors.getSource()) && holdsWholeRows(factors) &&
+      getShape(factors.getSource())[kColumn] == 1)
+    bufferize(factors.getSource());
+}
+
+/// A butterfly that reaches into another vector reads its input twice.
+void bufferizeBefore(ButterflyOp butterfly) {
+  auto distance = static_cast<int64_t>(butterfly.getDistance());
+  if (distance >= getSchedule(butterfly).vector[kColumn])
+    bufferize(butterfly.getInput(), 2 * distance);
 }
 
 /// An epilogue's factor for each column lies a row apart in memory, so a vector
@@ -125,6 +150,9 @@ struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
     if (failed(rewriteEach<scf::ForOp>(getOperation(), bufferizeCarried)))
       return signalPassFailure();
     llvm::for_each(collect<ReduceOp>(getOperation()), bufferizeAround);
+    llvm::for_each(collect<vector::BroadcastOp>(getOperation()),
+                   bufferizeRowFactors);
+    llvm::for_each(collect<ButterflyOp>(getOperation()), bufferizeBefore);
     for (auto repeat : collect<RepeatOp>(getOperation()))
       bufferize(repeat.getInput());
     llvm::for_each(collect<vector::TransposeOp>(getOperation()),

@@ -16,6 +16,9 @@ namespace mlir::qgemm::tile::generic {
 
 namespace {
 
+/// A reduction over more columns is a loop.
+constexpr int64_t kLongestUnrolled = 128;
+
 class Vectorizer : Evaluator {
 public:
   Vectorizer(Emitter &b, StoreOp store, const Target &target)
@@ -116,7 +119,9 @@ private:
 
   SmallVector<Fragment> getRuns(const Fragment &results,
                                 int64_t length) override {
-    int64_t lanes = std::gcd(schedule.vector[kColumn], length);
+    // Several vectors at a time keep a long row's additions independent.
+    int64_t lanes = std::gcd(
+        schedule.vector[kColumn] * (length > kLongestUnrolled ? 4 : 1), length);
     Fragment first{results.base, results.offset, Layout::rectangle({1, lanes})};
     if (Value column = results.base[kColumn])
       first.base[kColumn] = b.mul(column, length);
@@ -124,6 +129,20 @@ private:
     for (int64_t column = 0; column < length; column += lanes)
       parts.push_back(first.shifted({0, column}));
     return parts;
+  }
+
+  Value combineParts(Value tile, ArrayRef<Fragment> parts,
+                     function_ref<Value(Value, Value)> combine) override {
+    int64_t step = parts.front().layout.size(),
+            length = step * std::ssize(parts);
+    if (length <= kLongestUnrolled)
+      return Evaluator::combineParts(tile, parts, combine);
+    return b.loop(b.index(step), b.index(length), step, get(tile, parts.front()),
+                  [&](Value column, ValueRange total) -> SmallVector<Value> {
+                    Fragment part = parts.front();
+                    part.base[kColumn] = b.add(part.getBase(b, kColumn), column);
+                    return {combine(total.front(), get(tile, part))};
+                  })[0];
   }
 
   StoreOp store;

@@ -158,6 +158,10 @@ class Warp final : public Subgroup {
     return b.sub(total, own);
   }
 
+  Value getIndexInBlock(Emitter &b) const override { return getUniformWarp(b); }
+  void synchronizeBlock(Emitter &b) const override {
+    b.make<NVVM::Barrier0Op>();
+  }
   std::pair<Value, Value> getIndexAndCount(Emitter &b,
                                            KernelOp kernel) const override {
     Type i32 = b.getI32Type();

@@ -6,6 +6,7 @@ add_qgemm_component(QGemmDialect
   Dialect.cpp
   GroupOps.cpp
   Ops.cpp
+  RowOps.cpp
 
   DEPENDS QGemmLayout QGemmSupport
 

@@ -4,6 +4,7 @@ add_qgemm_component(QGemmTransforms
   DecomposeFindScale.cpp
   DecomposeMatmul.cpp
   DecomposeRegions.cpp
+  DecomposeRows.cpp
   DecomposeStorage.cpp
   Raise/Access.cpp
   Raise/Arrangement.cpp

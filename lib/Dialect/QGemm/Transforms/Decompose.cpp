@@ -98,7 +98,7 @@ static Value quantize(Emitter &b, QuantizeOp op) {
 
 static Value rewrite(Emitter &b, Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<MatmulOp, FindScaleOp, UnpackOp, PackOp>(
+      .Case<MatmulOp, FindScaleOp, UnpackOp, PackOp, HadamardOp, TopKOp, GatherOp, GatherSumOp>(
           [&](auto typed) { return decomposition::decompose(b, typed); })
       .Case([&](QuantizeOp typed) { return quantize(b, typed); })
       .Case([&](DequantizeOp typed) {
@@ -123,10 +123,18 @@ Value decomposition::emitDecomposed(RewriterBase &rewriter, Operation *op) {
   return copies.lookupOrDefault(result);
 }
 
+static void expandRoute(RewriterBase &rewriter, RouteOp op) {
+  Emitter b(op);
+  b.setListener(rewriter.getListener());
+  rewriter.replaceOp(op, decomposition::decompose(b, op));
+}
+
 void qgemm::decompose(RewriterBase &rewriter, Operation *root) {
   root->walk([&](Operation *op) {
     if (isa<FusedOp, GroupedOp, BatchOp>(op))
       expandRegion(rewriter, op);
+    else if (auto route = dyn_cast<RouteOp>(op))
+      expandRoute(rewriter, route);
     else if (isa_and_present<QGemmDialect>(op->getDialect()) &&
              !op->hasTrait<OpTrait::IsTerminator>())
       rewriter.replaceOp(op, emitDecomposed(rewriter, op));

@@ -34,6 +34,11 @@ Value decompose(Emitter &b, MatmulOp op);
 Value decompose(Emitter &b, FindScaleOp op);
 Value decompose(Emitter &b, UnpackOp op);
 Value decompose(Emitter &b, PackOp op);
+Value decompose(Emitter &b, HadamardOp op);
+Value decompose(Emitter &b, TopKOp op);
+Value decompose(Emitter &b, GatherOp op);
+Value decompose(Emitter &b, GatherSumOp op);
+SmallVector<Value> decompose(Emitter &b, RouteOp op);
 
 } // namespace mlir::qgemm::decomposition
 

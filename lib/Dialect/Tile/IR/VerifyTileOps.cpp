@@ -47,11 +47,12 @@ LogicalResult ReduceBlocksOp::verify() {
   Type input = getInput().getType().getElementType(),
        result = getType().getElementType();
   // A sum of integers may be given as f32.
+  bool ofIntegers = isSum && !input.isF32();
   for (Type element : {input, isSum && result.isF32() ? input : result})
-    if (isSum ? !element.isInteger() : !isa<FloatType>(element))
+    if (ofIntegers ? !element.isInteger() : !isa<FloatType>(element))
       return emitOpError() << "has elements of " << element << ", but "
                            << stringifyStatistic(getStatistic()) << " needs "
-                           << (isSum ? "integers" : "floats");
+                           << (ofIntegers ? "integers or f32" : "floats");
   return success();
 }
 
@@ -93,6 +94,14 @@ LogicalResult LoadOp::verify() {
   return success(succeeded(verifyViewElements(*this, getView(), getResult())) &&
                  succeeded(verifyPoint(*this, "origin", getOrigin(), 0)) &&
                  succeeded(verifyPoint(*this, "step", getStep(), 1)));
+}
+
+LogicalResult ButterflyOp::verify() {
+  if (!llvm::isPowerOf2_64(getDistance()) ||
+      getShape(*this)[kColumn] / 2 % getDistance() != 0)
+    return emitOpError("needs a distance that is a power of two, and that "
+                       "divides half of the columns");
+  return success();
 }
 
 LogicalResult StoreOp::verify() {

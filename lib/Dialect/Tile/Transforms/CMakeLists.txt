@@ -9,6 +9,7 @@ add_qgemm_component(QGemmTileTransforms
   Fragments/LowerMma.cpp
   Fragments/SubBytePacker.cpp
   Graph/ApplyTuning.cpp
+  Graph/BatchProducts.cpp
   Graph/CheckShapes.cpp
   Graph/DecodeAhead.cpp
   Graph/Destinations.cpp
@@ -19,6 +20,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/FusionRules.cpp
   Graph/KernelSize.cpp
   Graph/Memory.cpp
+  Graph/Rows.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
   Graph/Supported.cpp
@@ -33,6 +35,11 @@ add_qgemm_component(QGemmTileTransforms
   Host/ConvertToLLVM.cpp
   Host/HostCode.cpp
   Host/LowerCalls.cpp
+  Indices/CheckIndices.cpp
+  Indices/Indices.cpp
+  Indices/LowerIndirect.cpp
+  Indices/LowerRoutes.cpp
+  Indices/PlaceGathers.cpp
   Pipelining/SoftwarePipeline.cpp
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp
@@ -41,6 +48,7 @@ add_qgemm_component(QGemmTileTransforms
   Tiling/RasterizeTiles.cpp
   Tiling/Scales.cpp
   Tiling/TileKernels.cpp
+  Tiling/TileRows.cpp
   Tiling/Tiler.cpp
   Utils.cpp
 

@@ -72,23 +72,39 @@ def QGemm_Dialect : Dialect {
     - `arith`: `constant`, `addf`, `subf`, `mulf`, `divf`, `negf`, `maximumf`,
       `minimumf`, `maxnumf`, `minnumf`, `cmpf`, `select`, `extf`, `truncf`, and
       `andi`, `ori` and `xori` on `i1`. `math`: `absf`, `sqrt`, `rsqrt`, `exp`,
-      `log`, `tanh` and `erf`. Each rounds its result to its type.
+      `log`, `tanh`, `erf`, `sin` and `cos`. Each rounds its result to its type.
     - Any `linalg` op that has one result and only parallel loops, with a body of
       those ops: `generic`, `map`, `broadcast`, `add` and the like. Its result
       is in loop order. An input's indices are loops, in order, or the constant
       0, which gives row, column and scalar operands.
     - `tensor.extract_slice` of a matrix that keeps every row, and takes columns
       with a constant offset, size and stride.
+    - `tensor.concat` of float matrices along their columns, whose numbers are
+      static. It ends a kernel, which stores its operands side by side.
 
     Arithmetic is exact to the bit, but for a `divf` with the `afn` flag, which
     is within 2^-21 of its result if the divisor is under 2^126, and may be zero
     if not. `rsqrt` and `exp` are within 2^-16 of their result, plus 2^-126.
     `log`, `tanh` and `erf` are within 2^-19 of the larger of their result and 1.
+    `sin` and `cos` of `x` are within `2^-20 + 2^-50 |x|` of their result.
+
+    ### Row reductions
+
+    A `linalg.generic` may reduce each row of an `f32` matrix to a matrix of one
+    column. Its maps are `(m, k) -> (m, k)` and `(m, k) -> (m, 0)`, its loops are
+    parallel and reduction, and its body is one `addf` or `maximumf` of its two
+    arguments. The order of a sum is the target's choice. It is within
+    `(32 + K/16) 2^-24` times the sum of the magnitudes, and a zero may have
+    either sign.
+
+    If rows have a static length of at most 16384, a kernel holds them whole.
+    Reductions, `top_k`, `hadamard`, `find_scale`, `quantize` and the elementwise
+    work around them are then one pass over the data, with any number of results.
 
     ### Functions
 
     Sub-byte data crosses a function's boundary as `i8`, through `unpack` and
-    `pack`. Two attributes on arguments and results serve the tools:
+    `pack`. Indices are `i32`. Two attributes on arguments and results serve the tools:
 
     - `qgemm.name = "w"` is the tensor's name in files and in Python.
     - `qgemm.dims = ["M", "K/128"]` names the dynamic sizes, with `""` for a

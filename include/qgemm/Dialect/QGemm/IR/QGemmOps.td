@@ -272,9 +272,9 @@ def QGemm_FusedOp : Op<QGemm_Dialect, "fused", [RecursiveMemoryEffects,
   let summary = "Ops that run as one kernel";
   let description = [{
     Means the same as its body without the region. `qgemm-fuse-epilogue` forms
-    it around a product, or a `find_scale`, and what follows from that. A user
-    may write one too. Whatever in it cannot share the kernel runs as a further
-    one, and `--explain` says why.
+    it around a product, a `find_scale` or an op on whole rows, and what follows
+    from that. A user may write one too. Whatever in it cannot share the kernel
+    runs as a further one, and `--explain` says why.
 
     - (U1) It yields one value of each result's type.
 
@@ -298,6 +298,7 @@ def QGemm_FusedOp : Op<QGemm_Dialect, "fused", [RecursiveMemoryEffects,
 }
 
 include "qgemm/Dialect/QGemm/IR/QGemmGroupOps.td"
+include "qgemm/Dialect/QGemm/IR/QGemmRowOps.td"
 
 def QGemm_YieldOp : Op<QGemm_Dialect, "yield", [Pure, Terminator,
     ParentOneOf<["FusedOp", "GroupedOp", "BatchOp"]>]> {

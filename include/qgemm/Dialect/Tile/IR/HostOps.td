@@ -87,6 +87,19 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_IndirectOp : Tile_Op<"indirect", [Pure]> {
+  let summary = "A pointer to a matrix whose rows are read through indices";
+  let description = [{
+    In a view of it, row `i` is the matrix's row `indices[i]`, or has zero bits
+    unless that is one of its `rows` rows. The indices are i32, and `every`
+    bytes apart.
+  }];
+  let arguments = (ins Tile_Pointer:$data, Index:$rows, Tile_Pointer:$indices,
+                       I64:$every);
+  let results = (outs Tile_Pointer:$result);
+  let assemblyFormat = "$data `[` $rows `]` `through` $indices `every` $every attr-dict";
+}
+
 def Tile_KernelOp : Tile_Op<"kernel", [NoTerminator, SingleBlock,
                                        NoRegionArguments, AutomaticAllocationScope,
                                        AttrSizedOperandSegments, Tile_OnHost]> {

@@ -103,6 +103,21 @@ def Tile_StoreOp : Tile_AccessOpBase<Tile_Dialect, "store", [Tile_Writes]> {
   }];
 }
 
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "A tile in which each element is the number of its column";
+  let results = (outs VectorOfRankAndType<[2], [I32]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Tile_ButterflyOp : Tile_Op<"butterfly", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The sum and the difference of each two columns `distance` apart";
+  let description = "The sum goes to the column whose number lacks that bit.";
+  let arguments = (ins VectorOfRankAndType<[2], [F32]>:$input, Tile_Positive:$distance);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$input `by` $distance attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
 def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes all but the first `columns` columns";
   let arguments = (ins Tile_Tile:$input, Index:$columns);

@@ -14,7 +14,8 @@ class Tile_Enum<string name, string summary, list<I32EnumAttrCase> cases>
 def Tile_Statistic : Tile_Enum<"Statistic", "what a block is reduced to", [
   I32EnumAttrCase<"AbsMax", 0, "absmax">,
   I32EnumAttrCase<"AbsMean", 1, "absmean">,
-  I32EnumAttrCase<"Sum", 2, "sum">]>;
+  I32EnumAttrCase<"Sum", 2, "sum">,
+  I32EnumAttrCase<"Max", 3, "max">]>;
 
 def Tile_Engine : Tile_Enum<"Engine", "how an asynchronous copy is made", [
   // Each thread copies a few bytes.

@@ -51,6 +51,10 @@ public:
   virtual Value max(Emitter &b, Value own) const { return own; }
   /// The sum over the lanes before this one.
   virtual Value exclusiveSum(Emitter &b, Value own) const { return b.i32(0); }
+  /// Its number among the subgroups of its block, which share memory.
+  virtual Value getIndexInBlock(Emitter &b) const { return b.index(0); }
+  /// Waits for all of those.
+  virtual void synchronizeBlock(Emitter &b) const {}
   /// Its number among the subgroups that run `kernel`, and their count, as i64.
   virtual std::pair<Value, Value> getIndexAndCount(Emitter &b,
                                                    KernelOp kernel) const {
@@ -97,6 +101,15 @@ public:
   /// For reducing blocks of `length` columns. A length of 0 is the whole row.
   virtual Schedule scheduleReduction(int64_t length,
                                      const Target &target) const = 0;
+  /// For a kernel whose tiles hold whole rows of `length` columns, in blocks of
+  /// `block`.
+  virtual Schedule scheduleRows(int64_t length, int64_t block,
+                                const Target &target) const = 0;
+  /// For a kernel in which each task scans all of its input.
+  virtual Schedule scheduleScan(const Target &target) const = 0;
+  /// Whether a matmul with this schedule does better to gather the rows of its
+  /// lhs itself than to wait for a kernel that does.
+  virtual bool gathersRows(const Schedule &schedule) const { return false; }
   /// The schedules worth timing on that many rows, the most promising first.
   /// Those that the target cannot run are dropped afterwards.
   virtual SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,

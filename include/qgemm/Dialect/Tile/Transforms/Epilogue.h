@@ -12,11 +12,13 @@ namespace mlir::qgemm::tile {
 /// Why an upstream op is outside the dialect's "Epilogues", if it is. The text
 /// continues the op's name.
 std::optional<std::string> whyNotEpilogue(Operation *op);
+/// The same for a concatenation, which only stores its operands side by side.
+std::optional<std::string> whyNotConcat(tensor::ConcatOp op);
 
 /// An `arith` or `math` op of an epilogue, on whole tensors.
 bool isArithmetic(Operation *op);
 
-/// Whether each element of the result needs one element of each operand.
+/// Whether a kernel can compute any tile of the result by itself.
 bool isMap(Operation *op);
 
 /// Whether it stands where an inlined region's operand or result was.
@@ -36,6 +38,9 @@ std::optional<IndexMap> getColumnSlice(tensor::ExtractSliceOp slice);
 
 /// The axis of the tensor as a matrix, or kStack.
 std::optional<unsigned> getAxis(tensor::DimOp dim);
+
+/// The one value of a tensor that is the same everywhere, or null.
+TypedAttr getUniformValue(Value tensor);
 
 Value getYielded(FusedOp fused, Value result);
 void inlineRegion(FusedOp fused);
@@ -67,7 +72,7 @@ SmallVector<Value> getOutputs(KernelOp kernel);
 /// scales that is what they are found from.
 Value getDomain(Value output);
 
-/// The length of the blocks that a kernel finds scales for, or 1.
+/// The length of the blocks that a kernel finds scales for or transforms, or 1.
 int64_t getScaleBlock(KernelOp kernel);
 
 } // namespace mlir::qgemm::tile

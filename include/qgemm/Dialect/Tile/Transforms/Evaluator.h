@@ -58,12 +58,20 @@ protected:
   /// This thread's fragments of the runs that a reduction's results come from.
   virtual SmallVector<Fragment> getRuns(const Fragment &results,
                                         int64_t length) = 0;
+  /// Combines those fragments element by element. The result has the layout of
+  /// the first.
+  virtual Value combineParts(Value tile, ArrayRef<Fragment> parts,
+                             function_ref<Value(Value, Value)> combine);
   /// Brings in what other threads hold of those runs.
   virtual Value combineThreads(Value own, const Fragment &results,
                                int64_t length,
                                function_ref<Value(Value, Value)> combine) {
     return own;
   }
+  /// The elements of `tile` whose columns differ from the fragment's in the one
+  /// bit `distance`, and which lie outside it.
+  virtual Value exchange(Value tile, const Fragment &fragment,
+                         int64_t distance);
 
   Emitter &b;
 
@@ -75,6 +83,8 @@ private:
   Value repeat(RepeatOp op, const Fragment &fragment);
   Value mask(MaskOp op, const Fragment &fragment);
   Value reduce(ReduceOp op, const Fragment &fragment);
+  Value numberColumns(const Fragment &fragment);
+  Value butterfly(ButterflyOp op, const Fragment &fragment);
 
   DenseMap<Value, SmallVector<std::pair<Fragment, Value>, 0>> known;
 };

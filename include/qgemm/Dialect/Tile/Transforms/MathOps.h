@@ -12,7 +12,7 @@ namespace mlir::qgemm::tile {
 inline LogicalResult checkMathOnFragments(Operation *root) {
   WalkResult walk = root->walk([](Operation *op) -> WalkResult {
     if (!isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp,
-             math::RsqrtOp>(op))
+             math::RsqrtOp, math::SinOp, math::CosOp>(op))
       return WalkResult::advance();
     Type type = op->getResult(0).getType();
     auto vector = dyn_cast<VectorType>(type);

@@ -21,9 +21,11 @@ def InlineGroups : Tile_Pass<"inline-groups",
 def CheckShapes : Tile_Pass<"check-shapes",
   "Turn the rules on dynamic sizes into run-time checks">;
 def FuseEpilogue : Pass<"qgemm-fuse-epilogue", "::mlir::ModuleOp"> {
-  let summary = "Put each product and what can share its kernel in a qgemm.fused";
+  let summary = "Put each product or row op and what can share its kernel in a qgemm.fused";
   let dependentDialects = ["::mlir::qgemm::tile::TileDialect"];
 }
+def BatchProducts : Tile_Pass<"batch-products",
+  "Make one launch of products that share their lhs and differ in their N">;
 def DecodeAhead : Tile_Pass<"decode-ahead",
   "Decode activations once, ahead of a matmul that cannot take them as they are">;
 def ExpandGraph : Tile_Pass<"expand-graph",
@@ -32,9 +34,15 @@ def FormKernels : Tile_Pass<"form-kernels",
   "Assign memory to tensors, and group the ops into kernels">;
 def SelectSchedules : Tile_Pass<"select-schedules",
   "Choose each kernel's schedules, or say why the target cannot run it">;
+def PlaceGathers : Tile_Pass<"place-gathers",
+  "Let a product gather its own rows, where its schedule allows that cheaply">;
+def CheckIndices : Tile_Pass<"check-indices",
+  "Check the indices of gathers and routes on the host, where it can read them">;
 
 // Tiling.
 
+def LowerRoutes : Tile_Pass<"lower-routes",
+  "Turn each qgemm.route into a counting sort, with a task for each group">;
 def TileKernels : Tile_Pass<"tile", "Make the loops over tiles and over K">;
 def FlattenGroups : Tile_Pass<"flatten-groups",
   "Make a grouped kernel's loop run over the tiles of every group">;
@@ -54,6 +62,8 @@ def UnrollMainloop : Tile_Pass<"unroll-mainloop",
 
 // From fragments to the LLVM dialect.
 
+def LowerIndirect : Tile_Pass<"lower-indirect",
+  "Look up each row that is read through indices">;
 def LowerGroups : Tile_Pass<"lower-groups",
   "Read the groups' offsets or counts, and zero the rows in no group">;
 def LowerMma : Tile_Pass<"lower-mma",

@@ -23,7 +23,7 @@ void resolveSizes(Operation *root);
 
 /// The sizes that an op's operands imply, whatever its result's type says.
 /// Nothing for an op that we do not know.
-std::optional<Position> inferSizes(Emitter &b, Operation *op);
+std::optional<Position> inferSizes(Emitter &b, OpResult result);
 
 Position countBlocks(Emitter &b, Position sizes, BlockAttr block, Point origin);
 

@@ -105,7 +105,7 @@ LogicalResult Evaluator::verifyTiles(Operation *root) {
     if (llvm::none_of(op->getResults(), isTile) ||
         op->hasTrait<OpTrait::Elementwise>() ||
         matchPattern(op, m_Constant(&splat)) ||
-        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, DotOp, WithScalesOp,
+        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, IotaOp, ButterflyOp, DotOp, WithScalesOp,
             SplitKReduceOp, scf::ForOp, vector::BroadcastOp,
             vector::TransposeOp>(op))
       return WalkResult::advance();
@@ -147,6 +147,8 @@ Value Evaluator::evaluate(Operation *op, const Fragment &fragment) {
       .Case([&](MaskOp op) { return mask(op, fragment); })
       .Case([&](ReduceOp op) { return reduce(op, fragment); })
       .Case([&](RepeatOp op) { return repeat(op, fragment); })
+      .Case([&](IotaOp) { return numberColumns(fragment); })
+      .Case([&](ButterflyOp op) { return butterfly(op, fragment); })
       .Case([&](DotOp dot) { return multiply(dot, fragment); })
       .Case([&](vector::BroadcastOp op) {
         return broadcast(op.getSource(), fragment);
@@ -200,17 +202,61 @@ Value Evaluator::mask(MaskOp op, const Fragment &fragment) {
   return b.bitcast(b.select(counts, bits, 0), element);
 }
 
+Value Evaluator::numberColumns(const Fragment &fragment) {
+  auto columns = llvm::map_to_vector(fragment.layout.getPoints(), [&](Point p) {
+    return p[kColumn] + fragment.offset[kColumn];
+  });
+  Type i32 = b.getI32Type();
+  return b.add(b.constants(i32, columns),
+               b.splat(b.zext(fragment.getBase(b, kColumn), i32),
+                       std::ssize(columns)));
+}
+
+Value Evaluator::exchange(Value tile, const Fragment &fragment,
+                          int64_t distance) {
+  Fragment other = fragment;
+  other.base[kColumn] = b.bitXor(
+      b.add(fragment.getBase(b, kColumn), fragment.offset[kColumn]), distance);
+  other.offset[kColumn] = 0;
+  return get(tile, other);
+}
+
+/// The fragment's columns must be a run that starts at a multiple of its length.
+Value Evaluator::butterfly(ButterflyOp op, const Fragment &fragment) {
+  auto distance = static_cast<int64_t>(op.getDistance());
+  const Layout &layout = fragment.layout;
+  Value own = get(op.getInput(), fragment), other, isSecond;
+  if (distance < layout.getSpan()[kColumn]) {
+    other = b.pick(own, match(layout, layout, [&](Point point) {
+                     return Point{point[kRow], point[kColumn] ^ distance};
+                   }));
+    isSecond = b.constants(
+        b.getI1Type(), llvm::map_to_vector(layout.getPoints(), [&](Point p) {
+          return p[kColumn] / distance % 2;
+        }));
+  } else {
+    other = exchange(op.getInput(), fragment, distance);
+    Value start = b.add(fragment.getBase(b, kColumn), fragment.offset[kColumn]);
+    isSecond = b.splat(b.gt(b.bitAnd(start, distance), 0), layout.size());
+  }
+  return b.add(other, b.select(isSecond, b.make<arith::NegFOp>(own), own));
+}
+
+Value Evaluator::combineParts(Value tile, ArrayRef<Fragment> parts,
+                              function_ref<Value(Value, Value)> combine) {
+  Value total = get(tile, parts.front());
+  for (const Fragment &part : parts.drop_front())
+    total = combine(total, get(tile, part));
+  return total;
+}
+
 Value Evaluator::reduce(ReduceOp op, const Fragment &fragment) {
   auto combine = [&](Value lhs, Value rhs) {
     return op.getLargest() ? b.max(lhs, rhs) : b.add(lhs, rhs);
   };
   int64_t length = getShape(op.getInput())[kColumn] / getShape(op)[kColumn];
   SmallVector<Fragment> parts = getRuns(fragment, length);
-  Value total;
-  for (const Fragment &part : parts) {
-    Value values = get(op.getInput(), part);
-    total = total ? combine(total, values) : values;
-  }
+  Value total = combineParts(op.getInput(), parts, combine);
   // With the blocks' elements interleaved, halves of the vector line up.
   int64_t results = fragment.layout.size();
   SmallVector<int64_t> dealt(getLength(total)), seen(results);

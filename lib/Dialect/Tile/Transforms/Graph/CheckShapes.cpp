@@ -9,6 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Limits.h"
@@ -87,11 +88,22 @@ void checkChoice(Emitter &b, BatchSelectOp choice) {
   }
 }
 
+void checkRoute(Emitter &b, RouteOp route) {
+  Position ids = getSizes(b, route.getIds());
+  require(b, "the number of entries in " + describe("the ids", route.getIds()),
+          b.mul(ids[kRow], ids[kColumn]), b.index(0), b.index(kMaxSize));
+  for (OpResult result : route->getResults())
+    if (std::optional<Position> sizes = inferSizes(b, result))
+      requireSizes(b, "a result of qgemm.route", *sizes, getSizes(b, result));
+}
+
 void checkSizes(Emitter &b, Operation *op) {
   std::string name = op->getName().getStringRef().str();
   if (auto choice = dyn_cast<BatchSelectOp>(op);
       choice && isMatrix(choice.getType()))
     return checkChoice(b, choice);
+  if (auto route = dyn_cast<RouteOp>(op))
+    return checkRoute(b, route);
   if (isa<BatchExtractOp>(op))
     name = BatchOp::getOperationName();
   if (isDivision(op)) {
@@ -101,11 +113,13 @@ void checkSizes(Emitter &b, Operation *op) {
   }
   std::optional<Position> inferred;
   if (op->getNumResults() == 1 && isMatrix(op->getResult(0).getType()))
-    inferred = inferSizes(b, op);
+    inferred = inferSizes(b, op->getResult(0));
   if (!inferred)
     return;
   Position sizes = *inferred;
-  if (isArithmetic(op) || isa<linalg::LinalgOp>(op))
+  if (reduces(op) || isa<TopKOp>(op))
+    checkElementwise(b, name, op, getSizes(b, op->getOperand(0)));
+  else if (isArithmetic(op) || isa<linalg::LinalgOp>(op))
     checkElementwise(b, name, op, sizes);
   if (isa<UnpackOp, tensor::SplatOp, tensor::EmptyOp>(op))
     requireSizesInRange(b, "the result of " + name, sizes);
@@ -114,6 +128,23 @@ void checkSizes(Emitter &b, Operation *op) {
       .Case<QuantizeOp, DequantizeOp>(
           [&](auto convert) { checkGrids(b, name, convert.getQuantized()); })
       .Case([&](tensor::ExtractSliceOp slice) { checkSlice(b, slice, sizes); })
+      .Case([&](tensor::ConcatOp concat) {
+        for (Value input : concat.getInputs())
+          require(b, "the row count of " + describe("an operand of " + name, input),
+                  getSizes(b, input)[kRow], sizes[kRow], sizes[kRow]);
+      })
+      .Case([&](HadamardOp transform) {
+        require(b,
+                "the remainder of the column count of " + name +
+                    " over its length",
+                b.rem(sizes[kColumn], transform.getLength()), b.index(0),
+                b.index(0));
+      })
+      .Case([&](GatherSumOp sum) {
+        requireSizes(b, describe("the weights", sum.getWeights()),
+                     getSizes(b, sum.getWeights()),
+                     getSizes(b, sum.getIndices()));
+      })
       .Case([&](FindScaleOp find) {
         if (Value global = find.getGlobal())
           requireSizes(b, describe("the global scale", global),

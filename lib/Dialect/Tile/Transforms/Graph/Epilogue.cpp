@@ -6,6 +6,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Limits.h"
@@ -27,8 +28,8 @@ static std::optional<std::string> whyNotArithmetic(Operation *op) {
   using namespace math;
   if (!isa<AddFOp, SubFOp, MulFOp, DivFOp, NegFOp, MaximumFOp, MinimumFOp,
            MaxNumFOp, MinNumFOp, CmpFOp, SelectOp, ExtFOp, TruncFOp, AndIOp,
-           OrIOp, XOrIOp, AbsFOp, SqrtOp, RsqrtOp, ExpOp, LogOp, TanhOp, ErfOp>(
-          op))
+           OrIOp, XOrIOp, AbsFOp, SqrtOp, RsqrtOp, ExpOp, LogOp, TanhOp, ErfOp,
+           SinOp, CosOp>(op))
     return " is not an op that qgemm can compile";
   if (!llvm::all_of(op->getOperandTypes(), isEpilogueType) ||
       !llvm::all_of(op->getResultTypes(), isEpilogueType))
@@ -96,6 +97,19 @@ std::optional<std::string> tile::whyNotEpilogue(Operation *op) {
   return std::nullopt;
 }
 
+std::optional<std::string> tile::whyNotConcat(tensor::ConcatOp op) {
+  auto fits = [](Type type) {
+    auto matrix = cast<ShapedType>(type);
+    return matrix.getRank() == 2 && !matrix.isDynamicDim(kColumn) &&
+           isa<Float32Type, BFloat16Type, Float16Type>(matrix.getElementType());
+  };
+  if (op.getDim() == kColumn && fits(op.getType()) &&
+      llvm::all_of(op->getOperandTypes(), fits))
+    return std::nullopt;
+  return " must join the columns of matrices of f32, bf16 or f16, whose "
+         "numbers are static";
+}
+
 bool tile::isArithmetic(Operation *op) {
   return !whyNotArithmetic(op) && isa<TensorType>(op->getResult(0).getType());
 }
@@ -105,7 +119,8 @@ bool tile::isMap(Operation *op) {
     return find.getBlock() == BlockAttr::get(op->getContext(), 1, 1);
   if (isa<tensor::CastOp>(op))
     return hasMatricesOnly(op);
-  return isa<QuantizeOp, DequantizeOp>(op) || !whyNotEpilogue(op);
+  return isa<QuantizeOp, DequantizeOp>(op) || gathers(op) ||
+         !whyNotEpilogue(op);
 }
 
 std::array<std::optional<unsigned>, 2>
@@ -144,6 +159,22 @@ std::optional<unsigned> tile::getAxis(tensor::DimOp dim) {
       *index >= type.getRank())
     return std::nullopt;
   return *index + 2 < type.getRank() ? kStack : *index + 2 - type.getRank();
+}
+
+TypedAttr tile::getUniformValue(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (isa_and_present<tensor::EmptyOp>(op))
+    return Builder(op).getZeroAttr(getElementTypeOrSelf(tensor));
+  if (auto cast = dyn_cast_if_present<tensor::CastOp>(op))
+    return getUniformValue(cast.getSource());
+  Value source = isa_and_present<tensor::SplatOp, linalg::FillOp>(op)
+                     ? op->getOperand(0)
+                     : tensor;
+  TypedAttr value;
+  if (!matchPattern(source, m_Constant(&value)))
+    return {};
+  auto splat = dyn_cast<SplatElementsAttr>(value);
+  return splat ? splat.getSplatValue<TypedAttr>() : value;
 }
 
 Value tile::getYielded(FusedOp fused, Value result) {
@@ -213,5 +244,7 @@ int64_t tile::getScaleBlock(KernelOp kernel) {
   int64_t length = 1;
   for (auto find : kernel.getOps<FindScaleOp>())
     length = std::max(length, find.getBlock().getColumns());
+  for (auto transform : kernel.getOps<HadamardOp>())
+    length = std::max(length, static_cast<int64_t>(transform.getLength()));
   return length;
 }

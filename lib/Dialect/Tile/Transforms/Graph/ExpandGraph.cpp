@@ -1,12 +1,15 @@
 // Reduces the graph to three kinds of work: reductions along rows, matmuls and
 // elementwise ops. Each `qgemm.matmul` becomes a `qtile.scaled_dot`. A
 // `qgemm.find_scale` that is not fused becomes `qtile.reduce_blocks`, followed
-// by an elementwise `find_scale` on blocks of 1x1.
+// by an elementwise `find_scale` on blocks of 1x1, and a row reduction that is
+// not fused becomes one too.
 
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Schedule/SubBlocks.h"
 
@@ -50,6 +53,20 @@ void splitFindScale(FindScaleOp op) {
     op.setRule(ScaleRule::Ratio);
 }
 
+void splitRowReduction(linalg::GenericOp op) {
+  std::optional<Statistic> statistic = getRowStatistic(op);
+  if (!statistic || isa<FusedOp>(op->getParentOp()))
+    return;
+  Emitter b(op);
+  Value initial = op.getOutputs().front();
+  Value total =
+      b.make<ReduceBlocksOp>(initial.getType(), *statistic,
+                             op.getInputs().front(), BlockAttr::kWhole, false);
+  replaceOp(op, *statistic == Statistic::Sum
+                    ? b.add(total, initial)
+                    : b.make<arith::MaximumFOp>(total, initial));
+}
+
 void expandMatmul(MatmulOp op, const Target &target) {
   // The check and the sums come before the product's kernel.
   Emitter b(isa<FusedOp>(op->getParentOp()) ? op->getParentOp() : op);
@@ -80,6 +97,8 @@ struct ExpandGraph : impl::ExpandGraphBase<ExpandGraph> {
     if (!target)
       return signalPassFailure();
     llvm::for_each(collect<FindScaleOp>(getOperation()), splitFindScale);
+    llvm::for_each(collect<linalg::GenericOp>(getOperation()),
+                   splitRowReduction);
     for (auto op : collect<MatmulOp>(getOperation()))
       expandMatmul(op, *target);
     eraseDeadOps(getOperation());

@@ -1,6 +1,6 @@
 // Gives a function the ABI of Runtime.h. Each fused region, product and
 // reduction gets a kernel. Other elementwise ops join the kernels that use
-// them, and pack and unpack only change how memory is viewed.
+// them, and pack, unpack and concat only change how memory is viewed.
 
 #include "Destinations.h"
 #include "KernelSize.h"
@@ -9,10 +9,11 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Indices.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Runtime/Runtime.h"
@@ -23,23 +24,6 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-/// The one value of a tensor that is the same everywhere, or null.
-TypedAttr getUniformValue(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  if (isa_and_present<tensor::EmptyOp>(op))
-    return Builder(op).getZeroAttr(getElementTypeOrSelf(tensor));
-  if (auto cast = dyn_cast_if_present<tensor::CastOp>(op))
-    return getUniformValue(cast.getSource());
-  Value source = isa_and_present<tensor::SplatOp, linalg::FillOp>(op)
-                     ? op->getOperand(0)
-                     : tensor;
-  TypedAttr value;
-  if (!matchPattern(source, m_Constant(&value)))
-    return {};
-  auto splat = dyn_cast<SplatElementsAttr>(value);
-  return splat ? splat.getSplatValue<TypedAttr>() : value;
-}
-
 /// Whether a kernel may compute an operand itself rather than read it.
 bool mayComputeInPlace(OpOperand &operand) {
   Operation *op = operand.getOwner();
@@ -47,6 +31,8 @@ bool mayComputeInPlace(OpOperand &operand) {
     return &operand == &dot.getDestMutable();
   if (isa<QuantizeOp, DequantizeOp, FindScaleOp>(op))
     return operand.getOperandNumber() == 0;
+  if (gathers(op))
+    return operand.getOperandNumber() != 0;
   return !isa<ReduceBlocksOp>(op);
 }
 
@@ -54,7 +40,8 @@ bool mayComputeInPlace(OpOperand &operand) {
 LogicalResult checkExpanded(Block &block) {
   for (Operation &op : block.without_terminator()) {
     bool isFused = isa<FusedOp>(block.getParentOp());
-    if (isa<MatmulOp>(op) || (isa<FindScaleOp>(op) && !isFused && !isMap(&op)))
+    bool needsGroup = isa<FindScaleOp, HadamardOp>(op) || needsWholeRows(&op);
+    if (isa<MatmulOp>(op) || (needsGroup && !isFused && !isMap(&op)))
       return op.emitOpError("is not expanded; run qtile-expand-graph first");
     if (isa<ScaledDotOp, ReduceBlocksOp>(op) &&
         isa<TensorType>(op.getResult(0).getType()))
@@ -113,13 +100,13 @@ private:
     }
     // A query reads no data, so the bounds are read only after it has ended.
     for (auto groups : collect<GroupsOp>(function)) {
-      groups.getBoundsMutable().set(views[groups.getBounds()].getData());
+      groups.getBoundsMutable().set(getView(groups.getBounds()).getData());
       groups->moveBefore(b.getBlock(), b.getInsertionPoint());
+      // Later bounds may be computed from these groups' results.
+      for (auto leave : collect<GroupExitOp>(function))
+        if (leave.getGroups() == groups && failed(destinations.addLeave(leave)))
+          return failure();
     }
-    if (failed(rewriteEach<GroupExitOp>(function, [&](GroupExitOp leave) {
-          return destinations.addLeave(leave);
-        })))
-      return failure();
     // In program order, a result that a later one needs is read where it is.
     llvm::sort(outputs, [](const auto &lhs, const auto &rhs) {
       Operation *left = lhs.first.getDefiningOp();
@@ -158,6 +145,10 @@ private:
       return getView(cast.getSource());
     if (auto fused = tensor.getDefiningOp<FusedOp>()) {
       computeFused(fused);
+      return views[tensor];
+    }
+    if (auto route = tensor.getDefiningOp<RouteOp>()) {
+      computeRoute(route);
       return views[tensor];
     }
     ViewOp view;
@@ -216,17 +207,45 @@ private:
                (mayCompute && op && isMap(op) && !views.contains(value))) {
       auto operands =
           llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &operand) {
-            return bringInto(kernel, operand.get(), mayComputeInPlace(operand));
+            return &operand == getIndices(op)
+                       ? bringIndices(kernel, operand.get())
+                       : bringInto(kernel, operand.get(),
+                                   mayComputeInPlace(operand));
           });
       Operation *copy = inside.clone(*op);
       copy->setOperands(operands);
-      result = copy->getResult(0);
+      kernel.values.map(op->getResults(), copy->getResults());
+      result = kernel.values.lookup(value);
+    } else if (mayCompute && isGatheredForGroups(value)) {
+      result = bringInto(kernel, op->getOperand(1), true);
     } else {
       result = inside.make<AsTensorOp>(value.getType(), getView(value));
     }
     if (mayCompute)
       kernel.values.map(value, result);
     return result;
+  }
+
+  /// Whether it is a grouped region's operand, and a gather that is not stored.
+  bool isGatheredForGroups(Value tensor) {
+    auto enter = tensor.getDefiningOp<GroupEnterOp>();
+    return enter && enter.getType() == enter.getInput().getType() &&
+           enter.getInput().getDefiningOp<GatherOp>() &&
+           !views.contains(enter.getInput());
+  }
+
+  /// Indices are read from memory, where a slice of them is as good.
+  Value bringIndices(Kernel &kernel, Value indices) {
+    auto slice = indices.getDefiningOp<tensor::ExtractSliceOp>();
+    Value stored = slice ? slice.getSource() : indices;
+    Emitter inside(indices.getLoc(),
+                   OpBuilder::atBlockEnd(kernel.op.getBody()));
+    Value whole = inside.make<AsTensorOp>(stored.getType(), getView(stored));
+    if (!slice)
+      return whole;
+    Operation *copy = inside.clone(*slice);
+    copy->setOperand(0, whole);
+    return copy->getResult(0);
   }
 
   /// Adds a kernel that writes each tensor to its view. `source` is the op that
@@ -257,12 +276,47 @@ private:
       destinations.assignGroups(b, kernel.op, tensor, view);
   }
 
+  /// Where each operand of `concat` lies in its row-major `view`.
+  SmallVector<std::pair<Value, ViewOp>> placeSideBySide(tensor::ConcatOp concat,
+                                                        ViewOp view) {
+    SmallVector<std::pair<Value, ViewOp>> parts;
+    int64_t first = 0;
+    for (Value input : concat.getInputs()) {
+      int64_t count = getShape(input)[kColumn];
+      parts.emplace_back(input, memory.viewColumns(view, first, count));
+      first += count;
+    }
+    return parts;
+  }
+
+  /// Neighbours of one width share a kernel, such as the halves of a rotation.
+  void computeConcat(tensor::ConcatOp concat, ViewOp view) {
+    SmallVector<std::pair<Value, ViewOp>> parts = placeSideBySide(concat, view);
+    for (ArrayRef rest = parts; !rest.empty();) {
+      bool isPair = rest.size() > 1 && getShape(rest[0].first)[kColumn] ==
+                                           getShape(rest[1].first)[kColumn];
+      addKernel(nullptr, {}, rest.take_front(1 + isPair));
+      rest = rest.drop_front(1 + isPair);
+    }
+  }
+
+  void computeRoute(RouteOp route) {
+    SmallVector<std::pair<Value, ViewOp>> outputs;
+    for (Value result : route.getResults())
+      outputs.emplace_back(result, views[result] = destinations.get(result));
+    addKernel(route, route.getOperation(), outputs);
+  }
+
   void computeFused(FusedOp fused) {
     SmallVector<std::pair<Value, ViewOp>> outputs;
     for (Value result : fused.getResults()) {
       ViewOp view = destinations.get(result);
       views[result] = view;
       Value value = getYielded(fused, result);
+      if (auto concat = value.getDefiningOp<tensor::ConcatOp>()) {
+        llvm::append_range(outputs, placeSideBySide(concat, view));
+        continue;
+      }
       if (auto pack = value.getDefiningOp<PackOp>()) {
         value = pack.getInput();
         view = memory.reinterpret(view, value, pack.getStorageLayout());
@@ -278,7 +332,7 @@ private:
   /// Adds the kernels that write `tensor` to `view`.
   void compute(Value tensor, ViewOp view) {
     Operation *op = tensor.getDefiningOp();
-    if (isa_and_present<FusedOp, GroupExitOp, BatchExtractOp>(op) &&
+    if (isa_and_present<FusedOp, RouteOp, GroupExitOp, BatchExtractOp>(op) &&
         getView(tensor).getData() == view.getData())
       return;
     bool isNew = !views.contains(tensor) && !view.getOrder();
@@ -286,6 +340,8 @@ private:
     if (pack && isNew)
       compute(pack.getInput(), memory.reinterpret(view, pack.getInput(),
                                                   pack.getStorageLayout()));
+    else if (isNew && isa_and_present<tensor::ConcatOp>(op))
+      computeConcat(cast<tensor::ConcatOp>(op), view);
     else if (isNew && isa_and_present<ScaledDotOp, ReduceBlocksOp>(op))
       addKernel(op, op, {{tensor, view}});
     else

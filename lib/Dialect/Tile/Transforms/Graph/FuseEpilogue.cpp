@@ -1,11 +1,14 @@
-// Grows a group from each product, and from each find_scale on short blocks,
-// over the ops that need only one tile of it. Each group becomes a qgemm.fused.
+// Grows a group from each product, and from each op on rows or on short blocks
+// of them, over the ops that need only one tile of it. Each group becomes a
+// qgemm.fused. Elementwise ops before a group need not join it: a kernel
+// computes those in place of loading them.
 
 #include "FusionRules.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -25,10 +28,17 @@ public:
       formGroups();
     while (llvm::any_of(
         groups, [&](const Group &group) { return barIfMisshapen(group); }));
+    for (Group &group : groups)
+      if (hasProduct(group))
+        shedWidenedCopies(group);
+    for (Group &group : groups)
+      if (!hasProduct(group))
+        adoptStoredProducers(group);
     for (const auto &[op, reason] : refusals)
       explain(op, reason);
     for (const Group &group : groups)
-      if (group.size() > 1)
+      if (group.size() > 1 || holdsWholeRows(group) ||
+          isa<HadamardOp>(group.front()))
         wrap(group);
     sortTopologically(&block);
   }
@@ -40,21 +50,58 @@ private:
     return found == groups.end() ? nullptr : found;
   }
 
-  /// The last group that `op` uses, and its siblings among the others.
+  /// The operands of `ops` that have their shape, and so on back through the
+  /// elementwise ops that are in no group.
+  llvm::SetVector<Value> findInputs(ArrayRef<Operation *> ops) {
+    llvm::SetVector<Value> inputs;
+    auto addOperands = [&](Operation *op) {
+      if (gathers(op) || isa<tensor::ExtractSliceOp>(op))
+        return;
+      bool hasClause = isa<QuantizeOp, DequantizeOp, FindScaleOp>(op);
+      for (OpOperand &use : op->getOpOperands())
+        if (auto type = dyn_cast<RankedTensorType>(use.get().getType());
+            type && type.getRank() == 2 && !getUniformValue(use.get()) &&
+            !(hasClause && use.getOperandNumber() > 0) &&
+            getFollowedAxes(use) ==
+                decltype(getFollowedAxes(use)){kRow, kColumn})
+          inputs.insert(use.get());
+    };
+    llvm::for_each(ops, addOperands);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (Operation *op = inputs[i].getDefiningOp(); op && isFreeMap(op))
+        addOperands(op);
+    return inputs;
+  }
+
+  bool isFreeMap(Operation *op) {
+    return op->getBlock() == &block && isMap(op) && !findGroup(op);
+  }
+
+  /// Whether `op` and a group without a product would read the same matrix.
+  bool sharesInput(const Group &group, Operation *op) {
+    llvm::SetVector<Value> inputs = findInputs(group.getArrayRef());
+    return llvm::any_of(findInputs(op),
+                        [&](Value input) { return inputs.contains(input); });
+  }
+
+  /// Whether `op` may make one kernel of two groups that it uses.
+  bool mayMerge(const Group &first, const Group &second, Operation *op) {
+    if (unmerged.contains(op) || hasProduct(first) != hasProduct(second))
+      return false;
+    return hasProduct(first) ? areSiblings(cast<MatmulOp>(first.front()),
+                                           cast<MatmulOp>(second.front()))
+                             : holdsWholeRows(first) || holdsWholeRows(second);
+  }
+
+  /// The last group that `op` uses, and those among the others that can share
+  /// its kernel.
   SmallVector<Group *> findSources(Operation *op) {
     SmallVector<Group *> sources;
-    for (Group &group : llvm::reverse(groups)) {
-      if (llvm::none_of(op->getOperands(),
-                        [&](Value v) { return isMember(group, v); }))
-        continue;
-      auto product = dyn_cast<MatmulOp>(group.front());
-      auto last = sources.empty()
-                      ? nullptr
-                      : dyn_cast<MatmulOp>(sources.front()->front());
-      if (sources.empty() || (product && last && areSiblings(product, last) &&
-                              !unmerged.contains(op)))
+    for (Group &group : llvm::reverse(groups))
+      if (llvm::any_of(op->getOperands(),
+                       [&](Value v) { return isMember(group, v); }) &&
+          (sources.empty() || mayMerge(*sources.front(), group, op)))
         sources.push_back(&group);
-    }
     return sources;
   }
 
@@ -90,6 +137,8 @@ private:
     Reason reason = whyNotInTile(group, op);
     Group grown = group;
     grown.insert(op);
+    if (!reason)
+      reason = whyNotTogether(grown);
     if (!reason && (dependsOnItself(grown) || isUsedByEffectBefore(group, op)))
       reason = "it must wait for an op outside the kernel that needs the "
                "kernel's result";
@@ -131,9 +180,75 @@ private:
         }
         refusals.push_back({&op, {sources.front()->front(), *reason}});
       }
-      auto find = dyn_cast<FindScaleOp>(op);
-      if (isa<MatmulOp>(op) || (find && fitsInTile(find)))
-        groups.emplace_back().insert(&op);
+      if (startsGroup(&op))
+        findReader(&op).insert(&op);
+    }
+  }
+
+  /// A group that holds the rows that `op` needs already, or else a new one.
+  Group &findReader(Operation *op) {
+    if (!isa<MatmulOp>(op))
+      for (Group &group : llvm::reverse(groups))
+        if (holdsWholeRows(group) && sharesInput(group, op) &&
+            !whyNotJoin(group, op))
+          return group;
+    return groups.emplace_back();
+  }
+
+  /// A product would store a wider copy of a result, or its square, for a
+  /// kernel on rows that can as well compute that itself.
+  void shedWidenedCopies(Group &group) {
+    DenseSet<Operation *> shed;
+    auto isOnRows = [&](Operation *user) {
+      Group *other = findGroup(user);
+      return other ? !hasProduct(*other) : shed.contains(user);
+    };
+    auto isStored = [&](Value value) {
+      return !isMember(group, value) ||
+             llvm::any_of(value.getUsers(), [&](Operation *user) {
+               return !group.contains(user);
+             });
+    };
+    for (Operation *op : llvm::to_vector(llvm::reverse(group))) {
+      if ((isArithmetic(op) || isa<linalg::LinalgOp>(op)) &&
+          llvm::all_of(op->getUsers(), isOnRows) &&
+          (isa<arith::ExtFOp>(op) ||
+           llvm::all_of(op->getOperands(), isStored))) {
+        group.remove(op);
+        shed.insert(op);
+      }
+    }
+  }
+
+  /// Takes in the elementwise ops that must be stored anyway, and whose inputs
+  /// the group reads too. A residual that is added before a norm is one.
+  void adoptStoredProducers(Group &group) {
+    auto needsMemory = [](OpOperand &use) {
+      Operation *user = use.getOwner();
+      auto product = dyn_cast<MatmulOp>(user);
+      return user->hasTrait<OpTrait::IsTerminator>() || isMarker(user) ||
+             (gathers(user) && use.getOperandNumber() == 0) ||
+             (product && &use != &product.getDestMutable());
+    };
+    for (Operation &op : block) {
+      if (op.getNumResults() != 1 ||
+          !(isArithmetic(&op) || isa<linalg::LinalgOp>(op)) ||
+          !isFreeMap(&op) || llvm::none_of(op.getUses(), needsMemory) ||
+          !sharesInput(group, &op))
+        continue;
+      // What lies between it and the group comes too.
+      llvm::SetVector<Value> inputs = findInputs(group.getArrayRef());
+      Group grown = group;
+      grown.insert(&op);
+      for (size_t i = group.size(); i < grown.size(); ++i)
+        for (Operation *user : grown[i]->getUsers())
+          if (isFreeMap(user) && inputs.contains(user->getResult(0)))
+            grown.insert(user);
+      if (llvm::none_of(grown, [&](Operation *each) {
+            return whyNotLocal(grown, each).has_value();
+          }) && !whyNotTogether(grown) && !isUneven(grown) &&
+          !dependsOnItself(grown) && !isUsedByEffectBefore(grown, group.back()))
+        group = std::move(grown);
     }
   }
 
@@ -146,25 +261,34 @@ private:
     return results;
   }
 
+  /// Whether slices give its results different widths, which only tiles of
+  /// whole rows can cover.
+  bool isUneven(const Group &group) {
+    llvm::SmallDenseSet<uint64_t> widths;
+    for (Value result : getResults(group)) {
+      Operation *op = result.getDefiningOp();
+      for (Value stored : isa<PackOp, tensor::ConcatOp>(op)
+                              ? ValueRange(op->getOperands())
+                              : ValueRange(result))
+        widths.insert(getShape(getDomain(stored))[kColumn]);
+    }
+    return widths.size() > 1 && !holdsWholeRows(group) &&
+           llvm::any_of(group, llvm::IsaPred<tensor::ExtractSliceOp>);
+  }
+
   /// Bars the slices of a group that no one tile size fits, or else the op that
   /// brought in its last product. Returns whether it did.
   bool barIfMisshapen(const Group &group) {
     SmallVector<Value> results = getResults(group);
     auto isInside = [&](Operation *op) { return group.contains(op); };
-    llvm::SmallDenseSet<uint64_t> widths;
-    for (Value result : results) {
-      if (auto pack = result.getDefiningOp<PackOp>())
-        result = pack.getInput();
-      widths.insert(getShape(getDomain(result))[kColumn]);
-    }
     auto slices =
         llvm::filter_to_vector(group, llvm::IsaPred<tensor::ExtractSliceOp>);
-    bool isUneven = !slices.empty() && widths.size() > 1;
-    if (!isUneven && findBranches(results, isInside).size() <= 2)
+    bool differ = isUneven(group);
+    if (!differ && findBranches(results, isInside).size() <= 2)
       return false;
     for (Operation *slice : slices)
       barred[slice] =
-          isUneven ? "the kernel's results would differ in width"
+          differ ? "the kernel's results would differ in width"
                    : "a kernel computes at most two products or slices of them";
     if (slices.empty())
       for (Operation *op : llvm::reverse(group))
@@ -243,7 +367,8 @@ struct FuseEpilogue : impl::FuseEpilogueBase<FuseEpilogue> {
     // A host's other functions stay as they are.
     llvm::SetVector<Operation *> functions;
     getOperation().walk([&](Operation *op) {
-      if (isa_and_present<QGemmDialect, TileDialect>(op->getDialect()))
+      if (isa_and_present<QGemmDialect, TileDialect>(op->getDialect()) ||
+          getRowStatistic(op))
         if (auto function = op->getParentOfType<FunctionOpInterface>())
           functions.insert(function);
     });
@@ -263,7 +388,7 @@ struct FuseEpilogue : impl::FuseEpilogueBase<FuseEpilogue> {
 
     llvm::SetVector<Block *> blocks;
     root->walk([&](Operation *op) {
-      if (isa<MatmulOp, FindScaleOp>(op))
+      if (startsGroup(op) || isa<FindScaleOp>(op))
         blocks.insert(op->getBlock());
     });
     for (Block *block : blocks)

@@ -107,6 +107,14 @@ ViewOp Memory::reinterpret(ViewOp storage, Value matrix, const Layout &layout) {
                         storage.getStride(), getSizes(b, matrix), layout);
 }
 
+ViewOp Memory::viewColumns(ViewOp whole, int64_t first, int64_t count) {
+  return b.make<ViewOp>(whole.getElementType(),
+                        b.advance(whole.getData(), first * whole.getBits() / 8),
+                        whole.getStride(),
+                        Position{whole.getRows(), b.index(count)},
+                        Layout::rowMajor());
+}
+
 ViewOp Memory::viewEntries(ViewOp whole, Value entry) {
   Value data =
       getRank(entry) == 1

@@ -7,7 +7,9 @@
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Indices.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/SourcePosition.h"
 
@@ -135,6 +137,9 @@ std::pair<Value, std::string> getCondition(Emitter &b,
     views = getFullResults(kernel);
   for (auto each : kernel.getOps<ScaledDotOp>())
     views.append({getViewOf(each.getLhs()), getViewOf(each.getRhs())});
+  // qtile-place-gathers may have the product read the source itself.
+  if (GatherOp gather = findGather(getViewOf(dot.getLhs())))
+    views.push_back(getViewOf(gather.getSource()));
   for (ViewOp view : views)
     holds = b.bitAnd(holds, isAligned(b, view));
   return {holds, words + (words.empty() ? "" : ", and ") +
@@ -166,6 +171,30 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
   };
   b.when(holds, emitFirst,
          [&] { emitVariants(b, kernel, dot, target, variants, first + 1); });
+}
+
+/// The problems of a batch that share their lhs are as much work as one product
+/// with all their columns.
+void describeAsOneProduct(ScaledDotOp dot, Workload &work) {
+  unsigned problems = countProblems(dot.getRhs());
+  if (problems == 0 || countProblems(dot.getLhs()) || work.isGated ||
+      work.columns != getShape(dot.getRhs())[kRow])
+    return;
+  Emitter b(dot->getParentOp());
+  int64_t total = 0, common = 0;
+  for (unsigned problem : llvm::seq(problems)) {
+    std::optional<int64_t> columns =
+        getConstantIntValue(pick(b, getViewOf(dot.getRhs()).getRows(), problem));
+    if (!columns)
+      return;
+    total += *columns;
+    common = std::gcd(common, *columns);
+  }
+  work.columns = total;
+  work.isGrouped = false;
+  work.hasAlignedResults = llvm::all_of(work.resultBits, [&](uint64_t bits) {
+    return common % (128 / llvm::bit_floor(bits)) == 0;
+  });
 }
 
 Workload describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
@@ -217,6 +246,8 @@ Workload describeWork(KernelOp kernel, ArrayRef<Branch> branches) {
     });
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
+  if (!kernel.getGroups())
+    describeAsOneProduct(cast<ScaledDotOp>(branches.front().product), work);
   return work;
 }
 
@@ -254,6 +285,17 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
     return success();
   if (SmallVector<Branch> branches = findBranches(outputs); !branches.empty())
     return scheduleProduct(kernel, branches, target);
+  if (outputs.front().getDefiningOp<RouteOp>()) {
+    setSchedule(kernel, target.backend->scheduleScan(target));
+    kernel.addToReport("computes", "route");
+    return success();
+  }
+  if (int64_t length = getRowLength(kernel)) {
+    setSchedule(kernel, target.backend->scheduleRows(
+                            length, getScaleBlock(kernel), target));
+    kernel.addToReport("computes", "rows of " + Twine(length));
+    return success();
+  }
   // The data, rather than the scales, decides how a quantizer moves.
   MaterializeOp result = *kernel.getOps<MaterializeOp>().begin();
   for (auto other : kernel.getOps<MaterializeOp>())

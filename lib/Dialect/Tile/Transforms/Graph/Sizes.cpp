@@ -40,7 +40,7 @@ public:
 
   Position get(Value tensor);
   Position getPacked(const Layout &layout, Value matrix);
-  std::optional<Position> infer(Operation *op);
+  std::optional<Position> infer(OpResult result);
 
 private:
   Emitter &b;
@@ -64,8 +64,8 @@ Position SizeFinder::getPacked(const Layout &layout, Value matrix) {
   return {sizes[kRow], b.div(sizes[kColumn], llvm::divideCeil(bits, 8))};
 }
 
-std::optional<Position> SizeFinder::infer(Operation *op) {
-  Value result = op->getResult(0);
+std::optional<Position> SizeFinder::infer(OpResult result) {
+  Operation *op = result.getOwner();
   if (isArithmetic(op))
     return get(skipArithmetic(op->getOperands().back()));
   return llvm::TypeSwitch<Operation *, std::optional<Position>>(op)
@@ -90,7 +90,7 @@ std::optional<Position> SizeFinder::infer(Operation *op) {
           size = pick(b, size, one.getProblem());
         return sizes;
       })
-      .Case<QuantizeOp, DequantizeOp, tensor::CastOp>(
+      .Case<QuantizeOp, DequantizeOp, HadamardOp, tensor::CastOp>(
           [&](Operation *same) { return get(same->getOperand(0)); })
       .Case([&](FindScaleOp find) {
         return countBlocks(b, get(find.getInput()), find.getBlock(), {});
@@ -102,6 +102,27 @@ std::optional<Position> SizeFinder::infer(Operation *op) {
         if (reduce.getTransposed())
           std::swap(sizes[kRow], sizes[kColumn]);
         return sizes;
+      })
+      .Case<TopKOp, tensor::ConcatOp>(
+          [&](Operation *) -> std::optional<Position> {
+            int64_t columns = getShape(result)[kColumn];
+            if (ShapedType::isDynamic(columns))
+              return std::nullopt;
+            return Position{get(op->getOperand(0))[kRow], b.index(columns)};
+          })
+      .Case<GatherOp, GatherSumOp>([&](auto gather) -> Position {
+        Value indices = gather.getIndices();
+        bool isVector = cast<ShapedType>(indices.getType()).getRank() == 1;
+        return {get(indices)[isVector ? kColumn : kRow],
+                get(gather.getSource())[kColumn]};
+      })
+      .Case([&](RouteOp route) -> Position {
+        Position ids = get(route.getIds());
+        if (result == route.getPlaces())
+          return ids;
+        return {b.index(1), result == route.getRows()
+                                ? b.mul(ids[kRow], ids[kColumn])
+                                : b.index(getShape(result)[kColumn])};
       })
       .Case([&](PackOp pack) {
         return getPacked(pack.getStorageLayout(), pack.getInput());
@@ -137,7 +158,7 @@ Position SizeFinder::get(Value tensor) {
     return get(getYielded(fused, tensor));
   if (op && llvm::any_of(shape, ShapedType::isDynamic) &&
       (hasMatricesOnly(op) || isMarker(op)))
-    inferred = infer(op);
+    inferred = infer(cast<OpResult>(tensor));
   Position sizes;
   int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
   for (unsigned axis : {kRow, kColumn}) {
@@ -159,8 +180,8 @@ Position tile::getPackedSizes(Emitter &b, const Layout &layout, Value matrix) {
   return SizeFinder(b).getPacked(layout, matrix);
 }
 
-std::optional<Position> tile::inferSizes(Emitter &b, Operation *op) {
-  return SizeFinder(b).infer(op);
+std::optional<Position> tile::inferSizes(Emitter &b, OpResult result) {
+  return SizeFinder(b).infer(result);
 }
 
 Value tile::getStackSize(Emitter &b, Value tensor) {

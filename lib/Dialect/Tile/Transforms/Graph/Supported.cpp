@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -12,14 +13,9 @@ bool tile::isMatrix(Type type, int64_t highestRank) {
   return tensor && tensor.getRank() <= highestRank && !tensor.getEncoding() &&
          (isDataType(tensor.getElementType()) ||
           isScaleType(tensor.getElementType()) ||
-          tensor.getElementType().isInteger(1));
-}
-
-/// Whether it could hold the offsets or the counts of groups.
-static bool isBounds(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.getRank() == 1 &&
-         tensor.getElementType().isSignlessInteger(32);
+          tensor.getElementType().isInteger(1) ||
+          (tensor.getElementType().isSignlessInteger(32) &&
+           tensor.getRank() <= 2));
 }
 
 bool tile::isDivision(Operation *op) {
@@ -30,15 +26,14 @@ bool tile::isDivision(Operation *op) {
 LogicalResult tile::checkSignature(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("a function must have a body of one block");
-  auto types = llvm::filter_to_vector(function.getArgumentTypes(),
-                                      std::not_fn(isBounds));
+  auto types = llvm::to_vector(function.getArgumentTypes());
   llvm::append_range(types, function.getResultTypes());
   for (Type type : types)
     if (!isMatrix(type, 3) || getElementBits(type) < 8)
       return function.emitError() << "an argument or result is " << type
                                   << ", but must be a tensor of rank 0 to 3, "
                                      "of i8 or of a float type from 8 to 32 "
-                                     "bits, or else the bounds of groups";
+                                     "bits, or else of rank 0 to 2 and of i32";
   return success();
 }
 
@@ -75,7 +70,11 @@ LogicalResult tile::checkSupport(Operation *op) {
       isa<func::ReturnOp, linalg::FillOp, tensor::CastOp, tensor::EmptyOp,
           tensor::SplatOp>(op))
     return success();
-  if (std::optional<std::string> reason = whyNotEpilogue(op))
+  auto concat = dyn_cast<tensor::ConcatOp>(op);
+  if (std::optional<std::string> reason = concat ? whyNotConcat(concat)
+                                          : reduces(op)
+                                              ? whyNotRowReduction(op)
+                                              : whyNotEpilogue(op))
     return refuse() << *reason;
   return success();
 }

@@ -7,7 +7,7 @@
 
 namespace mlir::qgemm::tile {
 
-/// Whether it is a tensor of a data or scale type, or of i1.
+/// Whether it is a tensor of a data or scale type, of i1, or of indices.
 bool isMatrix(Type type, int64_t highestRank = 2);
 /// Whether it is a division of integers.
 bool isDivision(Operation *op);

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -159,6 +160,14 @@ Kind Classifier::classify(Operation *op) {
           requireStored(find.getGlobal());
         return Kind::Rows;
       })
+      .Case<HadamardOp, TopKOp>([&](Operation *) {
+        require(first == Kind::Rows, kNeedsKernel);
+        return classifyElementwise(op);
+      })
+      .Case<GatherOp, GatherSumOp, RouteOp, tensor::ConcatOp>([&](Operation *) {
+        require(false, "it must stand before or after the region");
+        return Kind::Rows;
+      })
       .Case([&](QuantizeOp quantize) {
         return classifyClause(
             {quantize.getInput(), quantize.getGrids(), quantize.getClause()});
@@ -176,6 +185,10 @@ Kind Classifier::classify(Operation *op) {
         for (Value operand : op->getOperands())
           require(of(operand) != Kind::Size,
                   "it computes with the group's size");
+        if (getRowStatistic(op)) {
+          require(first == Kind::Rows, kNeedsKernel);
+          return classifyElementwise(op);
+        }
         return whyNotEpilogue(op) ? Kind::Rows : classifyElementwise(op);
       });
 }

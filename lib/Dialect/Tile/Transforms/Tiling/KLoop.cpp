@@ -7,6 +7,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Schedule/SubBlocks.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
@@ -91,8 +93,12 @@ Value Tiler::tileOp(ScaledDotOp op, const Window &window) {
 Value Tiler::accumulate(Statistic statistic, Value total, Value values) {
   if (statistic == Statistic::AbsMax)
     return b.max(total, getMagnitudeBits(values));
+  if (statistic == Statistic::Max)
+    return b.max(total, values);
   if (statistic == Statistic::Sum)
-    return b.add(total, b.sext(values, b.getI32Type()));
+    return b.add(total, total.getType() == values.getType()
+                            ? values
+                            : b.sext(values, b.getI32Type()));
   if (!getElementTypeOrSelf(values).isF64())
     values = b.make<arith::ExtFOp>(
         total.getType(), b.bitcast(getMagnitudeBits(values), b.getF32Type()));
@@ -104,26 +110,43 @@ Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
   Value size = getViewOf(op.getInput()).getColumns();
   Value start = b.mul(window[kColumn].position, length);
   Value end = length ? b.min(b.add(start, length), size) : size;
-  bool isEven = length % schedule.tileK == 0;
+  // Past a row's end a load gives zeros, which only a maximum would notice.
+  bool isEven =
+      length % schedule.tileK == 0 && op.getStatistic() != Statistic::Max;
   bool isMean = op.getStatistic() == Statistic::AbsMean;
-  Type element = isMean ? Type(b.getF64Type()) : b.getI32Type();
+  bool isMax = op.getStatistic() == Statistic::Max;
+  bool sumsFloats = op.getStatistic() == Statistic::Sum &&
+                    getElementTypeOrSelf(op.getInput()).isF32();
+  Type element = isMean       ? Type(b.getF64Type())
+                 : sumsFloats ? Type(b.getF32Type())
+                              : b.getI32Type();
+  Value initial =
+      b.constant(VectorType::get({window[kRow].extent, schedule.tileK}, element), 0);
+  if (isMax)
+    initial = toOrdered(b.constant(withElement(initial, b.getF32Type()), -HUGE_VAL));
   int64_t rows = window[kRow].extent;
 
   Value totals = buildKLoop(
       start, end, isEven, isEven && isMultiple(size, schedule.tileK),
-      b.constant(VectorType::get({rows, schedule.tileK}, element), 0),
+      initial,
       [&](Range columns, Value valid,
           ValueRange carried) -> SmallVector<Value> {
         Value values = load(op.getInput(), {window[kRow], columns});
+        if (isMax)
+          values = b.bitXor(toOrdered(values), INT32_MIN);
         if (valid)
           values = b.make<MaskOp>(values, valid);
+        if (isMax)
+          values = b.bitXor(values, INT32_MIN);
         return {accumulate(op.getStatistic(), carried.front(), values)};
       })[0];
   auto type = VectorType::get({rows, 1}, element);
   Value total =
-      b.make<ReduceOp>(type, totals, op.getStatistic() == Statistic::AbsMax);
+      b.make<ReduceOp>(type, totals, isMax || op.getStatistic() == Statistic::AbsMax);
+  if (isMax)
+    return fromOrdered(total);
   Type wanted = op.getType().getElementType();
-  if (op.getStatistic() == Statistic::Sum && wanted.isF32())
+  if (op.getStatistic() == Statistic::Sum && wanted.isF32() && !sumsFloats)
     return b.make<arith::SIToFPOp>(type.clone(wanted), total);
   if (!isMean)
     return b.bitcast(total, wanted);

@@ -9,6 +9,7 @@
 #include "Tiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
@@ -49,9 +50,11 @@ ViewPosition getPosition(Emitter &b, MaterializeOp output,
                        Position{view.getColumns(), view.getRows()},
                        view.getLayout().transposed());
   Value column = window[kColumn].position;
-  if (getDomain(tensor) != tensor)
-    column = b.div(column,
-                   tensor.getDefiningOp<FindScaleOp>().getBlock().getColumns());
+  if (getDomain(tensor) != tensor) {
+    BlockAttr block = tensor.getDefiningOp<FindScaleOp>().getBlock();
+    if (!block.isWhole(kColumn))
+      column = b.div(column, block.getColumns());
+  }
   return {view,
           {window[kRow].position, column},
           {window[kRow].inBounds, window[kColumn].inBounds}};
@@ -106,6 +109,9 @@ LogicalResult tileKernel(KernelOp kernel) {
           : getSizes(b, domain);
   if (isTransposed(domain))
     std::swap(sizes[kRow], sizes[kColumn]);
+  int64_t rowLength = getRowLength(kernel);
+  if (rowLength)
+    sizes[kColumn] = b.index(rowLength);
   if (!schedule.isForGpu())
     kernel.getNanosecondsMutable().assign(
         estimateNanoseconds(b, domain, branches, sizes));
@@ -127,16 +133,21 @@ LogicalResult tileKernel(KernelOp kernel) {
                     isMultiple(sizes[axis], whole),
                     {}};
   }
+  Tiler tiler(b, schedule);
+  // Beside whole rows, each result may have a width of its own.
+  auto getWindow = [&](MaterializeOp output) {
+    return rowLength ? tiler.getWholeRows(getDomain(output.getValue()), window)
+                     : window;
+  };
   auto places = llvm::map_to_vector(outputs, [&](MaterializeOp output) {
-    return getPosition(b, output, window);
+    return getPosition(b, output, getWindow(output));
   });
 
-  Tiler tiler(b, schedule);
   size_t perLoop = schedule.gating == Gating::TwoPass ? 1 : branches.size();
   for (size_t i = 0; i < branches.size(); i += perLoop)
     tiler.emitMatmulLoop(ArrayRef(branches).slice(i, perLoop), window);
   for (auto [output, place] : llvm::zip(outputs, places)) {
-    auto store = b.make<StoreOp>(tiler.tile(output.getValue(), window), place);
+    auto store = b.make<StoreOp>(tiler.tile(output.getValue(), getWindow(output)), place);
     zeroPadding(b, place, store.getValue().getType());
     output.erase();
   }

@@ -6,16 +6,13 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
-
-static Point getExtents(const Window &window) {
-  return {window[kRow].extent, window[kColumn].extent};
-}
 
 bool tile::isMultiple(Value size, int64_t extent) {
   std::optional<int64_t> known = getConstantIntValue(size);
@@ -37,7 +34,8 @@ Value Tiler::tile(Value tensor, const Window &window) {
           .Case<tensor::SplatOp, tensor::CastOp>(
               [&](auto same) { return tile(same->getOperand(0), window); })
           .Case<QuantizeOp, DequantizeOp, FindScaleOp, ReduceBlocksOp,
-                ScaledDotOp, linalg::LinalgOp, tensor::ExtractSliceOp>(
+                ScaledDotOp, linalg::LinalgOp, tensor::ExtractSliceOp,
+ HadamardOp, TopKOp, GatherOp, GatherSumOp>(
               [&](auto op) { return tileOp(op, window); })
           .Default([&](Operation *op) {
             return compute(
@@ -57,8 +55,12 @@ Value Tiler::splat(Value constant, const Window &window) {
 }
 
 LoadOp Tiler::load(Value tensor, const Window &window) {
+  return loadView(getViewOf(tensor), window);
+}
+
+LoadOp Tiler::loadView(ViewOp view, const Window &window) {
   const auto &[rows, columns] = window;
-  auto op = b.make<LoadOp>(ViewPosition{getViewOf(tensor),
+  auto op = b.make<LoadOp>(ViewPosition{view,
                                         {rows.position, columns.position},
                                         {rows.inBounds, columns.inBounds}},
                            getExtents(window));
@@ -122,10 +124,15 @@ Value Tiler::getMagnitudeBits(Value value) {
 }
 
 Value Tiler::tileOp(FindScaleOp op, const Window &window) {
+  bool isWhole = op.getBlock().isWhole(kColumn);
+  if (isWhole && window != getWholeRows(op.getInput(), window))
+    return tile(op, getWholeRows(op.getInput(), window));
   Value bits = getMagnitudeBits(tile(op.getInput(), window));
   const Range &columns = window[kColumn];
   Point shape = {window[kRow].extent,
-                 columns.extent / op.getBlock().getColumns()};
+                 isWhole ? 1
+                         : llvm::divideCeilSigned(columns.extent,
+                                                  op.getBlock().getColumns())};
   if (!isMap(op)) {
     // Past the edge a load gives zeros, but an epilogue makes what it likes of
     // them.
@@ -174,6 +181,8 @@ Value Tiler::compute(Operation *op, SmallVector<Value> operands) {
 }
 
 Value Tiler::tileOp(linalg::LinalgOp op, const Window &window) {
+  if (reduces(op))
+    return tileReduction(op, window);
   IRMapping values;
   for (OpOperand *operand : op.getOpOperandsMatchingBBargs()) {
     BlockArgument argument = op.getMatchingBlockArgument(operand);

@@ -22,6 +22,10 @@ struct Range {
 
 using Window = std::array<Range, 2>;
 
+inline Point getExtents(const Window &window) {
+  return {window[kRow].extent, window[kColumn].extent};
+}
+
 /// Whether a size is known to be a multiple of `extent`.
 bool isMultiple(Value size, int64_t extent);
 
@@ -36,6 +40,8 @@ public:
   /// The values of `tensor` in `window`. For a find_scale the window is its
   /// input's, and the result has one column for each block.
   Value tile(Value tensor, const Window &window);
+  /// All columns of `tensor` in the rows of `window`, where a tile holds them.
+  Window getWholeRows(Value tensor, const Window &window) const;
 
 private:
   using LoopBody = function_ref<SmallVector<Value>(Range, Value, ValueRange)>;
@@ -51,13 +57,28 @@ private:
   Value tileOp(linalg::LinalgOp op, const Window &window);
   Value tileOp(tensor::ExtractSliceOp op, const Window &window);
 
+  // TileRows.cpp: ops that need more of a row than one element.
+  Value tileOp(HadamardOp op, const Window &window);
+  Value tileOp(TopKOp op, const Window &window);
+  Value tileOp(GatherOp op, const Window &window);
+  Value tileOp(GatherSumOp op, const Window &window);
+  Value tileReduction(linalg::LinalgOp op, const Window &window);
+  Value maskRows(Value values, Value tensor);
+  Value reduceRows(Value values, bool takesLargest);
+  SmallVector<Value> findLargest(Value keys, int64_t count,
+                                 const Window &window);
+
   LoadOp load(Value tensor, const Window &window);
+  LoadOp loadView(ViewOp view, const Window &window);
   Value loadGrid(const Grid &grid, Point origin, Window window);
   Operand loadGrids(Operand operand, const Window &window);
   Operand loadOperand(const Operand &operand, const Window &window);
   Value splat(Value constant, const Window &window);
   Value compute(Operation *op, SmallVector<Value> operands);
   Value getMagnitudeBits(Value value);
+  /// Integers in the order of the floats, with NaN above all, and back.
+  Value toOrdered(Value values);
+  Value fromOrdered(Value keys);
   Value accumulate(Statistic statistic, Value total, Value values);
 
   Emitter &b;
@@ -66,6 +87,8 @@ private:
   /// An axis along which only index 0 is read.
   Range first;
   DenseMap<Value, SmallVector<std::pair<Window, Value>, 0>> tiles, accumulators;
+  /// For each matrix of keys, the columns of its largest, as far as needed.
+  DenseMap<Value, SmallVector<Value>> winners;
 };
 
 } // namespace mlir::qgemm::tile

@@ -1,0 +1,50 @@
+#include "Rows.h"
+
+#include "../Architectures.h"
+#include "qgemm/Schedule/Elementwise.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::nvidia;
+
+/// A row is read once, into registers, and each thread has one run of it. Long
+/// runs share the cost of the reductions, and short ones finish sooner.
+static int64_t chooseRun(int64_t length) {
+  // Eight narrow codes fill whole bytes, in any packing that is fused.
+  constexpr int64_t kMostThreads = 512, kShortest = 8, kUsual = 16;
+  if (length > kUsual * kMostThreads)
+    return 2 * kUsual;
+  return length > kShortest * kWarpSize ? kUsual : kShortest;
+}
+
+Schedule nvidia::scheduleRows(int64_t length, int64_t block,
+                              const Target &target) {
+  constexpr int64_t kLeastThreads = 128;
+  int64_t run = chooseRun(length);
+  int64_t threads = llvm::divideCeilSigned(std::max(length, block), run);
+  // A row has a power of two of a warp's lanes, or else the whole block.
+  threads = static_cast<int64_t>(threads < kWarpSize
+                                     ? llvm::PowerOf2Ceil(threads)
+                                     : llvm::alignTo(threads, kWarpSize));
+  int64_t rows = threads <= kWarpSize ? kLeastThreads / threads : 1;
+  int64_t across = llvm::divideCeilSigned(threads, kWarpSize);
+  return {.tile = {rows, threads * run},
+          .band = kWholeRows,
+          .vector = {1, run},
+          .warps = {rows * threads / kWarpSize / across, across},
+          .dependentLaunch = getArchitecture(target).hasClusters};
+}
+
+Schedule nvidia::scheduleScan(const Target &target) {
+  return {.warps = {1, 16},
+          .dependentLaunch = getArchitecture(target).hasClusters};
+}
+
+bool nvidia::gathersRows(const Schedule &s) {
+  // A copy engine cannot gather, so each 16 bytes take an instruction. The
+  // producer keeps up with that while it mostly waits for the weights.
+  constexpr int64_t kMostRows = 32;
+  return s.copy != CopyMethod::Plain && s.cluster == 1 &&
+         s.tile[kRow] <= kMostRows;
+}

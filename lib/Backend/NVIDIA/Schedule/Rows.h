@@ -1,0 +1,17 @@
+// The heuristics for ops on rows, which Backend.h describes.
+
+#ifndef QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_ROWS_H
+#define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_ROWS_H
+
+#include "qgemm/Schedule/Schedule.h"
+#include "qgemm/Target/Target.h"
+
+namespace mlir::qgemm::tile::nvidia {
+
+Schedule scheduleRows(int64_t length, int64_t block, const Target &target);
+Schedule scheduleScan(const Target &target);
+bool gathersRows(const Schedule &s);
+
+} // namespace mlir::qgemm::tile::nvidia
+
+#endif // QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_ROWS_H
