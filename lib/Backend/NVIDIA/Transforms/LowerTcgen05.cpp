@@ -68,7 +68,7 @@ public:
     listScaleChunks();
     if (info.scaleBlock == 16)
       for (const ScaleChunk &chunk : chunks)
-        dropNegativeScales(chunk.source);
+        dropNegativeScales(chunk);
     // What cp.async writes has landed only now.
     if (info.scaleBlock || getSchedule(op).copy == CopyMethod::Async)
       fenceAsyncProxy(b);
@@ -94,7 +94,7 @@ public:
 private:
   struct ScaleChunk {
     ViewPosition source;
-    int64_t column;
+    int64_t rows, column;
   };
 
   /// For each four blocks of K, those of lhs and then those of rhs.
@@ -110,21 +110,30 @@ private:
         scaleColumns.push_back(column);
         for (int64_t row = 0; row < getShape(data)[kRow];
              row += kScaleChunkRows, column += kScaleChunkColumns)
-          chunks.push_back({locate(b, scales, {row, block}), column});
+          chunks.push_back({locate(b, scales, {row, block}),
+                            getShape(data)[kRow] - row, column});
       }
     }
   }
 
-  /// Each lane checks 16 bytes. Quantizers write no such scales, so the branch
-  /// is hardly ever taken.
-  void dropNegativeScales(const ViewPosition &chunk) {
-    Value address = b.advance(AddressGenerator(b, chunk).find({0, 0}).first,
-                              b.mul(threads.lane, Swizzle::kChunkBytes));
+  /// Each lane checks a word of every 32nd row. Quantizers write no such
+  /// scales, so the branch is hardly ever taken.
+  void dropNegativeScales(const ScaleChunk &chunk) {
+    Value address =
+        b.advance(AddressGenerator(b, chunk.source).find({0, 0}).first,
+                  b.mul(threads.lane, Swizzle::kChunkBytes));
     Value words = b.make<LLVM::LoadOp>(VectorType::get(4, b.getI32Type()),
                                        address, Swizzle::kChunkBytes);
     Value any = b.i32(0);
-    for (Value word : getElements(b, words))
-      any = b.bitOr(word, any);
+    int64_t rows = chunk.rows;
+    for (Value word : getElements(b, words)) {
+      if (rows > 0)
+        any = b.bitOr(rows < kWarpSize
+                          ? b.select(b.lt(threads.lane, rows), word, 0)
+                          : word,
+                      any);
+      rows -= kWarpSize;
+    }
     b.when(b.gt(b.bitAnd(b.shr(any, 7), 0x01010101), 0), [&] {
       b.make<LLVM::StoreOp>(replaceNegativeScales(b, words), address,
                             Swizzle::kChunkBytes);
