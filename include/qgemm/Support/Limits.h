@@ -23,7 +23,8 @@ inline constexpr int64_t kMaxIntermediateBytes = int64_t{1} << 48;
 inline constexpr int64_t kMaxGroups = 4096;
 /// Of a row that a kernel holds whole. A GPU's block keeps it in registers.
 inline constexpr int64_t kMaxRowLength = 16384;
-/// The indices in a row of `top_k`, `route` or `gather_sum`, which are unrolled.
+/// The indices in a row of `top_k`, `route` or `gather_sum`, which are
+/// unrolled.
 inline constexpr int64_t kMaxRowIndices = 64;
 /// In one `qgemm.batch`.
 inline constexpr int64_t kMaxProblems = 32;

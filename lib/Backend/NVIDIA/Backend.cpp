@@ -2,6 +2,7 @@
 
 #include "Ptxas.h"
 #include "Schedule/Heuristics.h"
+#include "Schedule/Rows.h"
 #include "Transforms/Passes.h"
 #include "Transforms/TensorCoreDot.h"
 #include "Transforms/Threads.h"
@@ -77,6 +78,16 @@ class NvidiaBackend final : public Backend {
   Schedule scheduleReduction(int64_t length,
                              const Target &target) const override {
     return nvidia::scheduleReduction(length, target);
+  }
+  Schedule scheduleRows(int64_t length, int64_t block,
+                        const Target &target) const override {
+    return nvidia::scheduleRows(length, block, target);
+  }
+  Schedule scheduleScan(const Target &target) const override {
+    return nvidia::scheduleScan(target);
+  }
+  bool gathersRows(const Schedule &schedule) const override {
+    return nvidia::gathersRows(schedule);
   }
   SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
                                                 const Target &target,
@@ -160,6 +171,7 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createLowerTcgen05());
     manager.addPass(createLowerWarpSpecialize());
 
+    manager.addPass(createLowerIndirect());
     manager.addPass(createLowerGroups());
     manager.addPass(createLowerWgmma());
     // Of these instructions, only `mma.block_scale` can be emulated.

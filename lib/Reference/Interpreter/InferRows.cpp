@@ -44,7 +44,7 @@ static llvm::Error expectSize(Value matrix, unsigned axis, int64_t wanted,
 static bool isRowReduction(linalg::GenericOp op) {
   if (!op || op->getNumOperands() != 2 || op->getNumResults() != 1 ||
       op.getNumLoops() != 2 || op.getNumReductionLoops() != 1 ||
-      !linalg::isReductionIterator(op.getIteratorTypesArray().back()) ||
+      op.getIteratorTypesArray().back() != utils::IteratorType::reduction ||
       op.getBody()->getOperations().size() != 2)
     return false;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -61,9 +61,10 @@ static bool isRowReduction(linalg::GenericOp op) {
 
 static llvm::Error inferReduction(Operation *op, Shapes &shapes) {
   if (!isRowReduction(dyn_cast<linalg::GenericOp>(op)))
-    return fail("{0} reduces, but must have only parallel loops, or else reduce "
-                "(m, k) to (m, 0) in f32 by one addf or maximumf",
-                describe(op));
+    return fail(
+        "{0} reduces, but must have only parallel loops, or else reduce "
+        "(m, k) to (m, 0) in f32 by one addf or maximumf",
+        describe(op));
   int64_t rows = shapes.matrices.at(op->getOperand(0))[kRow];
   if (llvm::Error error = expectSize(op->getOperand(1), kRow, rows, op, shapes))
     return error;

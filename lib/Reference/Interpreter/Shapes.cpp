@@ -63,7 +63,7 @@ llvm::Expected<Shapes> reference::inferShapes(func::FuncOp function,
       return llvm::Error::success();
     return fail("{0} is {1}, but must be a tensor of rank 0 to 3 that holds "
                 "i8, an 8-bit float, f16, bf16 or f32, or of rank 0 to 2 that "
-"holds i32",
+                "holds i32",
                 name, type);
   };
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))

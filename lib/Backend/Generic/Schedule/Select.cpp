@@ -290,7 +290,8 @@ Schedule CpuBackend::scheduleRows(int64_t length, int64_t block,
       {static_cast<int64_t>(llvm::PowerOf2Ceil(length)), block, kLeastColumns});
   if (int64_t step = std::max(4 * lanes, block); length > step)
     columns = static_cast<int64_t>(llvm::alignTo(length, step));
-  return {.tile = {std::clamp<int64_t>(kTileElements / columns, 1, 32), columns},
-          .band = kWholeRows,
-          .vector = {1, lanes}};
+  return {
+      .tile = {std::clamp<int64_t>(kTileElements / columns, 1, 32), columns},
+      .band = kWholeRows,
+      .vector = {1, lanes}};
 }

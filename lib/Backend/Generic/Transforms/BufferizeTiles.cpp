@@ -121,7 +121,8 @@ void bufferizeAround(ReduceOp reduce) {
 /// What follows from a row's statistics is computed once for the row.
 void bufferizeRowFactors(vector::BroadcastOp factors) {
   if (isTile(factors.getSource()) && holdsWholeRows(factors) &&
-      getShape(factors.getSource())[kColumn] == 1)
+      getShape(factors.getSource())[kColumn] == 1 &&
+      getElementBits(factors.getType()) >= 8)
     bufferize(factors.getSource());
 }
 

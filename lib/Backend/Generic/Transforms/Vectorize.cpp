@@ -137,12 +137,13 @@ private:
             length = step * std::ssize(parts);
     if (length <= kLongestUnrolled)
       return Evaluator::combineParts(tile, parts, combine);
-    return b.loop(b.index(step), b.index(length), step, get(tile, parts.front()),
-                  [&](Value column, ValueRange total) -> SmallVector<Value> {
-                    Fragment part = parts.front();
-                    part.base[kColumn] = b.add(part.getBase(b, kColumn), column);
-                    return {combine(total.front(), get(tile, part))};
-                  })[0];
+    return b.loop(
+        b.index(step), b.index(length), step, get(tile, parts.front()),
+        [&](Value column, ValueRange total) -> SmallVector<Value> {
+          Fragment part = parts.front();
+          part.base[kColumn] = b.add(part.getBase(b, kColumn), column);
+          return {combine(total.front(), get(tile, part))};
+        })[0];
   }
 
   StoreOp store;

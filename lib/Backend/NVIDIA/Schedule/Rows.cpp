@@ -1,6 +1,7 @@
 #include "Rows.h"
 
 #include "../Architectures.h"
+#include "../IR/Dialect.h"
 #include "qgemm/Schedule/Elementwise.h"
 
 using namespace mlir;
@@ -45,6 +46,7 @@ bool nvidia::gathersRows(const Schedule &s) {
   // A copy engine cannot gather, so each 16 bytes take an instruction. The
   // producer keeps up with that while it mostly waits for the weights.
   constexpr int64_t kMostRows = 32;
-  return s.copy != CopyMethod::Plain && s.cluster == 1 &&
+  return (s.uses<WgmmaAttr>() || s.uses<MmaSyncAttr>()) &&
+         s.copy != CopyMethod::Plain && s.cluster == 1 &&
          s.tile[kRow] <= kMostRows;
 }

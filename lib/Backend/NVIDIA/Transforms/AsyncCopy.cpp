@@ -4,6 +4,7 @@
 #include "Barriers.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
+#include "qgemm/Dialect/Tile/Transforms/Indices.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/IndexAnalysis.h"
 
@@ -61,6 +62,21 @@ ViewPosition shift(Emitter &b, ViewPosition place, Position by) {
   return place;
 }
 
+/// Moves what computes `value` before `loop`, as far as that does not need the
+/// loop. Returns whether all of it could be moved.
+bool hoist(Value value, scf::ForOp loop) {
+  if (loop.isDefinedOutsideOfLoop(value))
+    return true;
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() != 0 ||
+      !(isMemoryEffectFree(op) || isa<LLVM::LoadOp>(op)) ||
+      !llvm::all_of(op->getOperands(),
+                    [&](Value operand) { return hoist(operand, loop); }))
+    return false;
+  op->moveBefore(loop);
+  return true;
+}
+
 /// Where an element of a load is in its view.
 ViewPosition getSource(Emitter &b, LoadOp load, Position at) {
   ViewPosition source = shift(b, load.getPosition(), at);
@@ -72,7 +88,12 @@ ViewPosition getSource(Emitter &b, LoadOp load, Position at) {
       index =
           block.isWhole(axis) ? b.index(0) : b.div(index, block.getSize(axis));
   }
-  return source;
+  ViewPosition found = lookUpRow(b, source);
+  // Indices do not change along K, so each is read once for the whole loop.
+  if (auto steps = load->getParentOfType<scf::ForOp>();
+      steps && found.view != source.view)
+    hoist(found.position[kRow], steps);
+  return found;
 }
 
 /// How many of `length` elements along `axis` are in bounds.

@@ -3,6 +3,7 @@
 // each `qtile.dot` becomes a series of `qtile.mma`, and loops carry fragments
 // in place of tiles.
 
+#include "DistributeRows.h"
 #include "Distributor.h"
 #include "Passes.h"
 
@@ -185,6 +186,10 @@ LogicalResult distributeKernel(KernelOp kernel) {
   const Schedule &schedule = getSchedule(kernel);
   if (!schedule.isForGpu() || kernel.getBody()->empty())
     return kernel.emitOpError("needs a GPU's schedule and a body");
+  if (worksAlongRows(kernel)) {
+    distributeRows(kernel);
+    return success();
+  }
   for (auto dot : collect<DotOp>(kernel)) {
     InstructionInfo info = dot.getInstruction().getInfo();
     if (info.isAsynchronous &&

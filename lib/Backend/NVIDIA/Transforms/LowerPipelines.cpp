@@ -212,11 +212,22 @@ private:
     producer.advance(b, stages);
   }
 
+  /// Beside TMA, rows that are gathered come by cp.async. Unlike scales, they
+  /// bypass L1.
+  bool copiesDataByThreads() const {
+    return schedule.copy == CopyMethod::Async ||
+           llvm::any_of(collect<NVVM::CpAsyncOp>(pipeline->getParentOp()),
+                        [](NVVM::CpAsyncOp copy) {
+                          return copy.getModifier() ==
+                                 NVVM::LoadCacheModifierKind::CG;
+                        });
+  }
+
   void lower(ConsumerWaitOp op) {
     op.replaceAllUsesWith(waitForStage(consumer, true));
     consumer.advance(b, stages);
     // What cp.async writes has landed only now.
-    if (schedule.uses<WgmmaAttr>() && schedule.copy == CopyMethod::Async)
+    if (schedule.uses<WgmmaAttr>() && copiesDataByThreads())
       fenceAsyncProxy(b);
   }
 

@@ -220,7 +220,9 @@ void OperandCopy::fillWithBoxes(Emitter &b, Value stage) const {
                               box.element);
 
   std::optional<Engine> engine;
-  if (schedule.copy == CopyMethod::Async || isSpread)
+  // A copy engine cannot gather.
+  if (schedule.copy == CopyMethod::Async || isSpread ||
+      source.getData().getDefiningOp<IndirectOp>())
     engine = Engine::Async;
   else if (schedule.copy == CopyMethod::Bulk)
     engine = schedule.cluster > 1 && !isWeights && keepsSlice

@@ -13,11 +13,12 @@ static LogicalResult verifyCount(Operation *op, StringRef what, int64_t count,
                                  int64_t most, StringRef rule) {
   if (count >= 1 && count <= most)
     return success();
-  return op->emitOpError()
-         << what << " is "
-         << (ShapedType::isDynamic(count) ? "dynamic" : std::to_string(count))
-         << ", but must be a constant from 1 to " << most << " (" << rule
-         << ")";
+  return op->emitOpError() << what << " is "
+                           << (ShapedType::isDynamic(count)
+                                   ? "dynamic"
+                                   : std::to_string(count))
+                           << ", but must be a constant from 1 to " << most
+                           << " (" << rule << ")";
 }
 
 LogicalResult HadamardOp::verify() {

@@ -112,7 +112,7 @@ void qgemm::registerBufferizationModels(DialectRegistry &registry) {
     MatmulOp::attachInterface<MatmulModel>(*context);
     FusedOp::attachInterface<FusedModel>(*context);
     YieldOp::attachInterface<YieldModel>(*context);
-    attachFresh<DequantizeOp, FindScaleOp, GatherOp, GatherSumOp, HadamardOp, PackOp, QuantizeOp, TopKOp, UnpackOp>(
-        *context);
+    attachFresh<DequantizeOp, FindScaleOp, GatherOp, GatherSumOp, HadamardOp,
+                PackOp, QuantizeOp, TopKOp, UnpackOp>(*context);
   });
 }

@@ -98,7 +98,8 @@ static Value quantize(Emitter &b, QuantizeOp op) {
 
 static Value rewrite(Emitter &b, Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<MatmulOp, FindScaleOp, UnpackOp, PackOp, HadamardOp, TopKOp, GatherOp, GatherSumOp>(
+      .Case<MatmulOp, FindScaleOp, UnpackOp, PackOp, HadamardOp, TopKOp,
+            GatherOp, GatherSumOp>(
           [&](auto typed) { return decomposition::decompose(b, typed); })
       .Case([&](QuantizeOp typed) { return quantize(b, typed); })
       .Case([&](DequantizeOp typed) {

@@ -41,10 +41,9 @@ static Value precedes(Emitter &b, Value keys, Value row, Value first,
   Value one = extract(b, keys, {row, first}),
         other = extract(b, keys, {row, second});
   Value isLeft = b.lt(first, second);
-  return b.select(
-      b.isNaN(other), b.bitAnd(b.isNaN(one), isLeft),
-      b.bitOr(b.bitOr(b.isNaN(one), b.gt(one, other)),
-              b.bitAnd(b.eq(one, other), isLeft)));
+  return b.select(b.isNaN(other), b.bitAnd(b.isNaN(one), isLeft),
+                  b.bitOr(b.bitOr(b.isNaN(one), b.gt(one, other)),
+                          b.bitAnd(b.eq(one, other), isLeft)));
 }
 
 Value decomposition::decompose(Emitter &b, TopKOp op) {
@@ -58,8 +57,9 @@ Value decomposition::decompose(Emitter &b, TopKOp op) {
   };
   auto countEarlier = [&](Indices at, ValueRange) {
     return forColumns([&](Value other, Value count) {
-      return b.add(count, b.zext(precedes(b, keys, at[kRow], other, at[kColumn]),
-                                 b.getIndexType()));
+      return b.add(count,
+                   b.zext(precedes(b, keys, at[kRow], other, at[kColumn]),
+                          b.getIndexType()));
     });
   };
   Value ranks = generate(b, op.getKeys().getType().clone(b.getIndexType()),
@@ -158,9 +158,10 @@ SmallVector<Value> decomposition::decompose(Emitter &b, RouteOp op) {
         b.make<tensor::InsertOp>(b.zext(next[0], i32), state.back(), group));
     return next;
   };
-  SmallVector<Value> state = {b.index(0), makeVector(op.getRows().getType()),
-                              fill(makeEmpty(b, op.getPlaces().getType(), sizes)),
-                              makeVector(op.getEnds().getType())};
+  SmallVector<Value> state = {
+      b.index(0), makeVector(op.getRows().getType()),
+      fill(makeEmpty(b, op.getPlaces().getType(), sizes)),
+      makeVector(op.getEnds().getType())};
   state = b.loop(b.index(0), b.index(op.getEnds().getType().getDimSize(0)), 1,
                  state, placeGroup);
   return {state[3], state[1], state[2]};

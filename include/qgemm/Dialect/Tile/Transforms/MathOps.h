@@ -11,8 +11,8 @@ namespace mlir::qgemm::tile {
 /// f32.
 inline LogicalResult checkMathOnFragments(Operation *root) {
   WalkResult walk = root->walk([](Operation *op) -> WalkResult {
-    if (!isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp,
-             math::RsqrtOp, math::SinOp, math::CosOp>(op))
+    if (!isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp, math::RsqrtOp,
+             math::SinOp, math::CosOp>(op))
       return WalkResult::advance();
     Type type = op->getResult(0).getType();
     auto vector = dyn_cast<VectorType>(type);

@@ -105,8 +105,8 @@ LogicalResult Evaluator::verifyTiles(Operation *root) {
     if (llvm::none_of(op->getResults(), isTile) ||
         op->hasTrait<OpTrait::Elementwise>() ||
         matchPattern(op, m_Constant(&splat)) ||
-        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, IotaOp, ButterflyOp, DotOp, WithScalesOp,
-            SplitKReduceOp, scf::ForOp, vector::BroadcastOp,
+        isa<LoadOp, MaskOp, ReduceOp, RepeatOp, IotaOp, ButterflyOp, DotOp,
+            WithScalesOp, SplitKReduceOp, scf::ForOp, vector::BroadcastOp,
             vector::TransposeOp>(op))
       return WalkResult::advance();
     return op->emitOpError("makes a tile that cannot be split into fragments");
@@ -207,9 +207,9 @@ Value Evaluator::numberColumns(const Fragment &fragment) {
     return p[kColumn] + fragment.offset[kColumn];
   });
   Type i32 = b.getI32Type();
-  return b.add(b.constants(i32, columns),
-               b.splat(b.zext(fragment.getBase(b, kColumn), i32),
-                       std::ssize(columns)));
+  return b.add(
+      b.constants(i32, columns),
+      b.splat(b.zext(fragment.getBase(b, kColumn), i32), std::ssize(columns)));
 }
 
 Value Evaluator::exchange(Value tile, const Fragment &fragment,
@@ -221,7 +221,8 @@ Value Evaluator::exchange(Value tile, const Fragment &fragment,
   return get(tile, other);
 }
 
-/// The fragment's columns must be a run that starts at a multiple of its length.
+/// The fragment's columns must be a run that starts at a multiple of its
+/// length.
 Value Evaluator::butterfly(ButterflyOp op, const Fragment &fragment) {
   auto distance = static_cast<int64_t>(op.getDistance());
   const Layout &layout = fragment.layout;

@@ -26,10 +26,10 @@ Value expandSine(Emitter &b, Value x, double shift) {
   // Adding this rounds to an integer, which the low bits then hold.
   constexpr double kRounder = 0x1.8p52;
   constexpr int kDegree = 13;
-  Value turns = b.add(
-      b.mul(b.make<arith::ExtFOp>(withElement(x, b.getF64Type()), x),
-            llvm::numbers::inv_pi),
-      shift);
+  Value turns =
+      b.add(b.mul(b.make<arith::ExtFOp>(withElement(x, b.getF64Type()), x),
+                  llvm::numbers::inv_pi),
+            shift);
   // A larger number has no fraction, and an infinity becomes NaN.
   turns = b.select(b.lt(b.make<math::AbsFOp>(turns), 0x1p51), turns,
                    b.sub(turns, turns));
@@ -42,9 +42,8 @@ Value expandSine(Emitter &b, Value x, double shift) {
     sum = b.add(b.mul(b.mul(square, -1.0 / (power * (power - 1))), sum), 1.0);
   Value sign =
       b.shl(b.zext(b.bitcast(rounded, b.getI64Type()), b.getI32Type()), 31);
-  return b.bitcast(
-      b.bitXor(b.bitcast(b.mul(angle, sum), b.getI32Type()), sign),
-      b.getF32Type());
+  return b.bitcast(b.bitXor(b.bitcast(b.mul(angle, sum), b.getI32Type()), sign),
+                   b.getF32Type());
 }
 
 Value expand(Emitter &b, math::SinOp op) {

@@ -45,15 +45,16 @@ struct Kernel {
     if (auto fused = dyn_cast<FusedOp>(op))
       kernel.ops = llvm::to_vector(llvm::make_pointer_range(*fused.getBody()));
     auto product = dyn_cast<MatmulOp>(kernel.ops.front());
-    bool fits =
-        product && product.getRhs().getType().hasStaticShape() &&
-        !hasOwnSchedule(product) &&
-        llvm::all_of(llvm::drop_begin(kernel.ops), [](Operation *each) {
-          return isArithmetic(each) || isa<linalg::LinalgOp, YieldOp>(each);
-        }) &&
-        llvm::none_of(op->getResults(), [](Value result) {
-          return findGroups(result) || countProblems(result);
-        });
+    bool fits = product && product.getRhs().getType().hasStaticShape() &&
+                !hasOwnSchedule(product) &&
+                llvm::all_of(llvm::drop_begin(kernel.ops),
+                             [](Operation *each) {
+                               return isArithmetic(each) ||
+                                      isa<linalg::LinalgOp, YieldOp>(each);
+                             }) &&
+                llvm::none_of(op->getResults(), [](Value result) {
+                  return findGroups(result) || countProblems(result);
+                });
     return fits ? std::optional(kernel) : std::nullopt;
   }
 
@@ -133,7 +134,8 @@ RankedTensorType joinTypes(ValueRange tensors) {
   auto type = cast<RankedTensorType>(tensors.front().getType());
   SmallVector<int64_t> shape(type.getShape());
   for (Type other : tensors.getTypes())
-    for (auto [size, own] : llvm::zip(shape, cast<ShapedType>(other).getShape()))
+    for (auto [size, own] :
+         llvm::zip(shape, cast<ShapedType>(other).getShape()))
       size = size == own ? size : ShapedType::kDynamic;
   return type.clone(shape);
 }
@@ -169,8 +171,8 @@ void makeBatch(ArrayRef<Kernel> kernels) {
         use.set(select(b, each));
     }
     for (OpResult result : copy->getResults())
-      result.setType(joinTypes(
-          forEach([&](const Kernel &each) { return each.ops[i]->getResult(0); })));
+      result.setType(joinTypes(forEach(
+          [&](const Kernel &each) { return each.ops[i]->getResult(0); })));
   }
   b.setInsertionPointAfter(shared);
   for (OpResult result : shared->getResults()) {
@@ -196,11 +198,13 @@ void batchProducts(Block &block) {
     SmallVector<Kernel, 0> batch;
     llvm::erase_if(rest, [&](const Kernel &kernel) {
       bool joins = std::ssize(batch) < kMaxProblems &&
-                   llvm::all_of(batch, [&](const Kernel &member) {
-                     return areAlike(member, kernel) &&
-                            !dependsOn(kernel.root, member.root) &&
-                            !dependsOn(member.root, kernel.root);
-                   });
+                   llvm::all_of(
+                       batch,
+                       [&](const Kernel &member) {
+                         return areAlike(member, kernel) &&
+                                !dependsOn(kernel.root, member.root) &&
+                                !dependsOn(member.root, kernel.root);
+                       });
       if (joins)
         batch.push_back(kernel);
       return joins;

@@ -130,8 +130,9 @@ void checkSizes(Emitter &b, Operation *op) {
       .Case([&](tensor::ExtractSliceOp slice) { checkSlice(b, slice, sizes); })
       .Case([&](tensor::ConcatOp concat) {
         for (Value input : concat.getInputs())
-          require(b, "the row count of " + describe("an operand of " + name, input),
-                  getSizes(b, input)[kRow], sizes[kRow], sizes[kRow]);
+          require(
+              b, "the row count of " + describe("an operand of " + name, input),
+              getSizes(b, input)[kRow], sizes[kRow], sizes[kRow]);
       })
       .Case([&](HadamardOp transform) {
         require(b,

@@ -138,7 +138,7 @@ private:
     Group grown = group;
     grown.insert(op);
     if (!reason)
-      reason = whyNotTogether(grown);
+      reason = whyNotTogether(grown, op);
     if (!reason && (dependsOnItself(grown) || isUsedByEffectBefore(group, op)))
       reason = "it must wait for an op outside the kernel that needs the "
                "kernel's result";
@@ -244,9 +244,11 @@ private:
         for (Operation *user : grown[i]->getUsers())
           if (isFreeMap(user) && inputs.contains(user->getResult(0)))
             grown.insert(user);
-      if (llvm::none_of(grown, [&](Operation *each) {
-            return whyNotLocal(grown, each).has_value();
-          }) && !whyNotTogether(grown) && !isUneven(grown) &&
+      if (llvm::none_of(grown,
+                        [&](Operation *each) {
+                          return whyNotLocal(grown, each).has_value();
+                        }) &&
+          !whyNotTogether(grown, &op) && !isUneven(grown) &&
           !dependsOnItself(grown) && !isUsedByEffectBefore(grown, group.back()))
         group = std::move(grown);
     }
@@ -289,7 +291,7 @@ private:
     for (Operation *slice : slices)
       barred[slice] =
           differ ? "the kernel's results would differ in width"
-                   : "a kernel computes at most two products or slices of them";
+                 : "a kernel computes at most two products or slices of them";
     if (slices.empty())
       for (Operation *op : llvm::reverse(group))
         if (unmerged.insert(op).second)

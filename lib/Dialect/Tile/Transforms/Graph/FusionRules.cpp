@@ -136,7 +136,7 @@ static Reason whyNotAlongRows(const Group &group, Operation *op) {
   return std::nullopt;
 }
 
-Reason tile::whyNotTogether(const Group &group) {
+Reason tile::whyNotTogether(const Group &group, Operation *added) {
   if (hasProduct(group))
     return std::nullopt;
   for (Operation *op : group) {
@@ -156,8 +156,9 @@ Reason tile::whyNotTogether(const Group &group) {
     return "its rows are too long to be held whole";
   Value first = group.front()->getResult(0);
   for (Operation *op : group)
-    if (findGroups(op->getResult(0)) != findGroups(first) ||
-        countProblems(op->getResult(0)) != countProblems(first))
+    if ((op == added || startsGroup(op)) &&
+        (findGroups(op->getResult(0)) != findGroups(first) ||
+         countProblems(op->getResult(0)) != countProblems(first)))
       return "it is not computed for the same groups or problems as the kernel";
   return std::nullopt;
 }

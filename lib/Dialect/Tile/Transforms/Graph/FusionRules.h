@@ -35,7 +35,8 @@ Reason whyNotInTile(const Group &group, Operation *op);
 /// The part of that which is about how `op` uses the group's values.
 Reason whyNotLocal(const Group &group, Operation *op);
 /// Why ops that each fit beside their operands cannot all share one tile size.
-Reason whyNotTogether(const Group &group);
+/// `added` is the newest of them.
+Reason whyNotTogether(const Group &group, Operation *added);
 
 } // namespace mlir::qgemm::tile
 

@@ -17,13 +17,12 @@ bool tile::reduces(Operation *op) {
 static Operation *getCombiner(linalg::GenericOp op) {
   Block *body = op.getBody();
   Operation *first = &body->front();
-  bool combines =
-      isa<arith::AddFOp, arith::MaximumFOp>(first) &&
-      first->getNextNode() == body->getTerminator() &&
-      body->getTerminator()->getOperand(0) == first->getResult(0) &&
-      llvm::all_of(body->getArguments(), [&](Value argument) {
-        return llvm::is_contained(first->getOperands(), argument);
-      });
+  bool combines = isa<arith::AddFOp, arith::MaximumFOp>(first) &&
+                  first->getNextNode() == body->getTerminator() &&
+                  body->getTerminator()->getOperand(0) == first->getResult(0) &&
+                  llvm::all_of(body->getArguments(), [&](Value argument) {
+                    return llvm::is_contained(first->getOperands(), argument);
+                  });
   return combines ? first : nullptr;
 }
 

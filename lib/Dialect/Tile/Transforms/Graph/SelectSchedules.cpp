@@ -183,8 +183,8 @@ void describeAsOneProduct(ScaledDotOp dot, Workload &work) {
   Emitter b(dot->getParentOp());
   int64_t total = 0, common = 0;
   for (unsigned problem : llvm::seq(problems)) {
-    std::optional<int64_t> columns =
-        getConstantIntValue(pick(b, getViewOf(dot.getRhs()).getRows(), problem));
+    std::optional<int64_t> columns = getConstantIntValue(
+        pick(b, getViewOf(dot.getRhs()).getRows(), problem));
     if (!columns)
       return;
     total += *columns;

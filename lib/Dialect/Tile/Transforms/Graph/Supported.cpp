@@ -71,10 +71,9 @@ LogicalResult tile::checkSupport(Operation *op) {
           tensor::SplatOp>(op))
     return success();
   auto concat = dyn_cast<tensor::ConcatOp>(op);
-  if (std::optional<std::string> reason = concat ? whyNotConcat(concat)
-                                          : reduces(op)
-                                              ? whyNotRowReduction(op)
-                                              : whyNotEpilogue(op))
+  if (std::optional<std::string> reason = concat        ? whyNotConcat(concat)
+                                          : reduces(op) ? whyNotRowReduction(op)
+                                                        : whyNotEpilogue(op))
     return refuse() << *reason;
   return success();
 }

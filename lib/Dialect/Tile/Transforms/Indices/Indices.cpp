@@ -72,7 +72,8 @@ GatherOp tile::findGather(ViewOp view) {
   for (Operation *user : view.getData().getUsers())
     for (Operation *access : user->getUsers())
       if (auto output = dyn_cast<MaterializeOp>(access);
-          output && getOutputs(cast<KernelOp>(output->getParentOp())).size() == 1)
+          output &&
+          getOutputs(cast<KernelOp>(output->getParentOp())).size() == 1)
         return output.getValue().getDefiningOp<GatherOp>();
   return nullptr;
 }

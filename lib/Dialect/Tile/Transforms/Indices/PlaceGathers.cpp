@@ -70,9 +70,9 @@ void readInPlace(GatherOp gather, AsTensorOp reader) {
   ViewOp wanted = getViewOf(reader),
          source = StoredIndices(b, gather.getIndices())
                       .viewThrough(getViewOf(gather.getSource()), 0);
-  reader.getViewMutable().set(
-      b.make<ViewOp>(wanted.getElementType(), source.getData(),
-                     source.getStride(), wanted.getSizes(), wanted.getLayout()));
+  reader.getViewMutable().set(b.make<ViewOp>(
+      wanted.getElementType(), source.getData(), source.getStride(),
+      wanted.getSizes(), wanted.getLayout()));
   kernel.addToReport("gathers", "in its main loop");
 }
 

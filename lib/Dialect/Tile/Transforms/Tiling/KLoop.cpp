@@ -120,15 +120,15 @@ Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
   Type element = isMean       ? Type(b.getF64Type())
                  : sumsFloats ? Type(b.getF32Type())
                               : b.getI32Type();
-  Value initial =
-      b.constant(VectorType::get({window[kRow].extent, schedule.tileK}, element), 0);
+  Value initial = b.constant(
+      VectorType::get({window[kRow].extent, schedule.tileK}, element), 0);
   if (isMax)
-    initial = toOrdered(b.constant(withElement(initial, b.getF32Type()), -HUGE_VAL));
+    initial =
+        toOrdered(b.constant(withElement(initial, b.getF32Type()), -HUGE_VAL));
   int64_t rows = window[kRow].extent;
 
   Value totals = buildKLoop(
-      start, end, isEven, isEven && isMultiple(size, schedule.tileK),
-      initial,
+      start, end, isEven, isEven && isMultiple(size, schedule.tileK), initial,
       [&](Range columns, Value valid,
           ValueRange carried) -> SmallVector<Value> {
         Value values = load(op.getInput(), {window[kRow], columns});
@@ -141,8 +141,8 @@ Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
         return {accumulate(op.getStatistic(), carried.front(), values)};
       })[0];
   auto type = VectorType::get({rows, 1}, element);
-  Value total =
-      b.make<ReduceOp>(type, totals, isMax || op.getStatistic() == Statistic::AbsMax);
+  Value total = b.make<ReduceOp>(
+      type, totals, isMax || op.getStatistic() == Statistic::AbsMax);
   if (isMax)
     return fromOrdered(total);
   Type wanted = op.getType().getElementType();

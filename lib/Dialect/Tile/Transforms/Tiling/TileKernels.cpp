@@ -147,7 +147,8 @@ LogicalResult tileKernel(KernelOp kernel) {
   for (size_t i = 0; i < branches.size(); i += perLoop)
     tiler.emitMatmulLoop(ArrayRef(branches).slice(i, perLoop), window);
   for (auto [output, place] : llvm::zip(outputs, places)) {
-    auto store = b.make<StoreOp>(tiler.tile(output.getValue(), getWindow(output)), place);
+    auto store = b.make<StoreOp>(
+        tiler.tile(output.getValue(), getWindow(output)), place);
     zeroPadding(b, place, store.getValue().getType());
     output.erase();
   }

@@ -60,8 +60,8 @@ Value Tiler::tileReduction(linalg::LinalgOp op, const Window &window) {
   if (getRowStatistic(op) == Statistic::Sum)
     return b.add(reduceRows(maskRows(values, input), false), initial);
   // A masked zero then stands for the least integer.
-  Value keys = b.bitXor(
-      maskRows(b.bitXor(toOrdered(values), INT32_MIN), input), INT32_MIN);
+  Value keys = b.bitXor(maskRows(b.bitXor(toOrdered(values), INT32_MIN), input),
+                        INT32_MIN);
   return b.make<arith::MaximumFOp>(fromOrdered(reduceRows(keys, true)),
                                    initial);
 }
@@ -85,10 +85,9 @@ SmallVector<Value> Tiler::findLargest(Value keys, int64_t count,
       keys);
   while (std::ssize(found) < count)
     found.push_back(reduceRows(
-        found.empty()
-            ? joined
-            : b.select(b.lt(joined, stretch(b, found.back(), shape)), joined,
-                       0),
+        found.empty() ? joined
+                      : b.select(b.lt(joined, stretch(b, found.back(), shape)),
+                                 joined, 0),
         true));
   return winners[keys] = found;
 }

@@ -35,7 +35,7 @@ Value Tiler::tile(Value tensor, const Window &window) {
               [&](auto same) { return tile(same->getOperand(0), window); })
           .Case<QuantizeOp, DequantizeOp, FindScaleOp, ReduceBlocksOp,
                 ScaledDotOp, linalg::LinalgOp, tensor::ExtractSliceOp,
- HadamardOp, TopKOp, GatherOp, GatherSumOp>(
+                HadamardOp, TopKOp, GatherOp, GatherSumOp>(
               [&](auto op) { return tileOp(op, window); })
           .Default([&](Operation *op) {
             return compute(

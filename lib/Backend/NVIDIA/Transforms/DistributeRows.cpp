@@ -1,0 +1,120 @@
+#include "DistributeRows.h"
+
+#include "../Architectures.h"
+#include "SharedMemory.h"
+#include "Threads.h"
+#include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
+#include "qgemm/Support/Intrinsics.h"
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+using namespace mlir::qgemm::tile::nvidia;
+
+namespace {
+/// Each thread holds one run of each of its rows, and neighbouring threads hold
+/// neighbouring runs.
+class RowDistributor : Evaluator {
+public:
+  RowDistributor(Emitter &b, KernelOp kernel)
+      : Evaluator(b), schedule(getSchedule(kernel)),
+        threads(Threads::around(&kernel.getBody()->front())),
+        run(schedule.vector[kColumn]), columns(schedule.tile[kColumn]) {
+    b.setInsertionPointAfterValue(threads.lane);
+    int64_t rows = schedule.vector[kRow];
+    Layout corners = {{{kRow, rows, schedule.tile[kRow] / rows},
+                       {kColumn, run, columns / run}}};
+    first = {locateInFragment(b, corners, threads.thread),
+             {0, 0},
+             Layout::rectangle(schedule.vector)};
+  }
+
+  void distribute(StoreOp store) {
+    b.setInsertionPoint(store);
+    readEarly(store);
+    int64_t width = getShape(store.getValue())[kColumn];
+    Fragment own =
+        width == 1 ? first.without(kColumn) : first.inRuns(columns / width);
+    write(store, own, get(store.getValue(), own));
+    store.erase();
+  }
+
+private:
+  /// No load moves up past a barrier by itself, so what is first needed after
+  /// one, such as a norm's gain, would wait for memory a second time.
+  void readEarly(StoreOp store) {
+    for (auto load : store->getBlock()->getOps<LoadOp>())
+      if (load->isBeforeInBlock(store) && getShape(load) == schedule.tile)
+        get(load, first);
+  }
+
+  Value multiply(DotOp, const Fragment &) override {
+    llvm_unreachable("the kernel has no product");
+  }
+
+  SmallVector<Fragment> getRuns(const Fragment &, int64_t) override {
+    return {first};
+  }
+
+  /// What the thread holds that is `distance` columns away, in this warp.
+  Value exchangeAlongRow(Value own, int64_t distance) {
+    SmallVector<Value> words =
+        getElements(b, b.reinterpret(own, b.getI32Type()));
+    for (Value &word : words)
+      word = exchangeWithLane(b, word, distance / run);
+    return b.reinterpret(fromElements(b, words),
+                         cast<VectorType>(own.getType()).getElementType());
+  }
+
+  Value exchange(Value tile, const Fragment &fragment,
+                 int64_t distance) override {
+    return exchangeAlongRow(get(tile, fragment), distance);
+  }
+
+  Value combineThreads(Value own, const Fragment &, int64_t length,
+                       function_ref<Value(Value, Value)> combine) override {
+    int64_t inWarp = std::min(length, run * kWarpSize);
+    for (int64_t distance = run; distance < inWarp; distance *= 2)
+      own = combine(own, exchangeAlongRow(own, distance));
+    return length > inWarp ? combineWarps(own, combine) : own;
+  }
+
+  /// Each warp has one element, for its part of the block's one row. Every
+  /// thread combines those in the same order, so all get the same bits.
+  Value combineWarps(Value own, function_ref<Value(Value, Value)> combine) {
+    TileBuffer buffer{cast<VectorType>(own.getType()).getElementType(),
+                      {1, schedule.warps[kColumn]}};
+    ViewPosition all = buffer.getPosition(b, allocateShared(b, buffer, 1));
+    b.when(b.eq(threads.lane, 0), [&] {
+      b.make<WriteOp>(own, ViewPosition{all.view, {b.index(0), threads.warp}},
+                      Layout());
+    });
+    threads.synchronize(b);
+    SmallVector<Value> parts =
+        getElements(b, b.make<ReadOp>(all, Layout::rectangle(buffer.shape)));
+    // The block's next tile would write there again.
+    threads.synchronize(b);
+    for (size_t i = 0; i + 1 < parts.size(); i += 2)
+      parts.push_back(combine(parts[i], parts[i + 1]));
+    return b.splat(parts.back(), 1);
+  }
+
+  const Schedule &schedule;
+  Threads threads;
+  int64_t run, columns;
+  Fragment first;
+};
+} // namespace
+
+bool nvidia::worksAlongRows(KernelOp kernel) {
+  const Schedule &schedule = getSchedule(kernel);
+  return !schedule.isMatmul() && schedule.tile[kColumn] > 1 &&
+         (schedule.warps[kColumn] > 1 || !collect<ButterflyOp>(kernel).empty());
+}
+
+void nvidia::distributeRows(KernelOp kernel) {
+  Emitter b(kernel);
+  RowDistributor distributor(b, kernel);
+  for (auto store : collect<StoreOp>(kernel))
+    distributor.distribute(store);
+}
