@@ -14,18 +14,23 @@ inline int64_t getComputeThreads(const Schedule &s) {
   return s.warps[kRow] * s.warps[kColumn] * kWarpSize;
 }
 
-/// Whether the producer is a whole warpgroup that hands most of its registers
-/// to the consumers, with `setmaxnreg`.
+/// The producer's warps, and the one that issues `tcgen05`'s MMAs.
+inline int64_t countOtherWarps(const Schedule &s) {
+  return s.warpSpecialized ? s.producerWarps + usesTcgen05(s) : 0;
+}
+
+/// Whether those are in one warpgroup that hands most of its registers to the
+/// consumers, with `setmaxnreg`.
 inline bool reallocatesRegisters(const Schedule &s) {
-  return s.warpSpecialized && s.blocks == 1 && !usesTcgen05(s) &&
+  return s.warpSpecialized && s.blocks == 1 &&
+         countOtherWarps(s) <= kWarpsPerGroup &&
          getComputeThreads(s) > kWarpsPerGroup * kWarpSize;
 }
 
 inline int64_t getThreads(const Schedule &s) {
-  int64_t others = reallocatesRegisters(s) ? kWarpsPerGroup : s.producerWarps;
-  // One warp issues the MMAs.
-  others += usesTcgen05(s);
-  return getComputeThreads(s) + (s.warpSpecialized ? others * kWarpSize : 0);
+  return getComputeThreads(s) +
+         (reallocatesRegisters(s) ? kWarpsPerGroup : countOtherWarps(s)) *
+             kWarpSize;
 }
 
 /// The registers that each thread starts with, where an SM holds `warps` warps.
@@ -37,6 +42,8 @@ inline int64_t getLaunchRegisters(int64_t warps) {
 
 /// What a producer thread keeps if registers are reallocated.
 inline int64_t getProducerRegisters(const Schedule &s) {
+  if (usesTcgen05(s))
+    return 72;
   return getThreads(s) > 384 ? 32 : 40;
 }
 

@@ -58,8 +58,9 @@ void nvidia::checkTcgen05(Rules &rules, const Schedule &s,
   rules.require(s.tile[down] == kTensorMemoryLanes && s.tile[across] % 16 == 0,
                 "tcgen05 needs a tile of 128 rows and a multiple of 16 "
                 "columns, or the reverse with swap=yes");
-  rules.require(s.warps[down] == kWarpsPerGroup,
-                "tcgen05 needs 4 warps along the tile's side of 128");
+  rules.require(s.warps[down] == kWarpsPerGroup && s.warps[across] <= 2,
+                "tcgen05 needs 4 warps along the tile's side of 128, and 1 or "
+                "2 along the other");
   rules.require(s.warpSpecialized && s.cluster == 1 && s.blocks == 1 &&
                     s.unroll == 1 && s.gating <= Gating::Together,
                 "tcgen05 needs roles=yes, cluster=1, blocks=1, unroll=1, and "

@@ -8,7 +8,8 @@
 //   if (warp < 8) { setmaxnreg.inc 232; A }
 //   else { setmaxnreg.dec 40; if (warp < 10) B }
 //
-// in a block of 12 warps, since `setmaxnreg` works on whole warpgroups.
+// in a block of 12 warps, since `setmaxnreg` works on whole warpgroups. Several
+// roles may share the last warpgroup, and then have the same registers.
 
 #include "Passes.h"
 #include "Threads.h"
@@ -30,6 +31,15 @@ int64_t getInitialRegisters(WarpSpecializeOp roles) {
   return getLaunchRegisters(countWarps(roles) * getSchedule(roles).blocks);
 }
 
+int64_t getFirstWarp(WarpSpecializeOp roles, size_t number) {
+  return llvm::sum_of(roles.getWarps().take_front(number));
+}
+
+/// Whether a role and all that follow it lie in the last warpgroup.
+bool isInLastGroup(WarpSpecializeOp roles, size_t number) {
+  return getFirstWarp(roles, number) >= countWarps(roles) - kWarpsPerGroup;
+}
+
 LogicalResult checkLimits(WarpSpecializeOp roles) {
   // Each role has a named barrier, and barrier 0 is the whole block's.
   constexpr int64_t kMostWarps = 32, kMostRoles = 15;
@@ -44,7 +54,8 @@ LogicalResult checkLimits(WarpSpecializeOp roles) {
   int64_t total = 0;
   for (auto [i, warps, registers] :
        llvm::enumerate(roles.getWarps(), *roles.getRegisters())) {
-    if (warps % kWarpsPerGroup != 0 && i + 1 != roles.getRoles().size())
+    if (warps % kWarpsPerGroup != 0 && i + 1 != roles.getRoles().size() &&
+        !(isInLastGroup(roles, i) && registers == roles.getRegisters()->back()))
       return roles.emitOpError()
              << "reallocates registers, so role " << i
              << " needs whole warpgroups, but has " << warps << " warps";
@@ -52,7 +63,8 @@ LogicalResult checkLimits(WarpSpecializeOp roles) {
       return roles.emitOpError()
              << "gives role " << i << " " << registers
              << " registers, but needs a multiple of 8 from 24 to 256";
-    total += registers * llvm::divideCeilSigned(warps, kWarpsPerGroup);
+    if (getFirstWarp(roles, i) % kWarpsPerGroup == 0)
+      total += registers * llvm::divideCeilSigned(warps, kWarpsPerGroup);
   }
   int64_t pool =
       getInitialRegisters(roles) * countWarps(roles) / kWarpsPerGroup;
@@ -66,7 +78,8 @@ LogicalResult checkLimits(WarpSpecializeOp roles) {
 /// Emits the roles from `number` on, for the warps that no earlier role took.
 void emitRoles(Emitter &b, WarpSpecializeOp roles, Value warp, size_t number) {
   auto setRegisters = [&] {
-    if (!roles.getRegisters())
+    if (!roles.getRegisters() ||
+        getFirstWarp(roles, number) % kWarpsPerGroup != 0)
       return;
     int64_t registers = (*roles.getRegisters())[number];
     b.make<NVVM::SetMaxRegisterOp>(registers,
@@ -79,17 +92,20 @@ void emitRoles(Emitter &b, WarpSpecializeOp roles, Value warp, size_t number) {
         b.getInsertionPoint(),
         roles.getRoles()[number].front().getOperations());
   };
-  int64_t end = llvm::sum_of(roles.getWarps().take_front(number + 1));
+  int64_t end = getFirstWarp(roles, number + 1);
 
-  // The idle warps that complete the last warpgroup give up registers too.
-  if (number + 1 == roles.getRoles().size()) {
+  // A warpgroup executes one `setmaxnreg` together, even its idle warps.
+  bool isLast = number + 1 == roles.getRoles().size(),
+       isShared = isLast || isInLastGroup(roles, number);
+  if (isShared)
     setRegisters();
+  if (isLast)
     return b.when(b.lt(warp, end), moveBody);
-  }
   b.when(
       b.lt(warp, end),
       [&] {
-        setRegisters();
+        if (!isShared)
+          setRegisters();
         moveBody();
       },
       [&] { emitRoles(b, roles, warp, number + 1); });

@@ -72,13 +72,18 @@ SmallVector<Op> collectIn(Region &role) {
   return ops;
 }
 
-/// Adds a role of one warp after the first.
+/// Adds a role of one warp after the first, with the registers of the last.
 WarpSpecializeOp insertRole(WarpSpecializeOp old) {
   Emitter b(old);
   SmallVector<int64_t> warps(old.getWarps());
   warps.insert(warps.begin() + 1, 1);
   auto roles = b.make<WarpSpecializeOp>(b.getDenseI64ArrayAttr(warps), nullptr,
                                         warps.size());
+  if (old.getRegisters()) {
+    SmallVector<int64_t> registers(*old.getRegisters());
+    registers.insert(registers.begin() + 1, old.getRegisters()->back());
+    roles.setRegisters(ArrayRef(registers));
+  }
   for (auto [i, role] : llvm::enumerate(old.getRoles()))
     roles.getRoles()[i == 0 ? 0 : i + 1].takeBody(role);
   roles.getRoles()[1].emplaceBlock();
@@ -92,10 +97,9 @@ LogicalResult splitMmaWarp(WarpSpecializeOp roles) {
   if (dots.empty())
     return success();
   Block *step = dots.front()->getBlock();
-  if (roles.getRegisters() || step->getOps<ConsumerWaitOp>().empty() ||
+  if (step->getOps<ConsumerWaitOp>().empty() ||
       step->getOps<ConsumerReleaseOp>().empty())
-    return roles.emitOpError("must take its MMAs' operands from a pipeline, "
-                             "and must not reallocate registers");
+    return roles.emitOpError("must take its MMAs' operands from a pipeline");
   roles = insertRole(roles);
   Region &consumer = roles.getRoles()[0], &issuer = roles.getRoles()[1];
 
