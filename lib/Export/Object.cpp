@@ -71,7 +71,10 @@ class Exporter {
 public:
   explicit Exporter(Source &source)
       : source(source), module(ModuleOp::create(source.getFunction().getLoc())),
-        b(module->getLoc(), module->getContext()) {}
+        b(module->getLoc(), module->getContext()) {
+    b.getContext()->loadDialect<LLVM::LLVMDialect>();
+    pointer = b.getType<LLVM::LLVMPointerType>();
+  }
 
   Error add(const Target &target, CompileOptions options);
   Expected<Emitted> finish(StringRef symbol, const Machine &machine);
@@ -112,8 +115,7 @@ private:
   Source &source;
   OwningOpRef<ModuleOp> module;
   Emitter b;
-  Type pointer = b.getType<LLVM::LLVMPointerType>(), i32 = b.getI32Type(),
-       i64 = b.getI64Type();
+  Type pointer, i32 = b.getI32Type(), i64 = b.getI64Type();
   SmallVector<Variant> variants;
   llvm::json::Array report;
 };

@@ -52,6 +52,7 @@
 // A long run of scales is one copy, unless it is cut short or is not aligned.
 // RUN: sed -e s/FIELDS/early=no/ -e s/COPIERS/4/ -e s/64x1xf32/128x1xf32/ \
 // RUN:   -e '/%%vs = /s/%%stride/& {order = #qgemm.layout<(r, c) -> [c, r]>}/' \
+// RUN:   -e '/%%grid = /s/{scratch/&, order = #qgemm.layout<(r, c) -> [c, r]>/' \
 // RUN:   %S/Inputs/warp-specialized.mlir | %{lower} BULK
 // BULK: cp.async.bulk.shared::cluster.global{{.*}}%c512_i32
 // BULK: else
