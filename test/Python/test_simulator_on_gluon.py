@@ -34,6 +34,7 @@ def through_tensor_memory(out):
 
 def test_a_load_of_16_lanes(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
     source = GluonASTSource(through_tensor_memory, {"out": "*i32"})
     compiled = triton.compile(source, GPUTarget("cuda", 100, 32), {"num_warps": 4})
     ptx = compiled.asm["ptx"]

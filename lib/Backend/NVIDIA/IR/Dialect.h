@@ -30,10 +30,6 @@ inline bool isInTensorMemory(ViewOp view) {
              .getAddressSpace() == kTensorMemory;
 }
 
-inline bool usesTcgen05(const Schedule &s) {
-  return s.uses<Tcgen05Attr>() || s.uses<Tcgen05BlockScaleAttr>();
-}
-
 /// Whether the instruction takes MX or NVFP4 operands with their scales.
 inline bool appliesBlockScales(const Schedule &s) {
   return s.uses<MmaBlockScaleAttr>() || s.uses<Tcgen05BlockScaleAttr>();

@@ -4,9 +4,14 @@
 #define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_BLOCK_H
 
 #include "../Architectures.h"
-#include "../IR/Dialect.h"
+#include "qgemm/Schedule/Schedule.h"
 
 namespace mlir::qgemm::tile::nvidia {
+
+/// With block scales or without.
+inline bool usesTcgen05(const Schedule &s) {
+  return s.instruction.starts_with("tcgen05");
+}
 
 /// The threads that compute, which leaves out the warps that only copy or issue
 /// MMAs.
