@@ -4,6 +4,7 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_TENSORMEMORY_H
 #define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_TENSORMEMORY_H
 
+#include "../IR/Dialect.h"
 #include "Block.h"
 #include "llvm/Support/MathExtras.h"
 
