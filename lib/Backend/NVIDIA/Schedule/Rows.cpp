@@ -2,7 +2,6 @@
 
 #include "../Architectures.h"
 #include "../IR/Dialect.h"
-#include "qgemm/Schedule/Elementwise.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -31,7 +30,6 @@ Schedule nvidia::scheduleRows(int64_t length, int64_t block,
   int64_t rows = threads <= kWarpSize ? kLeastThreads / threads : 1;
   int64_t across = llvm::divideCeilSigned(threads, kWarpSize);
   return {.tile = {rows, threads * run},
-          .band = kWholeRows,
           .vector = {1, run},
           .warps = {rows * threads / kWarpSize / across, across},
           .dependentLaunch = getArchitecture(target).hasClusters};

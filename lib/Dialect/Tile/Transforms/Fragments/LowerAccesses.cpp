@@ -162,18 +162,27 @@ private:
     return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
   }
 
+  /// Where no mask is needed, LLVM would merge this access with the aligned one
+  /// in the other branch, and keep the lesser alignment.
+  Value getUnalignedAddress(const Footprint::Run &run) {
+    Value address = addresses.getAddress(run.start);
+    if (!isGpu || !place.inBounds[kRow] || !place.inBounds[kColumn])
+      return address;
+    return emitPureAsm(b, "", "=l,0", address.getType(), address);
+  }
+
   Value loadMasked(const Footprint &footprint) {
     SmallVector<Value> parts;
     for (const Footprint::Run &run : footprint.runs)
       parts.push_back(
-          loadUnder(existsIn(footprint, run), addresses.getAddress(run.start)));
+          loadUnder(existsIn(footprint, run), getUnalignedAddress(run)));
     return b.concat(parts);
   }
 
   void storeMasked(const Footprint &footprint, Value units) {
     for (const Footprint::Run &run : footprint.runs)
       b.make<LLVM::MaskedStoreOp>(b.slice(units, run.firstUnit, run.units),
-                                  addresses.getAddress(run.start),
+                                  getUnalignedAddress(run),
                                   existsIn(footprint, run), getUnitBytes());
   }
 
