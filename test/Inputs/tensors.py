@@ -89,7 +89,8 @@ def write(test, prefix, out):
 
 def show(path):
     for name, tensor in load(path).items():
-        spell = "{:.9g}" if tensor.dtype in FLOAT_BYTES else "0x{:02X}"
+        spell = "{}" if tensor.dtype == "I32" else "0x{:02X}"
+        spell = "{:.9g}" if tensor.dtype in FLOAT_BYTES else spell
         runs = [
             (text, len(list(run)))
             for text, run in itertools.groupby(map(spell.format, tensor.values()))

@@ -159,30 +159,27 @@ private:
   }
 
   Value existsIn(const Footprint &footprint, const Footprint::Run &run) {
+    // Under a mask that is known to be full, LLVM would merge this access with
+    // the aligned one in the other branch, and keep the lesser alignment.
+    if (isGpu && place.inBounds[kRow] && place.inBounds[kColumn])
+      return b.splat(
+          b.eq(emitPureAsm(b, "", "=r,0", b.getI32Type(), b.i32(0)), 0),
+          run.units);
     return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
-  }
-
-  /// Where no mask is needed, LLVM would merge this access with the aligned one
-  /// in the other branch, and keep the lesser alignment.
-  Value getUnalignedAddress(const Footprint::Run &run) {
-    Value address = addresses.getAddress(run.start);
-    if (!isGpu || !place.inBounds[kRow] || !place.inBounds[kColumn])
-      return address;
-    return emitPureAsm(b, "", "=l,0", address.getType(), address);
   }
 
   Value loadMasked(const Footprint &footprint) {
     SmallVector<Value> parts;
     for (const Footprint::Run &run : footprint.runs)
       parts.push_back(
-          loadUnder(existsIn(footprint, run), getUnalignedAddress(run)));
+          loadUnder(existsIn(footprint, run), addresses.getAddress(run.start)));
     return b.concat(parts);
   }
 
   void storeMasked(const Footprint &footprint, Value units) {
     for (const Footprint::Run &run : footprint.runs)
       b.make<LLVM::MaskedStoreOp>(b.slice(units, run.firstUnit, run.units),
-                                  getUnalignedAddress(run),
+                                  addresses.getAddress(run.start),
                                   existsIn(footprint, run), getUnitBytes());
   }
 

@@ -203,8 +203,8 @@ private:
       Group *other = findGroup(user);
       return other ? !hasProduct(*other) : shed.contains(user);
     };
-    auto isStored = [&](Value value) {
-      return !isMember(group, value) ||
+    auto followsFromStored = [&](Value value) {
+      return !isMember(group, value) || value.getDefiningOp<arith::ExtFOp>() ||
              llvm::any_of(value.getUsers(), [&](Operation *user) {
                return !group.contains(user);
              });
@@ -213,7 +213,7 @@ private:
       if ((isArithmetic(op) || isa<linalg::LinalgOp>(op)) &&
           llvm::all_of(op->getUsers(), isOnRows) &&
           (isa<arith::ExtFOp>(op) ||
-           llvm::all_of(op->getOperands(), isStored))) {
+           llvm::all_of(op->getOperands(), followsFromStored))) {
         group.remove(op);
         shed.insert(op);
       }
