@@ -13,6 +13,7 @@ add_qgemm_backend(Nvidia
   Schedule/Defaults.cpp
   Schedule/OperandTypes.cpp
   Schedule/Resources.cpp
+  Schedule/Rows.cpp
   Schedule/Select.cpp
   Schedule/Tcgen05.cpp
   Schedule/Tcgen05Tiles.cpp
@@ -21,6 +22,7 @@ add_qgemm_backend(Nvidia
   Transforms/DependentLaunch.cpp
   Transforms/Distribute.cpp
   Transforms/DistributeDot.cpp
+  Transforms/DistributeRows.cpp
   Transforms/DistributeStagedStore.cpp
   Transforms/DistributeStore.cpp
   Transforms/LowerConversions.cpp
