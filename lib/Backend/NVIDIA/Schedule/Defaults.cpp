@@ -25,11 +25,14 @@ static StringRef chooseInstruction(const Schedule &s, const Workload &work,
                                                   : MmaSyncAttr::getMnemonic();
 }
 
+/// The K of one swizzled row of 128 bytes.
+static int64_t getSwizzledK(const Schedule &s, const Workload &work) {
+  return 1024 / getOperandBits(s, work);
+}
+
 static int64_t chooseTileK(const Schedule &s, const Workload &work) {
-  // One swizzled row of 128 bytes, unless a partial accumulator needs more.
   if (usesTcgen05(s))
-    return std::max(1024 / getOperandBits(s, work),
-                    promotesFromTensorMemory(s, work) ? s.getStep() : 0);
+    return std::max(getSwizzledK(s, work), s.getStep());
   int64_t bits = std::max<int64_t>(getOperandBits(s, work), 8),
           step = s.getStep();
   if (s.gating == Gating::Shared)
@@ -166,6 +169,8 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
   // A block-scaled instruction has its own use for the scales.
   set(s.foldScales, !usesTcgen05(s) && chooseFold(s, work));
   set(s.step, chooseStep(s, work));
+  if (usesTcgen05(s) && !promotesFromTensorMemory(s, work))
+    set(s.step, std::min(s.step, getSwizzledK(s, work)));
   set(s.tileK, chooseTileK(s, work));
   bool isAsynchronous = s.uses<WgmmaAttr>() || usesTcgen05(s);
   // `mma.sync` holds a step of both operands in registers.
