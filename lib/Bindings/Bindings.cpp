@@ -1,6 +1,7 @@
 #include "qgemm/Bindings/Bindings.h"
 
 #include "Options.h"
+#include "qgemm/Compile/Report.h"
 #include "qgemm/Compile/TuningFile.h"
 #include "qgemm/Jit/Program.h"
 #include "qgemm/Runtime/CudaDriver.h"
@@ -78,6 +79,13 @@ Failure bindings::tune(std::string_view source, std::string_view entry,
   if (count && *count > 0)
     path = TuningFile().getPath();
   return toFailure(count.takeError());
+}
+
+std::string bindings::explain(const Function &function) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  printReport(stream, function.program->getReport());
+  return text;
 }
 
 Failure bindings::call(const Function &function, QGemmCall &call) {

@@ -161,9 +161,9 @@ class _Graph:
                 array.fill_(math.nan)
         torch.cuda.synchronize()
 
-    def time_call(self, sustain: float) -> float:
+    def time_call(self, sustain: float, rest: float) -> float:
         if not sustain:
-            time.sleep(REST_SECONDS)
+            time.sleep(rest)
             return self._time_replays()
         # The first half lets the clock settle at what the power limit allows.
         end, samples = time.monotonic() + sustain, [self._time_replays()]
@@ -182,13 +182,15 @@ class _Graph:
         return float(statistics.median(milliseconds)) / 1e3 / self._calls
 
 
-def time_trials(trials: Sequence[Trial], rounds: int = 1, sustain: float = 0) -> list[float]:
+def time_trials(
+    trials: Sequence[Trial], rounds: int = 1, sustain: float = 0, rest: float = REST_SECONDS
+) -> list[float]:
     """Return the seconds of one call of each. They take turns, and then are checked.
 
     A turn is a burst after a rest, or else lasts for `sustain` seconds.
     """
     graphs = [_Graph(trial) for trial in trials]
-    seconds = [[graph.time_call(sustain) for graph in graphs] for _ in range(rounds)]
+    seconds = [[graph.time_call(sustain, rest) for graph in graphs] for _ in range(rounds)]
     for trial, graph in zip(trials, graphs, strict=True):
         trial.check(graph.result)
     return [statistics.median(each) for each in zip(*seconds, strict=True)]

@@ -7,6 +7,7 @@ is 1 if a result is wrong.
 """
 
 import argparse
+import copy
 import functools
 import random
 import statistics
@@ -24,6 +25,8 @@ STANDARD_WEIGHTS = [(6144, 5120)]
 STANDARD_ROWS = [1, 16, 128, 256, 1024, 4096]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 Q4_0, Q8_0 = (qg.Format(element, (1, 32), "f16") for element in ("int4", "int8"))
+#: The host takes seconds to quantize a matrix to these, so a few rows are repeated.
+SEARCHED, SEARCHED_ROWS = ("q4_k", "q6_k", "iq4_nl", "nf4"), 251
 
 
 class Case(NamedTuple):
@@ -35,10 +38,13 @@ class Case(NamedTuple):
     scale_layout: str = "row_major"
     #: What is taken off N and K.
     short: tuple[int, int] = (0, 0)
+    #: The option `exact_decode`.
+    is_exact: bool = True
 
     def __str__(self) -> str:
         notes = [
             *["not prepacked"] * (not self.is_prepacked),
+            *["inexact"] * (not self.is_exact),
             *[self.scale_layout] * (self.scale_layout != "row_major"),
             *(f"{axis} - {less}" for axis, less in zip("NK", self.short, strict=True) if less),
         ]
@@ -68,6 +74,8 @@ TABLE = [
     *(Case("bf16", each) for each in ("int4_g128", Q4_0, "mxfp4", "nvfp4", "mxfp6_e2m3")),
     *(Case("bf16", each) for each in ("int8_row", Q8_0, "fp8_row", "fp8_128x128", "mxfp8")),
     *(Case("bf16", each, is_prepacked=False) for each in ("int4_g128", "mxfp4")),
+    *(Case("bf16", each) for each in SEARCHED),
+    *(Case("bf16", each, is_exact=False) for each in (Q4_0, *SEARCHED)),
     Case("f32", "int4_g128"),
 ]
 
@@ -97,7 +105,16 @@ def make_operand(values: Tensor, format: qg.Format | str, scale_layout: str = "r
     """Return a new matrix in a format."""
     if isinstance(format, str) and format in DTYPES:
         return values.to(DTYPES[format], copy=True)
-    return qg.quantize(values, format, scale_layout=scale_layout)
+    if format not in SEARCHED:
+        return qg.quantize(values, format, scale_layout=scale_layout)
+    few, rows = (
+        qg.quantize(values[:SEARCHED_ROWS], format),
+        torch.arange(len(values), device="cuda"),
+    )
+    names = ("data", "scale", "high_bits", "minimum", "sub_scale", "sub_minimum")
+    parts = {name: getattr(few, name) for name in names}
+    parts = {name: each[rows % SEARCHED_ROWS] for name, each in parts.items() if each is not None}
+    return qg.QTensor(format=format, shape=tuple(values.shape), **parts)
 
 
 def get_values(matrix: Any) -> Tensor:
@@ -105,39 +122,59 @@ def get_values(matrix: Any) -> Tensor:
     return (qg.dequantize(matrix) if isinstance(matrix, qg.QTensor) else matrix).double()
 
 
-def prepare(shape: Shape, case: Case, is_timed: bool = True, **options: Any) -> Trial:
+class Product:
+    """The weights of a case, in enough copies to time it."""
+
+    def __init__(self, case: Case, n: int, k: int, is_timed: bool = True) -> None:
+        torch.manual_seed(0)
+        self.case, self.n, self.k = case, n - case.short[0], k - case.short[1]
+        w = make_operand(torch.randn(self.n, self.k, device="cuda") * k**-0.5, case.weights)
+        self.values = get_values(w)
+        if case.is_prepacked and isinstance(w, qg.QTensor):
+            w = qg.prepack(w)
+        copies = count_copies(w.data.nbytes) if is_timed else 1
+        self.weights = [w, *(copy.deepcopy(w) for _ in range(copies - 1))]
+        self._answers: dict[int, tuple[Any, Tensor, Tensor]] = {}
+
+    def _find_answer(self, m: int) -> tuple[Any, Tensor, Tensor]:
+        """Return activations, their exact product, and its bound."""
+        case = self.case
+        a = make_operand(torch.randn(m, self.k, device="cuda"), case.activations, case.scale_layout)
+        lhs = get_values(a)
+        share = 2**-10 if isinstance(a, qg.QTensor) or case == PEER else 2**-14
+        share += 0 if case.is_exact else 2**-8
+        exact = lhs @ self.values.T
+        return a, exact, share * (lhs.abs() @ self.values.abs().T) + 2**-8 * exact.abs()
+
+    def prepare(self, m: int, **options: Any) -> Trial:
+        """Return calls with so many rows, and a check of their result."""
+        if m not in self._answers:
+            self._answers[m] = self._find_answer(m)
+        a, exact, bound = self._answers[m]
+        options |= {"out_dtype": "bf16", "exact_decode": self.case.is_exact}
+
+        def call(i: int) -> Tensor:
+            w = self.weights[i]
+            return a @ w.T if self.case == PEER else qg.matmul(a, w, **options)
+
+        def check(result: Tensor) -> None:
+            check_product(result.double(), exact, bound, frobenius=2**-8)
+
+        calls = count_calls(Shape(m, self.n, self.k).operations)
+        return Trial(call, len(self.weights), check, calls)
+
+
+get_product = functools.lru_cache(maxsize=2)(Product)
+
+
+def prepare(shape: Shape, case: Case) -> Trial:
     """Make the operands, and a check of their product."""
-    torch.manual_seed(0)
-    n, k = shape.n - case.short[0], shape.k - case.short[1]
-    a = make_operand(torch.randn(shape.m, k, device="cuda"), case.activations, case.scale_layout)
-    values = torch.randn(n, k, device="cuda") * k**-0.5
-
-    def make_weight() -> Any:
-        w = make_operand(values, case.weights)
-        return qg.prepack(w) if case.is_prepacked and isinstance(w, qg.QTensor) else w
-
-    weights = [make_weight()]
-    copies = count_copies(weights[0].data.nbytes) if is_timed else 1
-    weights += [make_weight() for _ in range(copies - 1)]
-
-    def call(i: int) -> Tensor:
-        if case == PEER:
-            return a @ weights[i].T
-        return qg.matmul(a, weights[i], out_dtype="bf16", **options)
-
-    def check(result: Tensor) -> None:
-        lhs, rhs = get_values(a), get_values(weights[0])
-        exact, share = lhs @ rhs.T, 2**-10 if isinstance(a, qg.QTensor) or case == PEER else 2**-14
-        bound = share * (lhs.abs() @ rhs.abs().T) + 2**-8 * exact.abs()
-        check_product(result.double(), exact, bound, frobenius=2**-8)
-
-    return Trial(call, copies, check, count_calls(shape.operations))
+    return get_product(case, shape.n, shape.k).prepare(shape.m)
 
 
 def compile_for(shape: Shape, case: Case) -> None:
-    """Make one call, and check it."""
-    trial = prepare(shape._replace(m=1), case, is_timed=False)
-    trial.check(trial.call(0))
+    """Make one call."""
+    Product(case, shape.n, shape.k, is_timed=False).prepare(1).call(0)
 
 
 @functools.cache
@@ -159,7 +196,8 @@ def print_table(worker: Any, shapes: list[Shape]) -> int:
     print(f"{'M':44}", *(f"{m:6}" for m in rows))
     status = 0
     for case in TABLE:
-        results = [[worker.run(measure, s, case) for s in shapes if s.m == m] for m in rows]
+        ratios = {s: worker.run(measure, s, case) for s in sorted(shapes, key=lambda s: s[1:])}
+        results = [[ratios[s] for s in shapes if s.m == m] for m in rows]
         if errors := [each for cell in results for each in cell if isinstance(each, str)]:
             print(f"{case!s:44} FAILED: {errors[0]}", flush=True)
             status = 1

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 using namespace qgemm::python;
 namespace bindings = mlir::qgemm::bindings;
@@ -29,6 +30,8 @@ struct Launcher {
 struct Operand {
   Object array, capsule;
   const View *view = nullptr;
+  /// What `view` points at if the array's leading axes are taken as rows.
+  std::unique_ptr<View> folded;
 };
 
 /// One call, step by step.
@@ -42,6 +45,7 @@ public:
   }
 
   bool readOut(PyObject *array) { return look(share(array), out); }
+  bool readLike(PyObject *shape);
   bool readArguments(PyObject *arguments);
   bool query();
   bool makeResults();
@@ -55,6 +59,7 @@ private:
   bool look(Object array, Operand &operand) const;
   bool allocate(std::span<const int64_t> shape, PyObject *dtype,
                 Operand &operand, bool isPadded = false) const;
+  bool fold(const bindings::Slot &slot, Operand &operand) const;
   bool checkOut(const bindings::Slot &slot,
                 std::span<const int64_t> shape) const;
   bool prepareDevice(Operand &workspace);
@@ -65,6 +70,9 @@ private:
   std::vector<Operand> operands;
   Operand out;
   QGemmCall call{};
+  /// The results' leading axes, and room for their columns. Empty if arguments
+  /// and results have the ranks that the function says.
+  std::vector<int64_t> like;
 };
 
 } // namespace
@@ -114,6 +122,29 @@ bool Call::allocate(std::span<const int64_t> shape, PyObject *dtype,
   return sizes && look(invoke(empty, sizes.get(), dtype), operand);
 }
 
+bool Call::readLike(PyObject *shape) {
+  for (Py_ssize_t axis = 0; axis < PyTuple_Size(shape); ++axis)
+    like.push_back(PyLong_AsLongLong(PyTuple_GetItem(shape, axis)));
+  return !PyErr_Occurred() &&
+         (!like.empty() || fail("like must have at least one axis"));
+}
+
+/// Takes an array's leading axes as rows, with a copy if its strides need one.
+bool Call::fold(const bindings::Slot &slot, Operand &operand) const {
+  if (like.empty() || slot.rank != 2 || operand.view->rank == 2 ||
+      operand.view->rank == 0)
+    return true;
+  operand.folded = operand.view->foldRows();
+  if (!operand.folded) {
+    if (!look(invoke(launcher.copy, operand.view->owner.get()), operand))
+      return false;
+    operand.folded = operand.view->foldRows();
+  }
+  operand.view = operand.folded.get();
+  return operand.view || fail("the rows of " + slot.name +
+                              " are not evenly spaced, even in a copy");
+}
+
 bool Call::readArguments(PyObject *arguments) {
   if (PyTuple_Size(arguments) != std::ssize(function.arguments))
     return fail("the function takes " +
@@ -121,18 +152,19 @@ bool Call::readArguments(PyObject *arguments) {
   for (Py_ssize_t index = 0; const bindings::Slot &slot : function.arguments) {
     Operand &operand = operands[index];
     if (!look(share(PyTuple_GetItem(arguments, index)), operand) ||
-        !checkType(slot, slot.name, *operand.view))
+        !fold(slot, operand) || !checkType(slot, slot.name, *operand.view))
       return false;
     if (out.view && out.view->overlaps(*operand.view))
       return fail("out overlaps the input " + slot.name);
     bool isAligned = launcher.isAligned[index];
     if ((!operand.view->isUsable() ||
          (isAligned && !operand.view->hasAlignedRows())) &&
-        !look(invoke(isAligned ? launcher.padRows : launcher.copy,
-                     PyCapsule_CheckExact(operand.array.get())
-                         ? operand.view->owner.get()
-                         : operand.array.get()),
-              operand))
+        (!look(invoke(isAligned ? launcher.padRows : launcher.copy,
+                      PyCapsule_CheckExact(operand.array.get())
+                          ? operand.view->owner.get()
+                          : operand.array.get()),
+               operand) ||
+         !fold(slot, operand)))
       return false;
     if (!operand.view->isUsable())
       return fail("the rows of " + slot.name +
@@ -168,6 +200,15 @@ bool Call::makeResults() {
     PyObject *dtype = PyTuple_GetItem(launcher.resultDtypes.get(), number++);
     if (out.view && !checkOut(slot, shape))
       return false;
+    if (!like.empty()) {
+      like.back() = shape.back();
+      if (slot.rank != 2 ||
+          std::accumulate(like.begin(), like.end() - 1, int64_t{1},
+                          std::multiplies()) != shape[0])
+        return fail("a result has shape " + spell(shape) + ", which is not " +
+                    spell(like) + " as a matrix");
+      shape = like;
+    }
     Operand &result = operands[index];
     if (out.view && out.view->isUsable())
       result = {.array = share(out.array.get()), .view = out.view};
@@ -175,7 +216,7 @@ bool Call::makeResults() {
                        launcher.isAligned[index] && shape.back() *
                                                         slot.elementBytes %
                                                         View::kRowAlignment) ||
-             !checkType(slot, slot.name, *result.view))
+             !fold(slot, result) || !checkType(slot, slot.name, *result.view))
       return false;
     tensors[index++] = result.view->getTensor();
   }
@@ -259,12 +300,14 @@ PyObject *Call::takeResults() {
 static PyObject *launch(PyObject *self, PyObject *const *arguments,
                         Py_ssize_t count) {
   const Launcher &launcher = *unwrap<Launcher>(self);
-  bool hasOut = count == 2 && arguments[1] != Py_None;
-  if (count < 1 || count > 2 ||
+  bool hasOut = count >= 2 && arguments[1] != Py_None;
+  if (count < 1 || count > (hasOut ? 2 : 3) ||
       (hasOut && launcher.function->results.size() != 1))
-    return raise("a launcher takes its arguments, and out for a single result");
+    return raise("a launcher takes its arguments, and either like, or out for "
+                 "a single result");
   Call call(launcher);
   if ((hasOut && !call.readOut(arguments[1])) ||
+      (count == 3 && !call.readLike(arguments[2])) ||
       !call.readArguments(arguments[0]) || !call.query() ||
       !call.makeResults() || !call.track(arguments[0]) || !call.run() ||
       (recordedCalls && !call.record()))

@@ -43,6 +43,12 @@ static PyObject *compile(PyObject *, PyObject *arguments) {
                        PyBool_FromLong(function.runsOnGpu ? 1 : 0));
 }
 
+static PyObject *explain(PyObject *, PyObject *capsule) {
+  const auto *function = unwrap<CompiledFunction>(capsule);
+  return function ? makeString(bindings::explain(function->getLatest()))
+                  : nullptr;
+}
+
 static PyObject *findPackedStorage(PyObject *, PyObject *arguments) {
   const char *target = nullptr, *element = nullptr, *encoding = nullptr;
   int device = 0;
@@ -134,6 +140,7 @@ static bool addLimits(PyObject *module) {
 PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef functions[] = {
       {"compile", compile, METH_VARARGS},
+      {"explain", explain, METH_O},
       {"find_array", findArray, METH_O},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
       {"get_xla_handler", getXlaHandler, METH_O},

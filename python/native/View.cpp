@@ -93,6 +93,29 @@ bool View::overlapsItself() const {
   return false;
 }
 
+std::unique_ptr<View> View::foldRows() const {
+  int64_t columns = shape[rank - 1], rows = 1;
+  int64_t pitch = (std::max<int64_t>(columns, 1) * elementBytes +
+                   kRowAlignment - 1) &
+                  -kRowAlignment;
+  for (int64_t axis = rank - 2; axis >= 0; --axis) {
+    if (shape[axis] > 1 && !isEmpty()) {
+      if (rows == 1)
+        pitch = strides[axis];
+      else if (strides[axis] != pitch * rows)
+        return nullptr;
+    }
+    rows *= shape[axis];
+  }
+  return std::make_unique<View>(View{.owner = share(owner.get()),
+                                     .data = data,
+                                     .rank = 2,
+                                     .elementBytes = elementBytes,
+                                     .shape = {rows, columns},
+                                     .strides = {pitch, strides[rank - 1]},
+                                     .isWritable = isWritable});
+}
+
 QGemmTensor View::getTensor() const {
   QGemmTensor tensor{.data = data};
   int shift = __builtin_ctzll(elementBytes);

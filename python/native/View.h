@@ -30,6 +30,8 @@ struct View {
   bool overlaps(const View &other) const;
   /// Whether two elements may share a byte, as those of a broadcast do.
   bool overlapsItself() const;
+  /// The matrix whose rows are all the leading axes, if they are evenly spaced.
+  std::unique_ptr<View> foldRows() const;
   QGemmTensor getTensor() const;
 
   /// Keeps the memory alive.

@@ -8,6 +8,8 @@ import sys as _sys
 from ._checkpoint.load import load
 from ._checkpoint.save import save
 from ._formats.format import Format
+from ._jit.function import jit
+from ._jit.library import concatenate, hadamard, moe, rms_norm, top_k
 from ._native import VERSION as __version__  # noqa: N811
 from ._native import Error
 from ._ops.grouped_matmul import grouped_matmul
@@ -22,6 +24,7 @@ from ._runtime.kernel import compile
 from ._runtime.tune import tune
 from ._tracing.functions import (
     clamp,
+    cos,
     erf,
     exp,
     gelu,
@@ -32,6 +35,7 @@ from ._tracing.functions import (
     rsqrt,
     sigmoid,
     silu,
+    sin,
     sqrt,
     tanh,
     where,
@@ -44,28 +48,36 @@ __all__ = [
     "__version__",
     "clamp",
     "compile",
+    "concatenate",
+    "cos",
     "dequantize",
     "erf",
     "exp",
     "gelu",
     "grouped_matmul",
+    "hadamard",
     "input_gradient",
+    "jit",
     "load",
     "log",
     "matmul",
     "maximum",
     "minimum",
+    "moe",
     "prepack",
     "quantize",
     "relu",
+    "rms_norm",
     "rsqrt",
     "save",
     "set_num_threads",
     "sigmoid",
     "silu",
+    "sin",
     "sqrt",
     "tanh",
     "targets",
+    "top_k",
     "tune",
     "weight_gradient",
     "where",

@@ -27,10 +27,13 @@ class Function: ...
 
 # Calls a function. Each argument is a view that is usable, or an array, which is copied if it has
 # to be. Only ranks, sizes and element widths are checked, and not the arrays' device. It returns
-# the one result, in `out` if that is given, or else a tuple of results.
+# the one result, in `out` if that is given, or else a tuple of results. With the shape `like`,
+# a matrix may be given with any leading axes, and the results have those of `like`.
 @type_check_only
 class Launcher(Protocol):
-    def __call__(self, arguments: tuple[Any, ...], out: Any = None, /) -> Any: ...
+    def __call__(
+        self, arguments: tuple[Any, ...], out: Any = None, like: tuple[int, ...] = ..., /
+    ) -> Any: ...
 
 # The name, the element type in IR, and whether `qgemm.pack` wrote it.
 _Slots: TypeAlias = tuple[tuple[str, str, bool], ...]
@@ -39,6 +42,9 @@ _Slots: TypeAlias = tuple[tuple[str, str, bool], ...]
 def compile(
     source: str | bytes, entry: str, target: str, schedule: str, device: int, /
 ) -> tuple[Function, _Slots, _Slots, tuple[str, ...], bool]: ...
+
+# Gives its kernels, as `qgemm-run --explain` prints them.
+def explain(function: Function, /) -> str: ...
 
 _Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 

@@ -23,6 +23,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
         "docs/cpu.md",
         "docs/epilogues.md",
         "docs/groups.md",
+        "docs/jit.md",
         "docs/checkpoints.md",
         "docs/tuning.md",
         "docs/simulator.md",

@@ -226,7 +226,7 @@ def assign(acc):
         (r"\.T", lambda acc: acc.T),
         ("iteration", sum),
         ("function mean", np.mean),
-        ("function sin", np.sin),
+        ("function tan", np.tan),
         (r"add\.reduce", np.add.reduce),
         ("add with out", lambda acc: np.add(acc, 1, out=PRODUCT.copy())),
         ("conversion to an array", np.asarray),
@@ -288,6 +288,6 @@ def test_traced_values_stay_in_their_call():
     matmul(lambda acc: leaked.append(acc) or acc)
     with pytest.raises(qg.Error, match="another call"):
         matmul(lambda acc: acc + leaked[0])
-    for call in [lambda: leaked[0] + 1, lambda: qg.silu(PRODUCT)]:
+    for call in [lambda: leaked[0] + 1, lambda: qg.silu(leaked[0]), lambda: qg.silu(1.0)]:
         with pytest.raises(qg.Error, match="outside an epilogue"):
             call()

@@ -67,6 +67,9 @@ QGEMM_EXPORT Failure tune(std::string_view source, std::string_view entry,
                           const std::function<bool(const std::string &)> &show,
                           std::string &path);
 
+/// The function's kernels, as `qgemm-run --explain` prints them.
+QGEMM_EXPORT std::string explain(const Function &function);
+
 /// Makes a call or a query.
 QGEMM_EXPORT Failure call(const Function &function, QGemmCall &call);
 

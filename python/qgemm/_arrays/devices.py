@@ -7,8 +7,8 @@ import abc
 import functools
 import importlib
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
@@ -165,7 +165,7 @@ class _Torch(Device):
 
     @staticmethod
     def of(array: Array) -> Device:
-        return _torch_device(array.device)
+        return locate_torch(array.device)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         # Given by position, the shape takes twice as long to parse.
@@ -300,7 +300,8 @@ class _Jax(Device):
 
 
 NUMPY = _NumPy()
-_torch_device = functools.cache(_Torch)
+#: Takes a `torch.device`.
+locate_torch = functools.cache(_Torch)
 _cupy_device = functools.cache(_CuPy)
 _jax_device = functools.cache(_Jax)
 
@@ -322,6 +323,16 @@ def _find_library(what: str, kind: type) -> type[Device]:
     raise Error(
         f"{what} is of type {kind.__name__}, but must be an array of NumPy, PyTorch, JAX or CuPy"
     )
+
+
+def is_array(kind: type) -> bool:
+    """Whether it is a type of array, in a library that qgemm takes."""
+    return kind in _locators or _is_of_library(cast(Hashable, kind))
+
+
+@functools.cache
+def _is_of_library(kind: Any) -> bool:
+    return any(issubclass(kind, getattr(sys.modules.get(m), name, ())) for m, name, _ in _LIBRARIES)
 
 
 def locate(what: str, array: Array) -> Device:

@@ -1,8 +1,9 @@
 """The arrays that hold a matrix, and what their bytes mean."""
 
 import functools
+import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .format import Block, Format
 from .number_types import ELEMENTS, SCALES, SUB_SCALES, NumberType
@@ -173,7 +174,18 @@ class Storage(NamedTuple):
         )
 
 
+_identified: dict[int, tuple[Any, ...]] = {}
+_numbers = itertools.count()
+
+
 @functools.cache
-def identify(*parts: object) -> object:
-    """Return one object for all equal `parts`, which is quicker to hash than they are."""
-    return object()
+def identify(*parts: object) -> int:
+    """Return one number for all equal `parts`, which is quicker to hash than they are."""
+    number = next(_numbers)
+    _identified[number] = parts
+    return number
+
+
+def recall(number: int) -> tuple[Any, ...]:
+    """Return what `identify` was given."""
+    return _identified[number]

@@ -53,7 +53,7 @@ def _store_extra(extra: Extra) -> tuple[str, str]:
 class Function:
     """A function that is being written."""
 
-    #: Unit attributes for each product.
+    #: The attributes of each product.
     product_attributes: Sequence[str] = ()
 
     def __init__(self, name: str, prefix: str = "") -> None:

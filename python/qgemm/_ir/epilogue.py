@@ -1,7 +1,7 @@
 """Writes a trace as upstream's ops, after the products. The compiler fuses them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from .._formats.number_types import NumberType
@@ -9,8 +9,6 @@ from .._tracing.trace import Step
 from .builder import Function
 from .operand import Matrix, Operand, spell_type
 
-#: The steps whose values are tensors. Others are scalars in the body of a `linalg.generic`.
-_TENSOR_STEPS = ("product", "slice", "array")
 _LOOPS = 'iterator_types = ["parallel", "parallel"]'
 
 
@@ -23,7 +21,7 @@ class Specialization(NamedTuple):
     has_one_row: tuple[bool, ...]
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     """An input of a `linalg.generic`."""
 
     name: str
@@ -32,11 +30,13 @@ class _Input(NamedTuple):
 
     @property
     def indices(self) -> str:
+        """The results of its indexing map."""
         loops = ("m", "n")[2 - len(self.shape) :]
         return ", ".join("0" if n == 1 else i for i, n in zip(loops, self.shape, strict=True))
 
 
-def _element_of(step: Step) -> str:
+def element_of(step: Step) -> str:
+    """Return the type in which a step is computed."""
     return "i1" if step.is_condition else "f32"
 
 
@@ -59,10 +59,11 @@ class EpilogueFunction(Function):
     ) -> Matrix:
         """Add an argument for each array and one for the numbers, and return step `last`."""
         self._steps, self._constants = steps, assumed.constants
-        self._inputs: dict[int, _Input] = {}
+        #: The steps whose values are tensors. Others are scalars in a `linalg.generic`.
+        self._inputs: dict[int, Input] = {}
         for position, step in enumerate(steps):
             if step.op == "product":
-                self._inputs[position] = _Input(*products[step.detail])
+                self._inputs[position] = Input(*products[step.detail])
             elif step.op == "array":
                 index, element, rank = step.detail[:3]
                 shape = (1 if assumed.has_one_row[index] else self._rows, step.columns)[2 - rank :]
@@ -74,8 +75,8 @@ class EpilogueFunction(Function):
             if steps[position].op == "slice":
                 (source,) = steps[position].inputs
                 if source not in sources:
-                    sources[source] = self._compute(source, _element_of(steps[source]))
-                self._inputs[position] = _Input(*self._slice(sources[source], steps[position]))
+                    sources[source] = self._compute(source, element_of(steps[source]))
+                self._inputs[position] = Input(*self._slice(sources[source], steps[position]))
         return self._compute(last, result.ir)
 
     def _add_numbers(self) -> None:
@@ -90,15 +91,15 @@ class EpilogueFunction(Function):
         row = self.argument("epilogue.numbers", (1, len(positions)), "f32")
         for index, position in enumerate(positions):
             text = f"tensor.extract_slice {row.name}[0, {index}] [1, 1] [1, 1] : {row.type} to"
-            self._inputs[position] = _Input(*self._op(text, (1, 1), "f32"))
+            self._inputs[position] = Input(*self._op(text, (1, 1), "f32"))
 
-    def _add_input(self, name: str, shape: tuple[int | None, ...], element: str) -> _Input:
-        return _Input(*self.argument(name, shape, element))
+    def _add_input(self, name: str, shape: tuple[int | None, ...], element: str) -> Input:
+        return Input(*self.argument(name, shape, element))
 
-    def _find_needed(self, last: int, stop_at: tuple[str, ...]) -> list[int]:
+    def _find_needed(self, last: int, stop_at: Container[int]) -> list[int]:
         needed = {last}
         for position in range(last, -1, -1):
-            if position in needed and self._steps[position].op not in stop_at:
+            if position in needed and position not in stop_at:
                 needed.update(self._steps[position].inputs)
         return sorted(needed)
 
@@ -114,7 +115,7 @@ class EpilogueFunction(Function):
         if last in self._inputs and self._inputs[last][1:] == (shape, element):
             return Matrix(self._inputs[last].name, shape, element)
 
-        needed = self._find_needed(last, stop_at=_TENSOR_STEPS)
+        needed = self._find_needed(last, stop_at=self._inputs)
         inputs = {at: self._inputs[at] for at in needed if at in self._inputs}
         arguments = [f"%in{at}: {each.element}" for at, each in inputs.items()]
         names: dict[int, str] = {}
@@ -122,7 +123,7 @@ class EpilogueFunction(Function):
         for position in needed:
             names[position] = self._write_step(position, names, body)
         value = names[last]
-        if element != _element_of(self._steps[last]):
+        if element != element_of(self._steps[last]):
             body.append(f"%result = arith.truncf {value} : f32 to {element}")
             value = "%result"
         body.append(f"linalg.yield {value} : {element}")
@@ -141,7 +142,7 @@ class EpilogueFunction(Function):
         step, name = self._steps[position], f"%s{position}"
         if position in self._inputs:
             element = self._inputs[position].element
-            if element == _element_of(step):
+            if element == element_of(step):
                 return f"%in{position}"
             body.append(f"{name} = arith.extf %in{position} : {element} to f32")
             return name
@@ -156,6 +157,6 @@ class EpilogueFunction(Function):
         elif step.op == "arith.cmpf":
             text = f"arith.cmpf {step.detail}, {operands} : f32"
         else:
-            text = f"{step.op} {operands} {step.detail} : {_element_of(step)}"
+            text = f"{step.op} {operands} {step.detail} : {element_of(step)}"
         body.append(f"{name} = {text}")
         return name

@@ -29,11 +29,20 @@ def _find_list(shape: Sequence[int | None]) -> str:
 class GroupedFunction(EpilogueFunction):
     """What is written to it is the work of one group. Its first argument is the bounds."""
 
-    def __init__(self, groups: Groups, leaves_rest: bool) -> None:
-        super().__init__("region", prefix="v")
+    def __init__(
+        self,
+        groups: Groups,
+        leaves_rest: bool,
+        within: tuple[Function, Matrix] | None = None,
+        prefix: str = "v",
+    ) -> None:
+        """`within` is a function to add the op to, in place of a new one, and the bounds there."""
+        super().__init__("region", prefix)
         self._groups, self._leaves_rest = groups, leaves_rest
-        self._outer = Function("grouped_matmul")
-        self._bounds = self._outer.argument(groups.name, (groups.size,), "i32")
+        if within is None:
+            outer = Function("grouped_matmul")
+            within = outer, outer.argument(groups.name, (groups.size,), "i32")
+        self._outer, self._bounds = within
         self._lists: dict[str, list[_Input]] = {"rows": [], "columns": [], "experts": []}
         self._is_stack = False
         self._stacked_arrays: set[str] = set()
@@ -73,6 +82,11 @@ class GroupedFunction(EpilogueFunction):
 
     def finish(self, *results: Matrix) -> str:
         """Return the function's text."""
+        return self._outer.finish(*self.close(results))
+
+    def close(self, results: Sequence[Matrix]) -> list[Matrix]:
+        """Add the op to the function around it, and return the results of all groups."""
+        stem = f"%{self._prefix}results"
         lists = {
             name: [i for i, result in enumerate(results) if _find_list(result.shape) == name]
             for name in ("rows", "columns")
@@ -85,10 +99,10 @@ class GroupedFunction(EpilogueFunction):
             )
         stack = (self._groups.size,) if self._groups.is_masked else ()
         wholes = [
-            Matrix(f"%results#{order.index(i)}", (*stack, *result.shape), result.element)
+            Matrix(f"{stem}#{order.index(i)}", (*stack, *result.shape), result.element)
             for i, result in enumerate(results)
         ]
-        head = [f"%results:{len(order)} = qgemm.grouped {self._groups.name}({self._bounds})"]
+        head = [f"{stem}:{len(order)} = qgemm.grouped {self._groups.name}({self._bounds})"]
         for name, inputs in self._lists.items():
             if inputs:
                 head.append(f"{name}({', '.join(f'{i.inner} = {i.outer}' for i in inputs)})")
@@ -98,14 +112,10 @@ class GroupedFunction(EpilogueFunction):
                 head.append(f"{name}({', '.join(wholes[i].type for i in members)})")
         head.append("leave_rest {" if self._leaves_rest else "{")
         self._outer.add_region(" ".join(head), self, [results[i] for i in order])
-        return self._outer.finish(
-            *(
-                self._outer.pack_scale(whole, "128x4")
-                if result.name in self._packed_outside
-                else whole
-                for whole, result in zip(wholes, results, strict=True)
-            )
-        )
+        return [
+            self._outer.pack_scale(whole, "128x4") if result.name in self._packed_outside else whole
+            for whole, result in zip(wholes, results, strict=True)
+        ]
 
     def argument(self, name: str, shape: Shape, element: str) -> Matrix:
         """Add an argument, and return what a group sees of it."""
@@ -113,8 +123,12 @@ class GroupedFunction(EpilogueFunction):
         whole = self._outer.argument(name, (self._groups.size,) * is_stack + shape, element)
         if not is_stack and None not in shape:
             return whole
-        self._lists[_find_list(shape)].append(_Input(f"{whole.name}.slice", whole))
-        return Matrix(f"{whole.name}.slice", shape, element)
+        return self.enter(whole, shape, f"{whole.name}.slice")
+
+    def enter(self, whole: Matrix, shape: Shape, name: str) -> Matrix:
+        """Return what a group sees of a value of the function around the op."""
+        self._lists[_find_list(shape)].append(_Input(name, whole))
+        return Matrix(name, shape, whole.element)
 
     def _check_interleaving(self, what: str) -> None:
         if self._groups.is_masked:

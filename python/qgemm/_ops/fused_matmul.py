@@ -130,20 +130,6 @@ def multiply(
     return plan.encoder.wrap(trace.rows, plan.launch(arguments), given)
 
 
-def plan_once(
-    a: QTensor | Array, weights: Sequence[QTensor], epilogue: Callable[..., Any], options: Options
-) -> Plan:
-    """Compile for a caller whose epilogue never changes its numbers, and reads only vectors.
-
-    The plan takes the arrays of `a` and of each weight, and then those vectors as they are read.
-    """
-    trace = Trace(a.shape[0], find_device("a", a), None, ())
-    with trace.captures:
-        last, ending = _trace(trace, weights, epilogue, None)
-    assumed = _specialize(trace, None)._replace(constants=tuple(trace.numbers))
-    return _make_plan(a, weights, trace, assumed, last, ending, None, options, None)
-
-
 def read_operand(
     what: str, operand: QTensor | Array, groups: Groups | None = None
 ) -> tuple[object, tuple[Any, ...]]:

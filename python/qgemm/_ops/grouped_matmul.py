@@ -10,7 +10,7 @@ from .._formats.format import Format, as_format
 from .._formats.number_types import name_dtype
 from .._native import MAX_GROUPS, Error
 from .._qtensor.tensor import QTensor
-from .._tracing.trace import Groups
+from .._tracing.trace import Groups, find_operation
 from .batched_matmul import multiply_each
 from .fused_matmul import Options, multiply
 from .operands import find_device
@@ -61,6 +61,8 @@ def grouped_matmul(
     options = Options(
         out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
     )
+    if record := find_operation("grouped_matmul"):
+        return record(a, experts, offsets, counts, epilogue, out_format, out, options)
     if isinstance(a, list):
         others = {"offsets": offsets, "counts": counts, "out": out, "epilogue": epilogue}
         for name, value in (others | {"out_format": out_format}).items():

@@ -14,6 +14,7 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
+from .._tracing.trace import find_operation
 from .fused_matmul import Options, multiply
 from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
 from .rules import describe_product
@@ -56,10 +57,12 @@ def matmul(
         exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
         accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
     """
-    if isinstance(w, PermutedQTensor):
-        a, w = w.sort(a), w.sorted
     # Not `Options`, which takes longer to make.
     given = (out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate)
+    if record := find_operation("matmul"):
+        return record(a, w, epilogue, out_format, out, Options(*given))
+    if isinstance(w, PermutedQTensor):
+        a, w = w.sort(a), w.sorted
     if epilogue is not None or out_format is not None or type(w) is tuple:
         return multiply(a, w, epilogue, out_format, out, Options(*given))
 

@@ -18,6 +18,7 @@ from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import rebuild, to_numpy
 from .._runtime.cache import kernels
 from .._runtime.programs import FIRST_RESULT, make_own_launcher
+from .._tracing.trace import find_operation
 from .._tracing.values import Requantized, Traced, get_trace, read_number
 from .quantized_result import Encoder, GlobalScale, check_options, finish_quantized
 from .relayout import to_plain
@@ -49,6 +50,8 @@ def quantize(
     """
     options = (format, rule, rounding, global_scale is not None, scale_layout)
     if type(x) is Traced:
+        if record := find_operation("quantize"):
+            return cast(QTensor, record(x, options, global_scale, target))
         if global_scale is not None and not np.isscalar(global_scale):
             locate("global_scale", global_scale)
             global_scale = get_trace("quantize").captures.hold(global_scale)
@@ -132,6 +135,8 @@ def dequantize(tensor: QTensor, dtype: Any = "f32", *, target: str = "auto") -> 
         target: The default runs wherever `tensor` is.
     """
     if not isinstance(tensor, QTensor):
+        if record := find_operation("dequantize"):
+            return record(tensor, dtype, target)
         raise Error(f"dequantize takes a QTensor, not {type(tensor).__name__}")
     if len(tensor._shape) == 3:
         return stack([dequantize(tensor[i], dtype, target=target) for i in range(tensor.shape[0])])

@@ -1,8 +1,9 @@
 """The last step of a function that returns a `QTensor`, for `quantize` and for epilogues."""
 
 import dataclasses
+import math
 import numbers
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .._formats.number_types import WIDE
 from .._formats.scale_rules import RULES
 from .._formats.storage import SCALE_LAYOUTS, Storage
 from .._ir.builder import Function
-from .._ir.operand import Matrix
+from .._ir.operand import Matrix, Operand
 from .._native import Error
 from .._qtensor.tensor import QTensor, assemble
 from .._qtensor.transfer import show_scales
@@ -35,10 +36,16 @@ class GlobalScale(NamedTuple):
     matrix: Array
 
     @staticmethod
+    def check(value: Any) -> None:
+        """Check a number."""
+        if not _FLOAT32_TINY <= value < math.inf:
+            raise Error(f"global_scale is {value}, but must be a positive, normal f32")
+
+    @staticmethod
     def read(value: Array | float, device: Device) -> "GlobalScale":
         """Check a number or an array."""
         if isinstance(value, numbers.Real) and value < _FLOAT32_TINY:
-            raise Error(f"global_scale is {value}, but must be a positive, normal f32")
+            GlobalScale.check(value)
         array = as_array("global_scale", value, device)
         return GlobalScale(array, read_global_scale(array))
 
@@ -75,23 +82,33 @@ def check_options(options: Options) -> tuple[Format, str]:
     return format, rule
 
 
-def finish_quantized(function: Function, values: Matrix, options: Options) -> tuple[str, Encoder]:
-    """Quantize `values`, and return the text of a function that gives the arrays."""
-    _, _, rounding, is_global_given, scale_layout = options
+def choose_encoder(options: Options, columns: int) -> Encoder:
+    """Return what quantizing a matrix with that many columns gives."""
     format, rule = check_options(options)
-    assert values.shape[1] is not None
-    storage = Storage.quantized(format, values.shape[1])._replace(
-        scale_layout=scale_layout,
+    storage = Storage.quantized(format, columns)._replace(
+        scale_layout=options[4],
         has_global_scale=RULES[rule].has_global_scale,
     )
+    return Encoder(format, storage)
 
-    given = function.argument("global_scale", (1, 1), WIDE["f32"].ir) if is_global_given else None
-    result = function.quantize(values, storage, rule, rounding, given)
-    assert result.scale
+
+def store_quantized(function: Function, operand: Operand, has_global_scale: bool) -> list[Matrix]:
+    """Return the arrays that hold what `Function.quantize` gave."""
+    assert operand.scale
     results = [
-        function.pack_data(result.data, storage),
-        function.pack_scale(result.scale, scale_layout),
+        function.pack_data(operand.data, operand.storage),
+        function.pack_scale(operand.scale, operand.storage.scale_layout),
     ]
-    if result.global_scale and not given:
-        results.append(result.global_scale)
-    return function.finish(*results), Encoder(format, storage)
+    if operand.global_scale and has_global_scale:
+        results.append(operand.global_scale)
+    return results
+
+
+def finish_quantized(function: Function, values: Matrix, options: Options) -> tuple[str, Encoder]:
+    """Quantize `values`, and return the text of a function that gives the arrays."""
+    _, _, rounding, is_global_given, _ = options
+    assert values.shape[1] is not None
+    encoder = choose_encoder(options, values.shape[1])
+    given = function.argument("global_scale", (1, 1), WIDE["f32"].ir) if is_global_given else None
+    result = function.quantize(values, encoder.storage, check_options(options)[1], rounding, given)
+    return function.finish(*store_quantized(function, result, not given)), encoder

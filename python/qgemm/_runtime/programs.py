@@ -160,6 +160,15 @@ def make_own_launcher(
         raise Error(forget_location(str(error))) from None
 
 
+def explain(source: str, device: Device, target: str) -> str:
+    """Compile IR that this package wrote, and describe its kernels."""
+    request = Request(source, "", resolve_target(target, device), "", device.gpu or 0)
+    try:
+        return _native.explain(compiler.compile(request).function)
+    except Error as error:
+        raise Error(forget_location(str(error))) from None
+
+
 def find_own_launcher(source: str, device: Device, target: str) -> "_native.Launcher":
     """Do the same through the cache, for a caller that has no quicker key than the IR."""
     key = ("source", source, device, target)

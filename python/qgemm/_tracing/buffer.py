@@ -16,6 +16,11 @@ class Buffer:
         #: Ranges of columns and their steps' positions, oldest first. The first is the whole.
         self._writes = [(columns, position)]
 
+    @property
+    def is_changed(self) -> bool:
+        """Whether anything has been written."""
+        return len(self._writes) > 1
+
     def write(self, columns: range, position: int) -> None:
         """Give some columns the value of a step."""
         self._writes.append((columns, position))
@@ -29,9 +34,8 @@ class Buffer:
                 return self._trace.add_slice(position, within)
             if _may_overlap(columns, written):
                 break
-        # The dialect has no op that joins columns.
         raise Error(
-            "a value cannot be traced in an epilogue once only some of its columns "
+            f"a value cannot be traced in {self._trace.subject} once only some of its columns "
             "have been changed in place, through a slice; use that slice, or qgemm.where"
         )
 

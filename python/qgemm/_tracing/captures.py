@@ -44,9 +44,13 @@ class Captures:
             self._guard = _find_guard_type()()
         return self._guard
 
+    def list_copied(self) -> list[Array]:
+        """Return the arrays that `hold` has copied."""
+        return [array for array, _ in self._copies.values()]
+
     def check_apart(self, out: Array) -> None:
         """Check for the copied arrays what a launcher does for the others."""
-        if any(overlaps(find_view(out), find_view(array)) for array, _ in self._copies.values()):
+        if any(overlaps(find_view(out), find_view(array)) for array in self.list_copied()):
             raise Error("out overlaps the input a, or an array of the epilogue")
 
     def __enter__(self) -> None:

@@ -1,15 +1,17 @@
-"""The functions that an epilogue may call, on traced values, arrays and numbers.
+"""Elementwise functions of traced values, arrays and numbers.
 
 They compute in f32, and give f32. Each is as few ops as it can be, since tensor cores are idle
-while it runs.
+while it runs. Outside an epilogue or `jit`, each call is a kernel of its own.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 from .._checks import check_choice
 from .._native import Error
+from .trace import current
 from .values import (
     FOREIGN_FUNCTIONS,
     Traced,
@@ -25,83 +27,125 @@ from .values import (
 
 #: A traced value, an array or a number.
 Value = Any
+_Parameters = ParamSpec("_Parameters")
 
 _GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
+def _also_eager(function: Callable[_Parameters, Traced]) -> Callable[_Parameters, Any]:
+    """Let a function run by itself when nothing is being traced."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **named: Any) -> Any:
+        if current.get() is not None:
+            return function(*arguments, **named)
+        # It imports this module.
+        from .._jit.function import run_elementwise
+
+        return run_elementwise(function, arguments, named)
+
+    return call
+
+
+@_also_eager
 def exp(x: Value) -> Traced:
-    """In an epilogue, return e to the power of `x`."""
+    """Return e to the power of `x`."""
     return apply("exp", "math.exp", x)
 
 
+@_also_eager
 def log(x: Value) -> Traced:
-    """In an epilogue, return the natural logarithm."""
+    """Return the natural logarithm."""
     return apply("log", "math.log", x)
 
 
+@_also_eager
 def erf(x: Value) -> Traced:
-    """In an epilogue, return the error function."""
+    """Return the error function."""
     return apply("erf", "math.erf", x)
 
 
+@_also_eager
 def tanh(x: Value) -> Traced:
-    """In an epilogue, return the hyperbolic tangent."""
+    """Return the hyperbolic tangent."""
     return apply("tanh", "math.tanh", x)
 
 
+@_also_eager
+def sin(x: Value) -> Traced:
+    """Return the sine."""
+    return apply("sin", "math.sin", x)
+
+
+@_also_eager
+def cos(x: Value) -> Traced:
+    """Return the cosine."""
+    return apply("cos", "math.cos", x)
+
+
+@_also_eager
 def sqrt(x: Value) -> Traced:
-    """In an epilogue, return the square root."""
+    """Return the square root."""
     return apply("sqrt", "math.sqrt", x)
 
 
+@_also_eager
 def rsqrt(x: Value) -> Traced:
-    """In an epilogue, return ``1 / sqrt(x)``."""
+    """Return ``1 / sqrt(x)``."""
     return apply("rsqrt", "math.rsqrt", x)
 
 
+@_also_eager
 def maximum(x: Value, y: Value) -> Traced:
-    """In an epilogue, return the larger value, or NaN if either is."""
+    """Return the larger value, or NaN if either is."""
     return apply("maximum", "arith.maximumf", x, y)
 
 
+@_also_eager
 def minimum(x: Value, y: Value) -> Traced:
-    """In an epilogue, return the smaller value, or NaN if either is."""
+    """Return the smaller value, or NaN if either is."""
     return apply("minimum", "arith.minimumf", x, y)
 
 
+@_also_eager
 def clamp(x: Value, min: Value | None = None, max: Value | None = None) -> Traced:
-    """In an epilogue, raise `x` to `min` and then lower it to `max`. A NaN stays."""
+    """Raise `x` to `min` and then lower it to `max`. A NaN stays."""
     if min is None and max is None:
         raise Error("clamp needs min, max or both")
     raised = as_number("clamp", x) if min is None else apply("clamp", "arith.maximumf", x, min)
     return raised if max is None else apply("clamp", "arith.minimumf", raised, max)
 
 
+@_also_eager
 def where(condition: Traced, x: Value, y: Value) -> Traced:
-    """In an epilogue, return `x` where a comparison holds, and `y` elsewhere."""
+    """Return `x` where a comparison holds, and `y` elsewhere."""
     chosen = read_number("where", x), read_number("where", y)
     return combine("where", "arith.select", (read_condition("where", condition), *chosen))
 
 
+@_also_eager
 def relu(x: Value) -> Traced:
-    """In an epilogue, return ``maximum(x, 0)``."""
+    """Return ``maximum(x, 0)``."""
     return apply("relu", "arith.maximumf", x, constant("relu", 0))
 
 
+@_also_eager
 def sigmoid(x: Value) -> Traced:
-    """In an epilogue, return ``1 / (1 + exp(-x))``."""
+    """Return ``1 / (1 + exp(-x))``."""
     return _over_one_plus_exp(constant("sigmoid", 1), -as_number("sigmoid", x))
 
 
+@_also_eager
 def silu(x: Value) -> Traced:
-    """In an epilogue, return ``x * sigmoid(x)``."""
+    """Return ``x * sigmoid(x)``."""
     x = as_number("silu", x)
     return _over_one_plus_exp(x, -x)
 
 
-def gelu(x: Value, approximate: str = "none") -> Traced:
-    """In an epilogue, return GELU: the erf form, unless `approximate` is ``"tanh"``."""
+@_also_eager
+def gelu(x: Value, approximate: str = "none") -> Any:
+    """Return GELU: the erf form, unless `approximate` is ``"tanh"``."""
     value = as_number("gelu", x)
     if check_choice("approximate", approximate, ("none", "tanh")) == "tanh":
         # (1 + tanh(y)) / 2 is sigmoid(2y), which is cheaper and does not cancel.
@@ -109,6 +153,15 @@ def gelu(x: Value, approximate: str = "none") -> Traced:
         return _over_one_plus_exp(value, value * (value * value * cubic - linear))
     half = value * constant("gelu", 0.5)
     return half + half * erf(value * constant("gelu", math.sqrt(0.5)))
+
+
+#: The activations that have names.
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "silu": silu,
+    "gelu": gelu,
+    "gelu_tanh": functools.partial(gelu, approximate="tanh"),
+    "relu": relu,
+}
 
 
 def _over_one_plus_exp(numerator: Value, exponent: Traced) -> Traced:
@@ -162,7 +215,10 @@ _EQUIVALENTS: dict[str, Any] = {
     "gelu": _foreign_gelu,
     **{
         function.__name__: _promoting(function)
-        for function in (exp, log, erf, tanh, sqrt, rsqrt, relu, sigmoid, silu, maximum, minimum)
+        for function in (
+            *(exp, log, erf, tanh, sin, cos, sqrt, rsqrt),
+            *(relu, sigmoid, silu, maximum, minimum),
+        )
     },
 }
 FOREIGN_FUNCTIONS.update(

@@ -3,8 +3,8 @@
 import contextvars
 import numbers
 import struct
-from collections.abc import Container
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,13 @@ class Groups(NamedTuple):
 class Trace:
     """The steps so far, and the numbers and arrays that they read."""
 
+    #: What is being traced, for messages.
+    subject = "an epilogue"
+    #: What can be traced beyond elementwise work. The name of a method starts with a dot.
+    operations: ClassVar[Mapping[str, Callable[..., Any]]] = {}
+    #: False if ``+=`` makes a new value, as it does in JAX.
+    updates_in_place = True
+
     def __init__(
         self, rows: int, device: Device, groups: Groups | None, literals: Container[int]
     ) -> None:
@@ -79,7 +86,7 @@ class Trace:
         self.arrays: list[Array] = []
         #: The rows of each array, or None for one that has a single row in every call.
         self.array_rows: list[int | None] = []
-        self._device, self._groups, self._literals = device, groups, literals
+        self.device, self._groups, self._literals = device, groups, literals
         self._slices: dict[Step, int] = {}
         self._array_steps: dict[int, int] = {}
 
@@ -87,9 +94,21 @@ class Trace:
         """Append a step, and return its position."""
         position = len(self.steps)
         if position == MAX_FUNCTION_OPS:
-            raise Error(f"the epilogue takes more than the limit of {MAX_FUNCTION_OPS} steps")
+            raise Error(f"{self.subject} takes more than the limit of {MAX_FUNCTION_OPS} steps")
         self.steps.append(step)
         return position
+
+    def get_shape(self, position: int) -> tuple[int, ...]:
+        """Return the shape that NumPy would give a step."""
+        return self.rows, self.steps[position].columns
+
+    def reshape(self, position: int, shape: tuple[int, ...]) -> int:
+        """Return the position of the same rows, under the leading axes of `shape`."""
+        return position
+
+    def adopt(self, operation: str, value: Any) -> int:
+        """Return the position of a step that reads a value of another trace."""
+        raise Error(f"an operand of {operation} was traced in another call")
 
     def add_constant(self, value: float) -> int:
         """Return the position of a number that is the same in every call."""
@@ -112,8 +131,10 @@ class Trace:
             return self._read_number(operation, value)
         if isinstance(value, np.generic) and name_dtype(value.dtype) == "bfloat16":
             return self._read_number(operation, value)
-        what = f"an operand of {operation}"
-        check_together(what, locate(what, value), "a", self._device)
+        return self._read_captured(f"an operand of {operation}", value)
+
+    def _read_captured(self, what: str, value: object) -> int:
+        check_together(what, locate(what, value), "a", self.device)
         dtype = name_dtype(getattr(value, "dtype", None))
         if dtype not in _IR_OF_DTYPE:
             raise Error(f"{what} holds {dtype}, but must hold f32, bf16 or f16")
@@ -153,5 +174,11 @@ class Trace:
         return f"a scalar, one row, ({by_rows}, N) for each row, or ({count}, 1, N) for each expert"
 
 
-#: The trace of the epilogue that this thread is running.
+#: The trace of the epilogue or the function that this thread is running.
 current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+
+
+def find_operation(name: str) -> Callable[..., Any] | None:
+    """Return what records a call of a public function, if the call is to be traced and not run."""
+    trace = current.get()
+    return None if trace is None else trace.operations.get(name)

@@ -1,4 +1,4 @@
-"""The values that an epilogue computes with. Their operators add steps to the current trace.
+"""The values that a traced function computes with. Their operators add steps to the current trace.
 
 They behave as NumPy's arrays do: a slice is a view, and ``+=`` changes its left side in place.
 """
@@ -6,6 +6,7 @@ They behave as NumPy's arrays do: a slice is a view, and ``+=`` changes its left
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 import operator
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from .._native import Error
 from .._ops.quantized_result import Options
 from .buffer import Buffer
 from .promotion import BOOL, NARROW, WEAK, classify, promote
-from .trace import Step, Trace, current
+from .trace import Step, Trace, current, find_operation
 
 _LARGEST_POWER = 16
 
@@ -28,12 +29,14 @@ class _NoSuchAttributeError(Error, AttributeError):
     """An AttributeError too, since array libraries probe their operands with `hasattr`."""
 
 
-def _refuse(operation: str, advice: str = "") -> NoReturn:
-    raise Error(f"{operation} cannot be traced in an epilogue{advice and '; '}{advice}")
+def refuse(operation: str, advice: str = "") -> NoReturn:
+    """Say that the current trace cannot record something."""
+    subject = (current.get() or Trace).subject
+    raise Error(f"{operation} cannot be traced in {subject}{advice and '; '}{advice}")
 
 
 def _refusal(operation: str, advice: str = "") -> Callable[..., Any]:
-    return lambda *_, **__: _refuse(operation, advice)
+    return lambda *_, **__: refuse(operation, advice)
 
 
 def _operator(symbol: str, op: str, is_reflected: bool = False) -> Callable[[Any, Any], Traced]:
@@ -41,7 +44,7 @@ def _operator(symbol: str, op: str, is_reflected: bool = False) -> Callable[[Any
         operands = (other, own) if is_reflected else (own, other)
         dtype, operands = promote_operands(symbol, operands)
         if dtype == BOOL and symbol == "+":
-            _refuse("+ on two conditions", "use | for either, or multiply one by 1 to count")
+            refuse("+ on two conditions", "use | for either, or multiply one by 1 to count")
         return cast(apply(symbol, op, *operands), dtype)
 
     return compute
@@ -67,10 +70,14 @@ def _logic(symbol: str, op: str) -> Callable[[Any, Any], Traced]:
 def _in_place(symbol: str, compute: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Traced]:
     def update(own: Traced, other: Any) -> Traced:
         result = compute(own, other)
+        if not own._trace.updates_in_place:
+            return cast(result, result._dtype)
         if (count := len(own._columns)) != len(result._columns):
             raise Error(f"the operands of {symbol} have {count} and {len(result._columns)} columns")
+        if own.shape != result.shape:
+            raise Error(f"{symbol} gives shape {result.shape}, but its left side has {own.shape}")
         if own._dtype == BOOL != result._dtype:
-            _refuse(f"{symbol} on a condition")
+            refuse(f"{symbol} on a condition")
         own._share().write(own._columns, read(symbol, cast(result, own._dtype)))
         return own
 
@@ -79,20 +86,21 @@ def _in_place(symbol: str, compute: Callable[[Any, Any], Any]) -> Callable[[Any,
 
 def _call_foreign(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Traced:
     name = function.__name__.removeprefix("__").removesuffix("__")
-    if name not in FOREIGN_FUNCTIONS:
-        _refuse(f"the function {name}")
+    equivalent = FOREIGN_FUNCTIONS.get(name) or find_operation(f"foreign {name}")
+    if not equivalent:
+        refuse(f"the function {name}")
     if not options.get("inplace", True):
         options = {key: value for key, value in options.items() if key != "inplace"}
     try:
-        return FOREIGN_FUNCTIONS[name](*arguments, **options)
+        return equivalent(*arguments, **options)
     except TypeError:
-        _refuse(f"the function {name} with {', '.join(options) or 'these arguments'}")
+        refuse(f"the function {name} with {', '.join(options) or 'these arguments'}")
 
 
 class Traced:
-    """A matrix in an epilogue, with the product's rows."""
+    """An array of floating-point values or of conditions, in an epilogue or under `jit`."""
 
-    __slots__ = ("_buffer", "_columns", "_dtype", "_position", "_trace")
+    __slots__ = ("_buffer", "_columns", "_dtype", "_position", "_shape", "_trace")
 
     def __init__(self, trace: Trace, position: int, dtype: str = "f32") -> None:
         self._trace, self._position = trace, position
@@ -104,13 +112,41 @@ class Traced:
 
     def _share(self) -> Buffer:
         if self._buffer is None:
+            self._shape: tuple[int, ...] = self.shape
             self._buffer = Buffer(self._trace, self._position, self._columns)
         return self._buffer
 
+    def _view(self, columns: range, shape: tuple[int, ...]) -> Traced:
+        view = Traced(self._trace, self._position, self._dtype)
+        view._buffer, view._columns, view._shape = self._share(), columns, shape
+        return view
+
+    def _slice(self, columns: slice, index: object) -> Traced:
+        try:
+            kept = self._columns[columns]
+        except (TypeError, ValueError) as error:
+            refuse(f"indexing with {index!r}", str(error))
+        if kept.step < 0:
+            refuse(f"indexing with {index!r}", "the step must be positive")
+        return self._view(kept, (*self.shape[:-1], len(kept)))
+
     @property
-    def shape(self) -> tuple[int, int]:
-        """The rows and columns."""
-        return self._trace.rows, len(self._columns)
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of the axes. An epilogue's values have the product's rows."""
+        return self._shape if self._buffer else self._trace.get_shape(self._position)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """Under `jit`, the dtype in the library of the call's arrays."""
+        if not self._trace.operations:
+            # Python then asks `__getattr__`, which says why.
+            raise AttributeError
+        return self._trace.device.dtype(BOOL if self._dtype == BOOL else WIDE[self._dtype].dtype)
 
     def astype(self, dtype: Any) -> Traced:
         """Return a copy of another dtype. The names ``bf16`` and ``f16`` round, but give f32."""
@@ -132,20 +168,19 @@ class Traced:
     def __deepcopy__(self, memo: object) -> Traced:
         return self.copy()
 
-    def __getitem__(self, index: Any) -> Traced:
+    def __getitem__(self, index: Any) -> Any:
+        if take := self._trace.operations.get("getitem"):
+            return take(self, index)
         rows, columns = index if isinstance(index, tuple) and len(index) == 2 else (None, None)
         keeps_rows = rows is ... or (isinstance(rows, slice) and rows == slice(None))
         if not keeps_rows or not isinstance(columns, slice):
-            _refuse(f"indexing with {index!r}", "only slices of columns can, as in acc[:, :n]")
-        try:
-            kept = self._columns[columns]
-        except (TypeError, ValueError) as error:
-            _refuse(f"indexing with {index!r}", str(error))
-        if kept.step < 0:
-            _refuse(f"indexing with {index!r}", "the step must be positive")
-        view = Traced(self._trace, self._position, self._dtype)
-        view._buffer, view._columns = self._share(), kept
-        return view
+            refuse(f"indexing with {index!r}", "only slices of columns can, as in acc[:, :n]")
+        return self._slice(columns, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not (assign := self._trace.operations.get("setitem")):
+            refuse("assignment to elements", "use qgemm.where")
+        assign(self, index, value)
 
     def __pow__(self, exponent: Any) -> Traced:
         power = float(exponent) if isinstance(exponent, numbers.Real) else None
@@ -154,7 +189,7 @@ class Traced:
             return cast(apply("**", "math.sqrt" if power == 0.5 else "math.rsqrt", self), dtype)
         if power is None or not power.is_integer() or not 1 <= abs(power) <= _LARGEST_POWER:
             advice = f"an exponent's magnitude must be 0.5 or an integer from 1 to {_LARGEST_POWER}"
-            _refuse(f"** {exponent!r}", advice)
+            refuse(f"** {exponent!r}", advice)
         result = base = as_number("**", self)
         for bit in f"{abs(int(power)):b}"[1:]:
             result = result * result * base if bit == "1" else result * result
@@ -192,16 +227,17 @@ class Traced:
     __int__ = __index__ = _refusal("int()")
     __iter__ = _refusal("iteration over rows, as in sum(),")
     __array__ = _refusal("conversion to an array")
-    __setitem__ = _refusal("assignment to elements", "use qgemm.where")
     __matmul__ = __rmatmul__ = _refusal("matmul (@)")
     __rpow__ = _refusal("** with a traced exponent", "use qgemm.exp")
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise _NoSuchAttributeError(f".{name} cannot be traced in an epilogue")
+    def __getattr__(self, name: str) -> Any:
+        if method := self._trace.operations.get(f".{name}"):
+            return functools.partial(method, self)
+        raise _NoSuchAttributeError(f".{name} cannot be traced in {self._trace.subject}")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Traced:
         if method != "__call__":
-            _refuse(f"the function {ufunc.__name__}.{method}")
+            refuse(f"the function {ufunc.__name__}.{method}")
         return _call_foreign(ufunc, inputs, options)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Traced:
@@ -210,7 +246,7 @@ class Traced:
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function.__name__ == "equal":
-            _refuse("torch.equal, which compares whole tensors,", "use ==")
+            refuse("torch.equal, which compares whole tensors,", "use ==")
         return _call_foreign(function, args, kwargs or {})
 
     def __repr__(self) -> str:
@@ -228,10 +264,10 @@ class Requantized:
 
 
 def get_trace(operation: str) -> Trace:
-    """Return the trace of the epilogue that is running. `operation` is a name for messages."""
+    """Return the trace that is being recorded. `operation` is a name for messages."""
     trace = current.get()
     if trace is None:
-        raise Error(f"{operation} is used outside an epilogue, where there is nothing to trace")
+        raise Error(f"{operation} is used outside an epilogue or a function under qgemm.jit")
     return trace
 
 
@@ -240,8 +276,10 @@ def read(operation: str, value: object) -> int:
     trace = get_trace(operation)
     if isinstance(value, Traced):
         if value._trace is not trace:
-            raise Error(f"an operand of {operation} was traced in another call")
-        return value._buffer.read(value._columns) if value._buffer else value._position
+            return trace.adopt(operation, value)
+        if value._buffer:
+            return trace.reshape(value._buffer.read(value._columns), value._shape)
+        return value._position
     if isinstance(value, Requantized):
         raise Error(f"an operand of {operation} is quantized, but quantize must be the last step")
     return trace.read(operation, value)

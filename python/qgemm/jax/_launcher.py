@@ -27,7 +27,8 @@ def make_launcher(program: Program, launch: "_native.Launcher", rules: Rules) ->
         call = _fold_batches(call)
     call = _add_gradient(call, rules) if rules.differentiate else _refuse_gradient(call)
 
-    def run(arguments: tuple[Any, ...], out: Any = None, /) -> Any:
+    def run(arguments: tuple[Any, ...], out: Any = None, like: Any = None, /) -> Any:
+        assert like is None
         if not any(map(_needs_xla, (*arguments, out))):
             # Inside `jit`, the memory for the results would otherwise be traced.
             with jax.ensure_compile_time_eval():

@@ -4,6 +4,7 @@ It needs the extra ``qgemm-mlir[torch]``. Importing it registers the quantizatio
 with `transformers`, and the ops ``torch.ops.qgemm.*``, which are internal.
 """
 
+from .._jit import torch_op as _torch_op  # noqa: F401
 from ._experts import Experts
 from ._layers import GatedMLP, Linear
 from ._models.config import QGemmConfig

@@ -1,6 +1,7 @@
 """The experts of a mixture."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,15 +9,26 @@ from torch import Tensor
 from .._arrays.devices import Array
 from .._checkpoint.layer import Activations, Layer
 from .._checks import check_choice, check_flag
+from .._jit.indices import MOST_SLOTS
 from .._native import Error
 from .._qtensor.tensor import QTensor
 from . import _ops
-from ._layers import can_share_input, check_rank, hold_bias
+from ._inputs import needs_whole_input
+from ._launch import FLOATS
+from ._layers import can_fuse, can_share_input, check_rank, hold_bias
+from ._library import is_differentiated
 from ._products import FUNCTIONS, GPT_OSS
 from ._spec import parse
 from ._weight import QuantizedModule, Weight
 
 Activation = str | Callable[[Tensor], Tensor]
+
+_INDICES = (torch.int32, torch.int64)
+
+
+@torch.compiler.assume_constant_result
+def _can_fuse_experts(gate: str, up: str, down: str) -> bool:
+    return can_fuse(gate, up, down) and not needs_whole_input(parse(gate))
 
 
 class Experts(QuantizedModule):
@@ -103,6 +115,9 @@ class Experts(QuantizedModule):
             )
         if top_k_index.is_floating_point():
             raise Error(f"top_k_index holds {top_k_index.dtype}, but must hold integers")
+        if (layers := self._list_fused_layers(x, top_k_index, top_k_weights)) is not None:
+            return _ops.experts(x, top_k_index, top_k_weights, *layers, self.activation, self.gated)
+
         choices = top_k_index.flatten().long()
         experts, order = choices.masked_fill(choices < 0, self.num_experts).sort(stable=True)
         numbers = torch.arange(self.num_experts, device=x.device)
@@ -116,6 +131,26 @@ class Experts(QuantizedModule):
             y = y.masked_fill((experts >= self.num_experts)[:, None], 0)
         y = torch.empty_like(y).index_copy_(0, order, y).unflatten(0, top_k_index.shape)
         return (y * top_k_weights[..., None]).sum(-2).to(x.dtype)
+
+    def _list_fused_layers(self, x: Tensor, index: Tensor, weights: Tensor) -> list[Any] | None:
+        """Return the layers as the op takes them, if one call can do all. It has no gradient."""
+        if self.post_norm is not None or not isinstance(self.activation, str) or x.ndim < 2:
+            return None
+        if index.dtype not in _INDICES or weights.dtype not in FLOATS:
+            return None
+        bias, down_bias = self._parameters[self._first_bias], self._parameters["down_proj_bias"]
+        if not 0 < index.shape[-1] <= MOST_SLOTS or is_differentiated(
+            [x, weights, bias, down_bias]
+        ):
+            return None
+        first, *rest, down = [self._modules[name] for name in (*self._first_names, "down_proj")]
+        up = rest[0] if rest else first
+        if not _can_fuse_experts(first.spec, up.spec, down.spec):
+            return None
+        biases = [None] * 2 if bias is None else [*bias[:, None].chunk(1 + len(rest), 2), None]
+        second = (up.arrays(), up.spec, biases[1]) if rest else ([], None, None)
+        last = (down.arrays(), down.spec, None if down_bias is None else down_bias[:, None])
+        return [first.arrays(), first.spec, biases[0], *second, *last]
 
     def run(self, rows: Tensor, offsets: Tensor, dtype: torch.dtype) -> Tensor:
         """Apply each expert to its group of rows."""

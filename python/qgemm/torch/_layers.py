@@ -15,11 +15,15 @@ from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import to_torch
 from . import _ops
 from ._inputs import needs_whole_input
+from ._launch import Operands
 from ._layer_weight import LayerWeight, assign, view_weight
 from ._library import follow_autocast
 from ._products import FUNCTIONS
 from ._spec import parse
 from ._weight import QuantizedModule, Weight, replace_activations
+
+#: An attribute of a norm's result: what the layers that are about to read it will return.
+READY = "_qgemm_ready"
 
 
 def hold_bias(
@@ -50,6 +54,12 @@ def describe_argument(weight: QTensor, activations: Activations) -> Layer:
     layer = parse(weight.packed.spec).restore(weight.packed.arrays())
     layer.activations = weight.packed.activations
     return replace_activations(layer, activations)
+
+
+def _take_ready(module: torch.nn.Module, x: torch.Tensor) -> torch.Tensor | None:
+    """Return a layer's result, if the norm that made `x` has computed it too."""
+    ready = None if torch.compiler.is_compiling() else getattr(x, READY, None)
+    return ready.pop(module, None) if ready else None
 
 
 class Linear(QuantizedModule, torch.nn.Linear):
@@ -109,9 +119,17 @@ class Linear(QuantizedModule, torch.nn.Linear):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Multiply."""
-        # `Module.__getattr__` is slow.
-        x, packed = follow_autocast(input), self._modules["packed"]
-        return _ops.linear(x, packed.arrays(), packed.spec, self.bias, x.dtype)
+        if (ready := _take_ready(self, input)) is not None:
+            return ready
+        x = follow_autocast(input)
+        return _ops.linear(x, *self.list_operands(), x.dtype)
+
+    def list_operands(self) -> Operands:
+        """Return the weight and the bias, as ops take them."""
+        # `Module.__getattr__` is slow. A parametrized bias is no longer among the parameters.
+        packed, parameters = self._modules["packed"], self._parameters
+        bias = parameters["bias"] if "bias" in parameters else self.bias  # noqa: SIM401
+        return packed.arrays(), packed.spec, bias
 
 
 def explain_mismatch(gate: Linear, up: Linear, down: Linear) -> str | None:
@@ -132,12 +150,13 @@ def can_share_input(gate: str, up: str) -> bool:
 
 
 @torch.compiler.assume_constant_result
-def _can_fuse(gate: str, up: str, down: str) -> bool:
+def can_fuse(gate: str, up: str, down: str) -> bool:
+    """Whether the weights with these specs make a gated MLP of one call."""
     last = parse(down)
     return can_share_input(gate, up) and not last.inputs and not needs_whole_input(last)
 
 
-def _is_observed(module: torch.nn.Module) -> bool:
+def is_observed(module: torch.nn.Module) -> bool:
     """Whether calling it would do more than its class's `forward`."""
     return bool(
         module._forward_hooks
@@ -176,25 +195,30 @@ class GatedMLP(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Multiply."""
-        children: Any = self._modules
-        gate, up, down = layers = children["gate_proj"], children["up_proj"], children["down_proj"]
+        if (ready := _take_ready(self, x)) is not None:
+            return ready
         is_training = self.training and torch.is_grad_enabled() and x.requires_grad
-        if not is_training and self._has_plain_children(layers):
-            arguments: list[Any] = []
-            for layer in layers:
-                packed = layer._modules["packed"]
-                arguments += (packed.arrays(), packed.spec, layer.bias)
-            if _can_fuse(*arguments[1::3]):
-                return _ops.gated_mlp(follow_autocast(x), *arguments, self.activation)
+        if not is_training and (layers := self.list_fused_layers()):
+            gate, up, down = layers
+            return _ops.gated_mlp(follow_autocast(x), *gate, *up, *down, self.activation)
         function = getattr(self, "act_fn", FUNCTIONS[self.activation])
-        return down(function(gate(x)) * up(x))
+        return self.down_proj(function(self.gate_proj(x)) * self.up_proj(x))
+
+    def list_fused_layers(self) -> list[Operands] | None:
+        """Return gate, up and down as ops take them, if one call can do all."""
+        children: Any = self._modules
+        layers = children["gate_proj"], children["up_proj"], children["down_proj"]
+        if not self._has_plain_children(layers):
+            return None
+        gate, up, down = operands = [layer.list_operands() for layer in layers]
+        return operands if can_fuse(gate[1], up[1], down[1]) else None
 
     def _has_plain_children(self, layers: tuple[Any, ...]) -> bool:
         """Hooks and wrappers come and go, so this is asked in each call."""
         act_fn = self._modules.get("act_fn")
-        if type(act_fn) is not self.act_type or (act_fn is not None and _is_observed(act_fn)):
+        if type(act_fn) is not self.act_type or (act_fn is not None and is_observed(act_fn)):
             return False
-        return all(type(layer) is Linear and not _is_observed(layer) for layer in layers)
+        return all(type(layer) is Linear and not is_observed(layer) for layer in layers)
 
     def extra_repr(self) -> str:
         """Name the activation."""

@@ -7,14 +7,10 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from .._arrays.torch_ops import REFUSAL, define, refuse_gradient
 from .._native import Error
 
 Kernel = Callable[..., torch.Tensor]
-
-_REFUSAL = (
-    "qgemm's layers have no gradient but the first, of their inputs and biases, in reverse mode, "
-    "and scaled_mm has none"
-)
 
 
 class Derivative(NamedTuple):
@@ -25,45 +21,6 @@ class Derivative(NamedTuple):
     #: Takes the result's gradient, whether each argument needs one, and what was saved. Returns
     #: gradients by the positions of their arguments, in any floating-point dtype.
     backward: Callable[..., dict[int, torch.Tensor]]
-
-
-def _define(kernel: Kernel, fake: Kernel) -> Any:
-    # `torch.library.custom_op` would add checks to each call that take longer than a small product.
-    name = kernel.__name__.lstrip("_")
-    torch.library.define(f"qgemm::{name}", torch.library.infer_schema(kernel, mutates_args=()))
-    torch.library.impl(f"qgemm::{name}", ("cpu", "cuda"), kernel)
-    torch.library.register_fake(f"qgemm::{name}", fake)
-    return getattr(torch.ops.qgemm, name).default
-
-
-def _refuse_gradient(gradient: torch.Tensor, shape: list[int], dtype: torch.dtype) -> torch.Tensor:
-    raise Error(_REFUSAL)
-
-
-# An op, so that `torch.compile` can trace a backward pass that is never run.
-_refusal = _define(
-    _refuse_gradient, lambda gradient, shape, dtype: gradient.new_empty(shape, dtype=dtype)
-)
-
-
-class _NoGradient(torch.autograd.Function):
-    """Makes `y` depend on the inputs, so that no derivative misses them unnoticed."""
-
-    @staticmethod
-    def forward(y: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
-        return y.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
-        ctx.inputs = [(each.shape, each.dtype) for each in inputs[1:]]
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, *(_refusal(gradient, *each) for each in ctx.inputs)
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
-        raise Error(_REFUSAL)
 
 
 class _Differentiable(torch.autograd.Function):
@@ -92,7 +49,7 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
-        raise Error(_REFUSAL)
+        raise Error(REFUSAL)
 
 
 def _list_tensors(arguments: Sequence[Any]) -> Iterator[torch.Tensor]:
@@ -114,16 +71,20 @@ def _is_differentiated(tensor: torch.Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def _is_watched(arguments: Sequence[Any]) -> bool:
-    """Whether anything in PyTorch records or transforms a call of an op."""
+def is_differentiated(arguments: Sequence[Any]) -> bool:
+    """Whether autograd would record an op on these tensors, or lists of them."""
+    return may_differentiate() and any(map(_is_differentiated, _list_tensors(arguments)))
+
+
+def is_watched(arguments: Sequence[Any]) -> bool:
+    """Whether anything in PyTorch but the profiler records or transforms a call of an op."""
     state = torch._C
     return bool(
         state._len_torch_dispatch_stack()
         or state._is_torch_function_mode_enabled()
         or state._are_functorch_transforms_active()
         or state._get_tracing_state()
-        or state._autograd._profiler_enabled()
-        or (may_differentiate() and any(map(_is_differentiated, _list_tensors(arguments))))
+        or is_differentiated(arguments)
     )
 
 
@@ -140,10 +101,15 @@ def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[K
         # One argument on ``meta`` sends a call here, which must not return an empty real tensor.
         if len(devices := {str(each.device) for each in _list_tensors(arguments)}) > 1:
             raise Error(f"a layer and its input must be on one device, not on {sorted(devices)}")
+        if torch.compiler.is_compiling():
+            # It imports the ops, which import this module.
+            from ._inductor import install_pass
+
+            install_pass()
         return fake(*arguments)
 
-    def define(kernel: Kernel) -> Kernel:
-        op = _define(kernel, check_and_fake)
+    def wrap(kernel: Kernel) -> Kernel:
+        op = define(kernel, check_and_fake)
 
         def run_autograd(*arguments: Any) -> torch.Tensor:
             if not may_differentiate():
@@ -155,7 +121,7 @@ def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[K
             arguments = tuple(map(_detach, arguments)) if tracked else arguments
             with torch._C._AutoDispatchBelowAutograd():
                 y = op(*arguments)
-            return _NoGradient.apply(y, *tracked) if tracked else y
+            return refuse_gradient(y, tracked)
 
         # For graphs that hold the op itself, as those of `torch.compile` and `torch.export` do.
         torch.library.impl(op.name(), "Autograd", run_autograd)
@@ -164,7 +130,8 @@ def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[K
             if torch.compiler.is_compiling():
                 return op(*arguments)
             # The dispatcher takes longer than a small product does.
-            if type(arguments[0]) is torch.Tensor and not _is_watched(arguments):
+            is_plain = type(arguments[0]) is torch.Tensor and not is_watched(arguments)
+            if is_plain and not torch._C._autograd._profiler_enabled():
                 try:
                     return kernel(*arguments)
                 except Error:
@@ -174,7 +141,7 @@ def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[K
 
         return call
 
-    return define
+    return wrap
 
 
 def follow_autocast(x: torch.Tensor) -> torch.Tensor:

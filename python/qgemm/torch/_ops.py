@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._jit.function import jit
 from .._native import Error
 from .._ops.grouped_matmul import grouped_matmul
-from .._tracing.functions import clamp, sigmoid
-from . import _backward
+from . import _backward, _products
 from ._inputs import dequantize_layer, prepare_grouped_input, prepare_input
+from ._launch import launch
 from ._library import define_op
-from ._products import ACTIVATIONS, GPT_OSS, multiply
+from ._products import Projection, apply_gating
 from ._spec import parse
 
 
@@ -42,11 +43,17 @@ def linear(
     x: Tensor, weight: list[Tensor], spec: str, bias: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
     """Return ``x @ weight.T + bias``."""
-    a: Any = _as_matrix(x, spec)
-    if (parsed := parse(spec)).inputs:
-        a = prepare_input(a, parsed, parsed.read_inputs(weight))
-        weight = weight[: len(parsed.dtypes)]
-    return _restore_axes(multiply(a, ((weight, spec, bias),), dtype), x)
+    if not (parsed := parse(spec)).inputs:
+        return launch(_products.linear, (x,), ((weight, spec, bias),), (dtype,))
+    a = prepare_input(_as_matrix(x, spec), parsed, parsed.read_inputs(weight))
+    if isinstance(a, Tensor):
+        layer = (weight[: len(parsed.dtypes)], spec, bias)
+        return _restore_axes(launch(_products.linear, (a,), (layer,), (dtype,)), x)
+    layer_type = Projection(parsed.wrap(weight), bias, None)
+    return _restore_axes(_apply_to_quantized(a, layer_type, dtype), x)
+
+
+_apply_to_quantized = jit(_products.linear)
 
 
 def _fake_gated_mlp(x: Tensor, *arguments: Any) -> Tensor:
@@ -70,9 +77,36 @@ def gated_mlp(
     activation: str,
 ) -> Tensor:
     """Return ``down(activation(gate(x)) * up(x))``, where each is as in `linear`."""
-    pair = ((gate, gate_spec, gate_bias), (up, up_spec, up_bias))
-    hidden = multiply(_as_matrix(x, gate_spec), pair, x.dtype, activation, down_spec)
-    return _restore_axes(multiply(hidden, ((down, down_spec, down_bias),), x.dtype), x)
+    layers = (gate, gate_spec, gate_bias), (up, up_spec, up_bias), (down, down_spec, down_bias)
+    return launch(_products.gated_mlp, (x,), layers, (activation,))
+
+
+def _fake_experts(x: Tensor, *arguments: Any) -> Tensor:
+    _check_input(x, arguments[3])
+    return x.new_empty((*x.shape[:-1], parse(arguments[9]).shape[1]))
+
+
+@define_op(_fake_experts)
+def experts(
+    x: Tensor,
+    index: Tensor,
+    weights: Tensor,
+    first: list[Tensor],
+    first_spec: str,
+    first_bias: Tensor | None,
+    up: list[Tensor],
+    up_spec: str | None,
+    up_bias: Tensor | None,
+    down: list[Tensor],
+    down_spec: str,
+    down_bias: Tensor | None,
+    activation: str,
+    is_gated: bool,
+) -> Tensor:
+    """Return the weighted sum of each token's experts. Biases are ``(experts, 1, N)``."""
+    second = [(up, up_spec, up_bias)] if up_spec else []
+    layers = (first, first_spec, first_bias), *second, (down, down_spec, down_bias)
+    return launch(_products.experts, (x, index, weights), layers, (activation, is_gated))
 
 
 def _fake_grouped_linear(x: Tensor, *arguments: Any) -> Tensor:
@@ -99,7 +133,6 @@ def grouped_linear(
     first: Any = parse(spec).wrap(weight)
     inputs = parse(spec).read_inputs(weight)
     a, format, factor = prepare_grouped_input(_as_matrix(x, spec), offsets, parse(spec), inputs)
-    half = first.shape[1] if up_spec else first.shape[1] // 2
 
     def add_bias(product: Any, start: int = 0) -> Any:
         return (
@@ -110,11 +143,7 @@ def grouped_linear(
         g = add_bias(g if factor is None else g * factor)
         if gating is None:
             return g
-        if gating == GPT_OSS:
-            g, u = clamp(g[:, ::2], max=7), clamp(g[:, 1::2], -7, 7)
-            return g * sigmoid(1.702 * g) * (u + 1)
-        g, u = (g[:, :half], g[:, half:]) if u is None else (g, add_bias(u, half))
-        return ACTIVATIONS[gating](g) * u
+        return apply_gating(gating, g, None if u is None else add_bias(u, first.shape[1]))
 
     result: Tensor = grouped_matmul(
         a,

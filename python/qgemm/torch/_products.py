@@ -1,35 +1,21 @@
-"""The products that layers make. A model makes hundreds for each token, so a warm one is short.
-
-`matmul` would wrap each weight and trace its epilogue in every call. Here the key says all that a
-kernel depends on, and the tensors go straight to it.
-"""
+"""What the layers compute, as functions that `jit` traces."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._ops.fused_matmul import Options, Plan, plan_once
-from .._ops.operands import choose_scale_layout, find_device
-from .._ops.quantize import quantize
-from .._ops.quantized_result import Encoder
-from .._qtensor.tensor import QTensor
-from .._runtime.cache import kernels
-from .._tracing.functions import gelu, relu, silu
-from ._spec import parse
+from .._formats.format import Format
+from .._jit.library import Stage, apply_experts
+from .._jit.products import TracedQTensor
+from .._jit.recording import QTensorType
+from .._ops.matmul import matmul
+from .._tracing.functions import ACTIVATIONS, clamp, sigmoid
+from ._spec import Spec
 
-#: The activations that kernels fuse.
-ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "silu": silu,
-    "gelu": gelu,
-    "gelu_tanh": functools.partial(gelu, approximate="tanh"),
-    "relu": relu,
-}
-
-#: The same, as PyTorch computes them.
+#: The activations that kernels fuse, as PyTorch computes them.
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "gelu": functional.gelu,
@@ -40,78 +26,72 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 #: Gate and up take turns along N, and are clamped.
 GPT_OSS = "gpt_oss"
 
-#: The tensors that kernels read of a weight, its spec, and a bias.
-Operands = tuple[list[Tensor], str, Tensor | None]
 
+class Projection(NamedTuple):
+    """A layer's weight, its bias or None, and the format of its input."""
 
-class Encoded(NamedTuple):
-    """A quantized result. Making it a `QTensor` takes as long as a small product."""
+    weight: Any
+    bias: Any
+    activations: Format | None
 
-    encoder: Encoder
-    arrays: tuple[Tensor, ...]
-
-
-def multiply(
-    a: Tensor | QTensor | Encoded,
-    layers: tuple[Operands, ...],
-    dtype: torch.dtype,
-    activation: str | None = None,
-    consumer: str | None = None,
-) -> Any:
-    """Apply one layer to a matrix, or join gate and up.
-
-    With the spec of a `consumer`, the result is in the format which that layer takes.
-    """
-    key: list[object] = ["layer", dtype, activation, consumer]
-    if isinstance(a, Encoded):
-        # With that, the layer's spec says how it is stored.
-        key.append(a.arrays[0].device)
-        arguments = [*a.arrays]
-    elif isinstance(a, QTensor):
-        key.append(a._key)
-        arguments = [*a._arrays]
-    else:
-        key += (a.dtype, a.device)
-        arguments = [a]
-    biases = []
-    for arrays, spec, bias in layers:
-        key += (spec, arrays[0].device)
-        arguments += arrays
-        if bias is not None:
-            key += (bias.dtype, bias.device)
-            biases.append(bias)
-
-    try:
-        plan = kernels[tuple(key)]
-    except KeyError:
-        if isinstance(a, Encoded):
-            a = a.encoder.wrap(len(a.arrays[0]), a.arrays, None)
-        plan = kernels.add(tuple(key), _make_plan(a, layers, dtype, activation, consumer))
-    result = plan.launch((*arguments, *biases))
-    return Encoded(plan.encoder, result) if plan.encoder else result
-
-
-def _make_plan(
-    a: Tensor | QTensor,
-    layers: tuple[Operands, ...],
-    dtype: torch.dtype,
-    activation: str | None,
-    consumer: str | None,
-) -> Plan:
-    ending = parse(consumer).activations if consumer else None
-
-    def epilogue(*products: Any) -> Any:
-        # Each bias is a new object, and so an argument of its own even if two layers share it.
-        first, *rest = (
-            product if bias is None else product + bias.detach()
-            for product, (_, _, bias) in zip(products, layers, strict=True)
+    @staticmethod
+    def describe(spec: Spec, bias: Any) -> "Projection":
+        """Return what `record` takes, given the bias as it does."""
+        return Projection(
+            QTensorType(spec.format, spec.storage, spec.shape), bias, spec.activations
         )
-        result = ACTIVATIONS[activation](first) * rest[0] if activation else first
-        if ending is None:
-            return result
-        layout = choose_scale_layout(find_device("a", a), ending)
-        return quantize(result, ending, scale_layout=layout)
 
-    weights = [parse(spec).wrap(arrays) for arrays, spec, _ in layers]
-    format = None if isinstance(a, QTensor) else parse(layers[0][1]).activations
-    return plan_once(a, weights, epilogue, Options(None if ending else dtype, "auto", None, format))
+    def add_bias(self, product: Any) -> Any:
+        """Return the layer's result."""
+        return product if self.bias is None else product + self.bias
+
+
+def apply_gating(gating: str, gate: Any, up: Any = None) -> Any:
+    """Join gate and up. Without `up`, the two share the columns of `gate`."""
+    if gating == GPT_OSS:
+        gate, up = clamp(gate[:, ::2], max=7), clamp(gate[:, 1::2], -7, 7)
+        return gate * sigmoid(1.702 * gate) * (up + 1)
+    if up is None:
+        half = gate.shape[1] // 2
+        gate, up = gate[:, :half], gate[:, half:]
+    return ACTIVATIONS[gating](gate) * up
+
+
+def linear(x: Any, layer: Projection, dtype: Any = None) -> Any:
+    """Apply a layer. An `x` that is quantized already needs a `dtype` for the result."""
+    format = None if isinstance(x, TracedQTensor) else layer.activations
+    dtype = dtype or x.dtype
+    return matmul(x, layer.weight, quantize=format, epilogue=layer.add_bias, out_dtype=dtype)
+
+
+def gated_mlp(x: Any, gate: Projection, up: Projection, down: Projection, activation: str) -> Any:
+    """Return ``down(activation(gate(x)) * up(x))``, where `down` quantizes straight from f32."""
+    hidden = matmul(
+        x,
+        (gate.weight, up.weight),
+        quantize=gate.activations,
+        epilogue=lambda g, u: apply_gating(activation, gate.add_bias(g), up.add_bias(u)),
+        out_format=down.activations,
+        out_dtype=None if down.activations else x.dtype,
+    )
+    return linear(hidden, down, x.dtype)
+
+
+def experts(x: Any, index: Any, weights: Any, *rest: Any) -> Any:
+    """Do what `qgemm.moe` does, with biases.
+
+    `rest` is the one or two layers before the activation, down, the activation's name, and whether
+    the experts have a gate.
+    """
+    *first, down, activation, is_gated = rest
+
+    def activate(*products: Any) -> Any:
+        sums = [layer.add_bias(each) for layer, each in zip(first, products, strict=True)]
+        return apply_gating(activation, *sums) if is_gated else ACTIVATIONS[activation](*sums)
+
+    joined = tuple(layer.weight for layer in first) if len(first) == 2 else first[0].weight
+    stages = (
+        Stage(joined, first[0].activations, activate),
+        Stage(down.weight, down.activations, down.add_bias),
+    )
+    return apply_experts(x, index, weights, *stages, is_lenient=True)

@@ -15,6 +15,9 @@ from ..._native import Error
 from ..._ops.quantize import quantize
 from ..._qtensor.tensor import QTensor
 from ..._qtensor.transfer import rebuild
+from .._joining import join_weights
+from .._norm import compile_norm
+from .._warm_up import compile_together
 from .._weight import Weight
 from .assemble import assemble, can_assemble, check_parts
 from .config import QGemmConfig
@@ -93,8 +96,12 @@ class Installer:
         _own_tensors(self._model)
         for module in list(self._model.modules()):
             fuse(module)
+            compile_norm(module)
         if device is not None:
             self._model.to(device)
+        for module in self._model.modules():
+            join_weights(module)
+        compile_together(self._model)
 
     def _build(self, target: Target, name: str, device: Any) -> list[Weight]:
         values, config = target.module._parameters[name], self._config

@@ -1,0 +1,211 @@
+"""Runs a model's norms as one call each, together with the layers that read their result.
+
+A norm keeps its class as a base, and `jit` traces that class's own `forward`. Where the caller's
+source shows that only our layers read the result, as q, k and v do, the same call computes theirs.
+They are then called as usual, and find their results on their input.
+"""
+
+import functools
+import sys
+import types
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._arrays.devices import locate_torch
+from .._jit.closure import find_guards, is_constant
+from .._jit.recording import ArrayType, Result, record
+from .._native import Error
+from . import _products
+from ._launch import FLOATS, Operands, launch
+from ._layers import READY, GatedMLP, Linear, is_observed
+from ._library import is_watched
+from ._readers import Reader, find_readers_of_argument, find_readers_of_results
+from ._spec import parse
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+#: From a `forward`, past `Module._call_impl` and `Module._wrapped_call_impl`.
+_CALLER = 3
+#: How deep in containers the readers of a norm's result may be.
+_MOST_DEPTH = 2
+
+
+class _Reads(NamedTuple):
+    """The attributes that a norm's `forward` reads."""
+
+    parameters: tuple[str, ...]
+    constants: tuple[str, ...]
+
+
+class _StandIn:
+    """Is ``self`` while a norm is traced."""
+
+    def __init__(self, kind: type, attributes: dict[str, Any], used: list[str]) -> None:
+        vars(self).update(_kind=kind, _attributes=attributes, _used=used)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._attributes:
+            self._used.append(name)
+            return self._attributes[name]
+        method: Any = getattr(self._kind, name, None)
+        # Globals other than modules, such as `torch`, could change unseen.
+        guards = find_guards(method) if isinstance(method, types.FunctionType) else None
+        if guards is None or guards.cells or any(is_constant(each[2]) for each in guards.names):
+            raise Error(f"a norm reads {name}, which cannot be traced")
+        return types.MethodType(method, self)
+
+
+def _trace_norm(x: Any, *arguments: Any) -> tuple[Any, ...]:
+    """Return the norm's result, and that of each reader. The layers and parameters come first."""
+    *tensors, kind, reads, constants, activations = arguments
+    first = len(tensors) - len(reads.parameters)
+    layers, values = iter(tensors[:first]), (*tensors[first:], *constants)
+    attributes = dict(zip((*reads.parameters, *reads.constants), values, strict=True))
+    y = _StandIn(kind, attributes, []).forward(x)
+    return y, *(
+        _products.gated_mlp(y, next(layers), next(layers), next(layers), activation)
+        if activation
+        else _products.linear(y, next(layers))
+        for activation in activations
+    )
+
+
+class CompiledNorm(torch.nn.Module):
+    """The first base of a norm's new class."""
+
+    original: Any
+    _reads: _Reads
+
+    def forward(self, *arguments: Any, **named: Any) -> Any:
+        """Do what the original does."""
+        # Inductor fuses a norm with what is around it, and our pass absorbs those before a layer.
+        if not torch.compiler.is_compiling() and len(arguments) == 1 and not named:
+            caller = sys._getframe(_CALLER) if _has_caller() else None
+            if (y := self.run(arguments[0], caller and _find_readers(self, caller))) is not None:
+                return y
+        return self.original.forward(self, *arguments, **named)
+
+    def run(self, x: Tensor, readers: list[Any] | None) -> Tensor | None:
+        """Return the result, unless PyTorch has to compute it."""
+        reads, state = self._reads, vars(self)
+        if type(x) is not Tensor or x.dtype not in FLOATS or torch._C._is_any_autocast_enabled():
+            return None
+        parameters = [self._parameters.get(name) for name in reads.parameters]
+        if any(type(each) not in _PLAIN for each in parameters) or is_watched((x, parameters)):
+            return None
+        layers, activations = _list_layers(readers) if readers else ([], ())
+        if layers and is_watched([bias for _, _, bias in layers]):
+            layers, activations = [], ()
+        # A parameter that was None, such as a bias, is among the constants.
+        constants = [state[n] if n in state else getattr(self, n) for n in reads.constants]
+        options = self.original, reads, tuple(constants), activations
+        try:
+            results = launch(_trace_norm, (x,), layers, options, parameters)
+        except (Error, TypeError):
+            # Kernels take only plain memory and constants. PyTorch handles the rest, or raises.
+            return None
+        if not layers:
+            return results
+        setattr(results[0], READY, dict(zip(readers or (), results[1:], strict=True)))
+        return results[0]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _make_empty, (self.original, self._reads), self.__getstate__()
+
+
+def _has_caller() -> bool:
+    """Whether `forward` was called through the module, with no hook that may keep its result."""
+    frame = sys._getframe(2)
+    return frame.f_code is _CALL_IMPL and frame.f_back.f_back is not None  # type: ignore[union-attr]
+
+
+_CALL_IMPL = torch.nn.Module._call_impl.__code__
+
+
+def _find_readers(norm: torch.nn.Module, caller: types.FrameType) -> list[Any] | None:
+    """Return the layers that will read the norm's result, if the caller lets nothing else."""
+    if not (known := find_readers_of_results(caller.f_code)):
+        return None
+    return find_layers(caller.f_locals["self"], norm, known)
+
+
+def find_layers(parent: Any, norm: Any, known: dict[str, tuple[Reader, ...]]) -> list[Any] | None:
+    """Do the same, given the module that calls the norm and what its source shows."""
+    children = getattr(parent, "_modules", {})
+    names = [name for name, child in children.items() if child is norm]
+    found: list[Any] = []
+    if len(names) != 1 or not _resolve(parent, known.get(names[0], ()), found, _MOST_DEPTH):
+        return None
+    return found if len(set(found)) == len(found) else None
+
+
+def _resolve(parent: Any, readers: tuple[Reader, ...], found: list[Any], depth: int) -> bool:
+    for name, argument in readers:
+        child = parent._modules.get(name)
+        kind = type(child)
+        if kind.__call__ is not torch.nn.Module.__call__ or is_observed(child):
+            return False
+        if kind is Linear or kind is GatedMLP:
+            found.append(child)
+        elif not depth or not _resolve(
+            child, find_readers_of_argument(kind.forward, argument), found, depth - 1
+        ):
+            return False
+    return bool(readers)
+
+
+def _list_layers(readers: list[Any]) -> tuple[list[Operands], tuple[str | None, ...]]:
+    """Return the readers' layers, and the activation of each that is an MLP."""
+    layers: list[Operands] = []
+    for reader in readers:
+        own = [reader.list_operands()] if type(reader) is Linear else reader.list_fused_layers()
+        if not own or parse(own[0][1]).inputs:
+            return [], ()
+        layers += own
+    return layers, tuple([None if type(each) is Linear else each.activation for each in readers])
+
+
+@functools.cache
+def _make_class(original: type, reads: _Reads) -> type:
+    members = {"original": original, "_reads": reads, "__module__": original.__module__}
+    return type(original.__name__, (CompiledNorm, original), members)
+
+
+def _make_empty(original: Any, reads: _Reads) -> Any:
+    return object.__new__(_make_class(original, reads))
+
+
+def find_width(norm: torch.nn.Module) -> int | None:
+    """Return the features of a norm whose parameters are all vectors of one length."""
+    shapes = {tuple(each.shape) for each in norm._parameters.values() if each is not None}
+    shape = shapes.pop() if len(shapes) == 1 else ()
+    return shape[0] if len(shape) == 1 else None
+
+
+def compile_norm(module: torch.nn.Module) -> None:
+    """Make a module a `CompiledNorm`, if it reduces rows and its `forward` can be traced."""
+    kind: Any = type(module)
+    width = find_width(module)
+    if isinstance(module, CompiledNorm) or module._modules or module._buffers or not width:
+        return
+    parameters = {name: each for name, each in module._parameters.items() if each is not None}
+    constants = {name: each for name, each in vars(module).items() if is_constant(each)}
+    constants |= dict.fromkeys(module._parameters.keys() - parameters.keys())
+    used: list[str] = []
+
+    def forward(x: Any, traced: dict[str, Any]) -> Any:
+        return _StandIn(kind, constants | traced, used).forward(x)
+
+    vector = ArrayType((width,), "float32")
+    arguments = ArrayType((2, 3, width), "float32"), dict.fromkeys(parameters, vector)
+    try:
+        recording = record(forward, arguments, {}, locate_torch(torch.device("cpu")))
+    except Exception:
+        # What cannot be traced does something else.
+        return
+    is_pure = not recording.captured and not recording.updates
+    is_alike = type(recording.returned) is Result and recording.shapes == [(2, 3, width)]
+    if is_pure and is_alike and any(step.op == "reduce" for step in recording.graph.steps):
+        reads = _Reads(tuple(parameters), tuple(sorted(constants.keys() & {*used})))
+        module.__class__ = _make_class(kind, reads)
