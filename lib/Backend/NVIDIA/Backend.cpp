@@ -2,6 +2,7 @@
 
 #include "Ptxas.h"
 #include "Schedule/Heuristics.h"
+#include "Schedule/Rows.h"
 #include "Transforms/Passes.h"
 #include "Transforms/TensorCoreDot.h"
 #include "Transforms/Threads.h"
@@ -78,6 +79,16 @@ class NvidiaBackend final : public Backend {
                              const Target &target) const override {
     return nvidia::scheduleReduction(length, target);
   }
+  Schedule scheduleRows(int64_t length, int64_t block,
+                        const Target &target) const override {
+    return nvidia::scheduleRows(length, block, target);
+  }
+  Schedule scheduleScan(const Target &target) const override {
+    return nvidia::scheduleScan(target);
+  }
+  bool gathersRows(const Schedule &schedule) const override {
+    return nvidia::gathersRows(schedule);
+  }
   SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
                                                 const Target &target,
                                                 const Variants &,
@@ -95,11 +106,17 @@ class NvidiaBackend final : public Backend {
     if (s.uses<MmaBlockScaleAttr>())
       return b.getAttr<MmaBlockScaleAttr>(first, second,
                                           getNativeScaleBlock(product));
+    int64_t width = s.tile[1 - getStripAxis(s)];
+    if (s.uses<Tcgen05BlockScaleAttr>())
+      return b.getAttr<Tcgen05BlockScaleAttr>(width, first, second,
+                                              getNativeScaleBlock(product));
     Type accumulator = s.f16Accumulators ? b.getF16Type() : b.getF32Type();
     if (first.isInteger())
       accumulator = b.getI32Type();
     if (s.uses<MmaSyncAttr>())
       return b.getAttr<MmaSyncAttr>(first, second, accumulator);
+    if (s.uses<Tcgen05Attr>())
+      return b.getAttr<Tcgen05Attr>(width, first, second, accumulator);
     return b.getAttr<WgmmaAttr>(getStrip(s)[1 - getStripAxis(s)], first, second,
                                 accumulator);
   }
@@ -110,9 +127,12 @@ class NvidiaBackend final : public Backend {
     if (element.isF32())
       return PackedForm{
           {{{kRow, kWarpRows}, {kColumn}, {kRow, 1, kWarpRows}}}, encoding, 0};
-    // Bytes are read well as they are, and so is what `mma.block_scale` takes.
+    // Bytes are read well as they are, and so is what a block-scaled
+    // instruction takes.
+    const Architecture &architecture = getArchitecture(target);
     if (getElementBits(element) >= 8 ||
-        (getArchitecture(target).hasBlockScaledMma && !element.isInteger()))
+        ((architecture.hasBlockScaledMma || architecture.hasTcgen05) &&
+         !element.isInteger()))
       return std::nullopt;
     return PackedForm{getPanelLayout(Builder(element.getContext())), encoding,
                       0};
@@ -136,6 +156,8 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createWarpSpecialize());
     manager.addPass(createSoftwarePipeline());
     manager.addPass(createDependentLaunch());
+    manager.addPass(createUseTensorMemory());
+    manager.addPass(createSplitMmaWarp());
     manager.addPass(createSplitTmaWarp());
     manager.addPass(createLowerCopies());
 
@@ -146,8 +168,10 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createUnpackInRegisters());
     manager.addPass(createLowerSplitK());
     manager.addPass(createLowerPipelines());
+    manager.addPass(createLowerTcgen05());
     manager.addPass(createLowerWarpSpecialize());
 
+    manager.addPass(createLowerIndirect());
     manager.addPass(createLowerGroups());
     manager.addPass(createLowerWgmma());
     // Of these instructions, only `mma.block_scale` can be emulated.

@@ -1,6 +1,6 @@
 // Picks the fastest tensor-core type in which nothing rounds.
 
-#include "Heuristics.h"
+#include "Tcgen05.h"
 
 #include <numeric>
 
@@ -28,14 +28,21 @@ static bool holdsCodes(OperandKind kind, const Operand &side) {
                    getOperandType({.operands = kind}, side));
 }
 
+/// A weight that no scale multiplies in the loop has nothing to round.
+static bool mayRoundWeights(const Workload &work) {
+  const Operand &rhs = work.product.rhs;
+  return work.mayRoundDecoding &&
+         rhs.getElementType().getIntOrFloatBitWidth() <= 8 &&
+         !llvm::all_of(rhs.scales, isConstantAlongK);
+}
+
 /// Whether all of a side's scales that vary along K may go into decoding.
 static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
   Operand side = getSide(work, isRhs);
   llvm::erase_if(side.scales, isConstantAlongK);
-  return getOperandBits(s, work) == 16 && holdsCodes(s.operands, side) &&
-         !hasIntegerScales(side) &&
+  return getOperandBits(s, work) == 16 &&
          (isExactIn(side, getOperandType(s, side)) ||
-          (isRhs && work.mayRoundDecoding));
+          (isRhs && mayRoundWeights(work)));
 }
 
 OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
@@ -56,13 +63,15 @@ OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
   if (getArchitecture(target).hasFp8 && holdsBoth(OperandKind::Fp8) &&
       depth >= 64 && either(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
     return OperandKind::Fp8;
-  bool isF16 = either(llvm::IsaPred<Float16Type>) &&
-               holdsBoth(OperandKind::F16) && depth >= 16;
+  bool isF16 = (either(llvm::IsaPred<Float16Type>) &&
+                holdsBoth(OperandKind::F16) && depth >= 16) ||
+               (lhs.getElementType().isF16() && mayRoundWeights(work) &&
+                !holdsCodes(OperandKind::Bf16, rhs));
   return isF16 ? OperandKind::F16 : OperandKind::Bf16;
 }
 
 int64_t nvidia::getOperandBits(const Schedule &s, const Workload &work) {
-  if (s.uses<MmaBlockScaleAttr>())
+  if (appliesBlockScales(s))
     return std::max(
                work.product.lhs.getElementType().getIntOrFloatBitWidth(),
                work.product.rhs.getElementType().getIntOrFloatBitWidth()) == 4
@@ -79,7 +88,7 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   return mayFold(s, work, true) &&
          !llvm::all_of(rhs.scales, isConstantAlongK) &&
          (getConstantK(rhs) < kPromotionInterval || s.tile[kRow] > kFewRows ||
-          work.isBatchInvariant);
+          !holdsCodes(s.operands, rhs) || work.isBatchInvariant);
 }
 
 /// The longest step whose sum f32 holds exactly.
@@ -90,8 +99,9 @@ static int64_t getExactStep(const Product &product) {
 }
 
 int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
+  constexpr int64_t kStepWithTerms = 32;
   int64_t step = kPromotionInterval;
-  if (s.uses<MmaBlockScaleAttr>())
+  if (appliesBlockScales(s))
     return step;
   if (work.product.isInteger())
     return s.operands == OperandKind::Int8
@@ -107,7 +117,11 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
         depth * getOperandBits(s, work) >= 256)
       step = std::min(step, depth);
   }
-  return step;
+  // Every term of a step is held in registers.
+  Schedule trial = s;
+  trial.step = step;
+  return countTerms(trial, work, true) > 1 ? std::min(step, kStepWithTerms)
+                                           : step;
 }
 
 bool nvidia::isReady(const Schedule &s, const Workload &work, bool isRhs) {
@@ -118,7 +132,7 @@ bool nvidia::isReady(const Schedule &s, const Workload &work, bool isRhs) {
 static bool isDecodedWhole(const Schedule &s, const Workload &work,
                            bool isRhs) {
   Operand side = getDecodedPart(s, getSide(work, isRhs), isRhs);
-  return s.uses<MmaBlockScaleAttr>() || (isRhs && s.foldScales) ||
+  return appliesBlockScales(s) || (isRhs && s.foldScales) ||
          isExactIn(side, getOperandType(s, side));
 }
 
@@ -131,7 +145,7 @@ int64_t nvidia::countTerms(const Schedule &s, const Workload &work,
 
 bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
   if (s.operands == OperandKind::Fp8 || s.f16Accumulators ||
-      s.uses<MmaBlockScaleAttr>() ||
+      appliesBlockScales(s) ||
       (work.product.isInteger() && s.operands != OperandKind::Int8))
     return true;
   return llvm::any_of(std::array{false, true}, [&](bool isRhs) {
@@ -144,15 +158,18 @@ bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
 
 std::optional<DecodedForm> nvidia::chooseDecodedForm(const Workload &work,
                                                      const Target &target) {
-  if (getArchitecture(target).hasBlockScaledMma &&
-      getNativeScaleBlock(work.product))
+  if ((getArchitecture(target).hasBlockScaledMma &&
+       getNativeScaleBlock(work.product)) ||
+      !chooseTcgen05(work, target).empty())
     return std::nullopt;
   Schedule s{.instruction = MmaSyncAttr::getMnemonic().str(),
              .operands = chooseOperands(work, target)};
   s.foldScales = chooseFold(s, work);
   s.step = chooseStep(s, work);
   // In the loop, the least pairs of two sides' terms are left out.
-  if (isReady(s, work, false) || countTerms(s, work, true) > 1 ||
+  bool bothHaveTerms =
+      countTerms(s, work, false) > 1 && countTerms(s, work, true) > 1;
+  if (isReady(s, work, false) || bothHaveTerms ||
       !work.product.lhs.isScaledData())
     return std::nullopt;
   Operand lhs = work.product.lhs;
@@ -179,7 +196,7 @@ void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                 "of the step");
   rules.require(step * bits >= 256 && step <= kPromotionInterval,
                 "the step must be from " + Twine(256 / bits) + " to 128");
-  if (s.uses<MmaBlockScaleAttr>()) {
+  if (appliesBlockScales(s)) {
     rules.require(
         getNativeScaleBlock(product) != 0,
         "mma.block_scale needs NVFP4 on both sides, or MX formats on both");
@@ -209,8 +226,7 @@ void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                     (work.mayAccumulateInF16 && s.operands == OperandKind::F16),
                 "sums=f16 needs operands=f16, and a product that asks for it");
   if (s.uses<WgmmaAttr>())
-    rules.require(isReady(s, work, !s.swapOperands) &&
-                      countTerms(s, work, s.swapOperands) == 1,
+    rules.require(isReady(s, work, !s.swapOperands),
                   "wgmma decodes only its first operand, which with swap=yes "
-                  "is the weights, and not into several terms");
+                  "is the weights");
 }
