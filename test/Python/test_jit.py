@@ -63,9 +63,10 @@ def test_a_feed_forward_block_is_one_module_of_three_kernels(compiling_machine, 
     assert np.array_equal(h, wanted_h)
     assert y.dtype == BF16
     assert measure_error(y, wanted_y) < 1e-2
-    lines = fused.explain(*arguments).splitlines()
-    assert len({line for line in lines if line.startswith("  source:")}) == 2
-    assert not [line for line in lines if "not_fused" in line]
+    report = fused.explain(*arguments)
+    # A product has a kernel for each range of rows.
+    products = {line for line in report.splitlines() if line.startswith("  source:")}
+    assert (len(products), report.count("computes:") - report.count("computes: matmul")) == (2, 1)
 
 
 def run(code, **names):

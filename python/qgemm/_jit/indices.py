@@ -85,16 +85,29 @@ def read_offsets(offsets: Any) -> int:
     return index._position
 
 
-def gather(x: Traced, rows: Any) -> Traced:
-    """Return ``x[rows]``."""
-    index = as_index("an index", rows)
+def _read_matrix(index: TracedIndex, rows: int, columns: int) -> int:
+    """Return the position of one of the call's arrays, as int32."""
+    trace, shape = index._trace, (rows, columns)
+    if index._element == "i32":
+        return index._read((None, columns), shape, "")
+    if trace.device.gpu is None or not trace.device.is_mutable:
+        return index._read((None, columns), shape, NARROWED)
+    # A conversion would be a launch. A GPU does not report invalid indices anyway.
+    words = index._read((None, 2 * columns), shape, WORDS)
+    return trace.add_shaped(Step("slice", columns, (words,), (0, 2)), shape)
+
+
+def gather(x: Traced, indices: Any) -> Traced:
+    """Return ``x[indices]``."""
+    index = as_index("an index", indices)
     trace, position, source = index._trace, index._position, read_number("indexing", x)
     if x.ndim != 2 or x._dtype == "bool" or source in trace.groups:
         refuse("indexing rows of anything but a matrix of numbers")
-    if position < 0:
-        is_host = trace.device.gpu is None
-        conversion = UNSIGNED if is_host else NARROWED * (index._element != "i32")
-        position = index._read((None,), (count_rows((*index.shape, 1)),), conversion)
+    rows = count_rows((*index.shape, 1))
+    if position < 0 and trace.device.gpu is None:
+        position = index._read((None, 1), (rows, 1), UNSIGNED)
+    elif position < 0:
+        position = _read_matrix(index, rows, 1)
     elif index.ndim != 1:
         refuse("indexing rows with the result of top_k")
     step = Step("gather", x.shape[1], (source, position), x._dtype)
@@ -113,14 +126,8 @@ def route(
     rows, slots = count_rows(experts.shape), int(experts.shape[-1])
     if position < 0 and is_lenient and trace.device.gpu is None:
         position = experts._read((None, slots), (rows, slots), count)
-    elif position < 0 and experts._element == "i32":
-        position = experts._read((None, slots), (rows, slots), "")
-    elif position < 0 and (trace.device.gpu is None or not trace.device.is_mutable):
-        position = experts._read((None, slots), (rows, slots), NARROWED)
     elif position < 0:
-        # A conversion would be a launch. A GPU does not report invalid indices anyway.
-        words = experts._read((None, 2 * slots), (rows, slots), WORDS)
-        position = trace.add_shaped(Step("slice", slots, (words,), (0, 2)), (rows, slots))
+        position = _read_matrix(experts, rows, slots)
     routed = trace.add_shaped(Step("route", slots, (position,), count), (rows, slots))
     shapes, widths = [(count,), (rows * slots,), (rows, slots)], [count, 1, slots]
     ends, tokens, places = (

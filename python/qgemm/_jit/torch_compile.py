@@ -21,7 +21,7 @@ from .._qtensor.tensor import QTensor
 from .closure import ABSENT
 from .function import Function, functions
 from .recording import ArrayType, Given, QTensorType, Recording, Result, map_tree, record
-from .torch_op import Argument, describe, run_module
+from .torch_op import describe, run_module
 from .trace import count_rows
 
 _CONSTANTS = (bool, int, float, str, torch.dtype)
@@ -184,8 +184,7 @@ def _insert_module(
         plain = [each.detach() if each.requires_grad else each for each in arrays]
         operands = [source._replace(conversion="").read(plain) for source in recording.sources]
         rows = [count_rows(shape or ()) for shape in recording.shapes]
-        arguments = [Argument([at]) for at in range(len(operands))]
-        results = run_module(operands, describe(recording, target, arguments), rows, None)
+        results = run_module(operands, describe(recording, target), rows, None)
         results = [refuse_gradient(y, tracked) if y.is_floating_point() else y for y in results]
 
     def read(value: Any) -> Any:

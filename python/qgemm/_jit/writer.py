@@ -178,7 +178,9 @@ class _Writer(EpilogueFunction):
 
     def _write_gather_sum(self, position: int, step: Step) -> Matrix:
         source, places = self.tensor(step.inputs[0], step.detail), self._inputs[step.inputs[1]]
-        weights = self.tensor(step.inputs[2], "f32", step.inputs[1])
+        weights = self.tensor(
+            step.inputs[2], self._module.find_type(step.inputs[2]), step.inputs[1]
+        )
         self._origins[position] = self._origins[step.inputs[1]]
         types = f"{source.type}, {Matrix(*places).type}, {weights.type}"
         text = f"qgemm.gather_sum {source.name}[{places.name}] weights {weights.name} : {types} ->"

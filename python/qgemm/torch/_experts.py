@@ -91,6 +91,7 @@ class Experts(QuantizedModule):
         """Set all but the biases. `convert` calls it on a module that it turns into this class."""
         self.activation, self.gated = activation, gated
         self.num_experts = parse(down.spec).shape[0]
+        self.in_features = parse(first[0].spec).shape[-1]
         joined = "gate_up_proj" if gated else "up_proj"
         self._first_names = ("gate_proj", "up_proj") if len(first) == 2 else (joined,)
         self._first_bias = f"{joined}_bias"
@@ -115,7 +116,7 @@ class Experts(QuantizedModule):
             )
         if top_k_index.is_floating_point():
             raise Error(f"top_k_index holds {top_k_index.dtype}, but must hold integers")
-        if (layers := self._list_fused_layers(x, top_k_index, top_k_weights)) is not None:
+        if (layers := self.list_fused_layers(x, top_k_index, top_k_weights)) is not None:
             return _ops.experts(x, top_k_index, top_k_weights, *layers, self.activation, self.gated)
 
         choices = top_k_index.flatten().long()
@@ -132,7 +133,7 @@ class Experts(QuantizedModule):
         y = torch.empty_like(y).index_copy_(0, order, y).unflatten(0, top_k_index.shape)
         return (y * top_k_weights[..., None]).sum(-2).to(x.dtype)
 
-    def _list_fused_layers(self, x: Tensor, index: Tensor, weights: Tensor) -> list[Any] | None:
+    def list_fused_layers(self, x: Tensor, index: Tensor, weights: Tensor) -> list[Any] | None:
         """Return the layers as the op takes them, if one call can do all. It has no gradient."""
         if self.post_norm is not None or not isinstance(self.activation, str) or x.ndim < 2:
             return None

@@ -12,7 +12,6 @@ import operator
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node, map_arg
@@ -78,23 +77,14 @@ def _replace(
     graph: Graph, region: Region, module: RegionModule, replaced: dict[Node, Node]
 ) -> None:
     """`replaced` has the new node for each result of an earlier region."""
-
-    def add(op: Any, *arguments: Any) -> Node:
-        node = graph.call_function(op, arguments)
-        with get_value(like).fake_mode:
-            node.meta["val"] = op(*map_arg(arguments, get_value))
-        return node
-
-    *arrays, like = [replaced.get(each, each) for each in (*module.arrays, region.like)]
+    *arguments, like = [replaced.get(each, each) for each in (*module.arguments, region.like)]
     with graph.inserting_before(region.place):
-        call, end = add(run_module, arrays, module.description, [], like), 0
-        whole = add(operator.getitem, call, 0) if module.is_joined else None
+        call = graph.call_function(run_module, (arguments, module.description, [], like))
+        with get_value(like).fake_mode:
+            call.meta["val"] = run_module(*map_arg(call.args, get_value))
         for index, old in enumerate(region.results):
-            start, end = end, end + get_value(old).shape[-1]
-            if whole is None:
-                replaced[old] = add(operator.getitem, call, index)
-            else:
-                replaced[old] = add(torch.ops.aten.slice.Tensor, whole, -1, start, end)
-            old.replace_all_uses_with(replaced[old])
+            new = replaced[old] = graph.call_function(operator.getitem, (call, index))
+            new.meta["val"] = get_value(call)[index]
+            old.replace_all_uses_with(new)
     for node in reversed(region.nodes):
         graph.erase_node(node)

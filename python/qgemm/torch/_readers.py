@@ -18,6 +18,9 @@ Reader = tuple[str, int | str]
 
 _METADATA = ("shape", "size", "dtype", "device", "ndim", "dim")
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return)
+_LOCAL_TARGETS = (ast.Name, ast.Tuple, ast.List, ast.Starred)
+#: Their decorators of a `forward` pass tensors on as they are. Another may do anything.
+_TRUSTED_DECORATORS = ("transformers", "kernels")
 _SCOPES = (ast.Lambda, ast.FunctionDef, ast.ClassDef, ast.Global, ast.Nonlocal)
 
 
@@ -38,9 +41,6 @@ def _parse(code: types.CodeType) -> ast.FunctionDef | None:
         if is_write and _is_name(node, "self"):
             return None
     return function
-
-
-_LOCAL_TARGETS = (ast.Name, ast.Tuple, ast.List, ast.Starred)
 
 
 def _is_name(node: object, name: str) -> bool:
@@ -104,13 +104,14 @@ def find_readers_of_results(code: types.CodeType) -> dict[str, tuple[Reader, ...
     return {name: each for name, each in found.items() if name and each and calls.count(name) == 1}
 
 
+def _find_package(function: object) -> str:
+    return str(getattr(function, "__globals__", {}).get("__name__")).partition(".")[0]
+
+
 @functools.cache
 def find_readers_of_argument(forward: object, argument: int | str) -> tuple[Reader, ...]:
     """Return the children that read an argument of a `forward`, if nothing else does."""
-    # Those of `transformers` rename and record arguments. Another decorator may do anything.
-    while getattr(forward, "__globals__", {}).get("__name__", "").startswith("transformers."):
-        if not hasattr(forward, "__wrapped__"):
-            break
+    while hasattr(forward, "__wrapped__") and _find_package(forward) in _TRUSTED_DECORATORS:
         forward = forward.__wrapped__
     if not isinstance(forward, types.FunctionType) or not (function := _parse(forward.__code__)):
         return ()

@@ -2,9 +2,11 @@
 
 import contextlib
 import contextvars
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,10 +14,12 @@ import torch
 
 from .._native import Error
 from . import _launch
+from ._experts import Experts
 from ._launch import Key, compile_key
 from ._layers import GatedMLP, Linear
 from ._norm import CompiledNorm, find_layers, find_width
 from ._readers import find_readers_of_results
+from ._spec import parse
 from ._weight import Weight
 
 #: Each converted model, and the dtypes and devices of the inputs that it has been compiled for.
@@ -46,26 +50,42 @@ def run_in_parallel(function: Callable[[Any], object], items: list[Any]) -> list
         return list(pool.map(attempt, items))
 
 
-def _list_calls(parent: Any, dtype: torch.dtype, device: Any) -> Iterator[Callable[[], object]]:
-    """Yield calls with no rows, of the kinds that the modules below `parent` will make."""
+def _list_calls(model: Any, dtype: torch.dtype, device: Any) -> Iterator[Callable[[], object]]:
+    """Yield calls with no rows, of the kinds that a model's modules will make."""
     covered: set[torch.nn.Module] = set()
+    # If this guess is wrong, the experts compile in their first call.
+    slots = getattr(getattr(model, "config", None), "num_experts_per_tok", None)
 
-    def empty(columns: int) -> torch.Tensor:
+    def empty(columns: Any, dtype: torch.dtype = dtype) -> torch.Tensor:
         return torch.empty(0, columns, dtype=dtype, device=device)
 
-    for module in parent.modules():
-        code = getattr(type(module).forward, "__code__", None)
+    for module in model.modules():
+        kind = type(module)
+        code = getattr(inspect.unwrap(kind.forward), "__code__", None)
         for norm in (each for each in module.children() if isinstance(each, CompiledNorm)):
             readers = find_layers(module, norm, find_readers_of_results(code)) if code else None
             covered.update(each for reader in readers or () for each in reader.modules())
-            yield lambda n=norm, r=readers: n.run(empty(find_width(n) or 0), r)  # type: ignore[misc]
+            yield partial(norm.run, empty(find_width(norm)), readers)
         if module in covered:
             continue
-        if type(module) is GatedMLP and module.list_fused_layers():
+        if kind is GatedMLP and module.list_fused_layers():
             covered.update(module.modules())
-            yield lambda m=module: GatedMLP.forward(m, empty(m.gate_proj.in_features))  # type: ignore[misc]
-        elif type(module) is Linear:
-            yield lambda m=module: Linear.forward(m, empty(m.in_features))  # type: ignore[misc]
+            yield partial(kind.forward, module, empty(module.gate_proj.in_features))
+        elif kind is Linear and not parse(module.packed.spec).inputs:
+            yield partial(kind.forward, module, empty(module.in_features))
+        elif kind is Experts and isinstance(slots, int):
+            arguments = empty(module.in_features), empty(slots, torch.int64), empty(slots)
+            if module.list_fused_layers(*arguments):
+                yield partial(kind.forward, module, *arguments)
+
+
+def _is_from(key: Key, model: torch.nn.Module) -> bool:
+    """Whether one of a model's modules may have made a call."""
+    marks = {spec for spec, *_ in key.layers} or {key.options[0]}
+    return any(
+        (each.spec if isinstance(each, Weight) else getattr(type(each), "original", None)) in marks
+        for each in model.modules()
+    )
 
 
 def _notice(key: Key) -> None:
@@ -76,8 +96,7 @@ def _notice(key: Key) -> None:
     if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         return
     for model, seen in list(_models.items()):
-        specs = {m.spec for m in model.modules() if isinstance(m, Weight) and m.device == device}
-        if (dtype, device) not in seen and any(layer[0] in specs for layer in key.layers):
+        if (dtype, device) not in seen and _is_from(key, model):
             seen.add((dtype, device))
             run_in_parallel(compile_key, [*_collect(model, dtype, device) | {key}])
 

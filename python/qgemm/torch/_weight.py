@@ -148,10 +148,7 @@ class Weight(torch.nn.Module):
         description = torch.frombuffer(bytearray(describe_layer(layer)), dtype=torch.uint8)
         destination[name_description(prefix.removesuffix("."))] = description
         for index, array in enumerate(arrays):
-            # One that lies beside another layer's would be saved with that.
-            is_part = array.untyped_storage().nbytes() > array.nbytes
-            own = array.clone(memory_format=torch.contiguous_format) if is_part else array
-            destination[f"{prefix}plain{index}"] = own.contiguous()
+            destination[f"{prefix}plain{index}"] = array.contiguous()
 
     def _load_from_state_dict(
         self,

@@ -15,7 +15,6 @@ from ..._native import Error
 from ..._ops.quantize import quantize
 from ..._qtensor.tensor import QTensor
 from ..._qtensor.transfer import rebuild
-from .._joining import join_weights
 from .._norm import compile_norm
 from .._warm_up import compile_together
 from .._weight import Weight
@@ -99,8 +98,6 @@ class Installer:
             compile_norm(module)
         if device is not None:
             self._model.to(device)
-        for module in self._model.modules():
-            join_weights(module)
         compile_together(self._model)
 
     def _build(self, target: Target, name: str, device: Any) -> list[Weight]:
