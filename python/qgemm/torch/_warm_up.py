@@ -95,10 +95,11 @@ def _notice(key: Key) -> None:
     dtype, device, _ = key.rows[0]
     if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         return
-    for model, seen in list(_models.items()):
-        if (dtype, device) not in seen and _is_from(key, model):
-            seen.add((dtype, device))
-            run_in_parallel(compile_key, [*_collect(model, dtype, device) | {key}])
+    # Of several that are alike, the latest is the likeliest to be running.
+    model = next((each for each in reversed([*_models]) if _is_from(key, each)), None)
+    if model is not None and (dtype, device) not in _models[model]:
+        _models[model].add((dtype, device))
+        run_in_parallel(compile_key, [*_collect(model, dtype, device) | {key}])
 
 
 def _collect(model: torch.nn.Module, dtype: torch.dtype, device: Any) -> set[Key]:
