@@ -40,9 +40,13 @@ def run(model, tokens=3):
 
 
 def run_unfused(model):
-    """With a gradient to track, PyTorch computes the norms, and the experts' routing."""
+    """Under a mode of PyTorch's, it computes the norms. With a gradient to train, it routes too."""
     ids = torch.arange(1, 7, device=model.device).view(2, -1)
-    return model(inputs_embeds=model.embed_tokens(ids).requires_grad_()).last_hidden_state.detach()
+    with torch.device(model.device):
+        embedded = model.train().embed_tokens(ids).requires_grad_()
+        y = model(inputs_embeds=embedded).last_hidden_state
+    model.eval()
+    return y, embedded
 
 
 def count_calls(work):
@@ -69,8 +73,20 @@ def assert_close(found, wanted, bound=1e-4):
 )
 def test_a_layer_takes_few_calls(device, kind, options, calls):
     model = make(kind, device, **options)
-    assert_close(run(model), run_unfused(model))
+    assert_close(run(model), run_unfused(model)[0])
     assert calls is None or count_calls(lambda: run(model)) == 2 * calls + 1
+
+
+def test_a_gradient_changes_no_value():
+    model = make("qwen3_moe", num_hidden_layers=1, **EXPERTS)
+    untracked, gain = run(model), model.layers[0].input_layernorm.weight.requires_grad_()
+    wanted, embedded = run_unfused(model)
+    found = model(inputs_embeds=embedded).last_hidden_state
+    assert torch.equal(found, untracked)
+    direction = torch.randn_like(found)
+    gradients = [torch.autograd.grad(y, (embedded, gain), direction) for y in (found, wanted)]
+    for pair in zip(*gradients, strict=True):
+        assert_close(*pair)
 
 
 def test_names_states_and_copies_stay():

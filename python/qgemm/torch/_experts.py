@@ -18,6 +18,7 @@ from ._launch import FLOATS
 from ._layers import can_fuse, can_share_input, check_rank, hold_bias
 from ._library import is_differentiated
 from ._products import FUNCTIONS, GPT_OSS
+from ._recomputing import attach_gradient, can_recompute
 from ._spec import parse
 from ._weight import QuantizedModule, Weight
 
@@ -116,9 +117,19 @@ class Experts(QuantizedModule):
             )
         if top_k_index.is_floating_point():
             raise Error(f"top_k_index holds {top_k_index.dtype}, but must hold integers")
-        if (layers := self.list_fused_layers(x, top_k_index, top_k_weights)) is not None:
-            return _ops.experts(x, top_k_index, top_k_weights, *layers, self.activation, self.gated)
+        if not (layers := self.list_fused_layers(x, top_k_index, top_k_weights)):
+            return self._mix(x, top_k_index, top_k_weights)
+        arguments = x, top_k_index, top_k_weights, *layers, self.activation, self.gated
+        if not is_differentiated((x, top_k_weights)):
+            return _ops.experts(*arguments)
+        if self.training or not can_recompute():
+            return self._mix(x, top_k_index, top_k_weights)
+        with torch.no_grad():
+            y = _ops.experts(*arguments)
+        return attach_gradient(y, self._mix, x, top_k_index, top_k_weights)
 
+    def _mix(self, x: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+        """Do the same in steps that each have a gradient."""
         choices = top_k_index.flatten().long()
         experts, order = choices.masked_fill(choices < 0, self.num_experts).sort(stable=True)
         numbers = torch.arange(self.num_experts, device=x.device)
@@ -140,9 +151,7 @@ class Experts(QuantizedModule):
         if index.dtype not in _INDICES or weights.dtype not in FLOATS:
             return None
         bias, down_bias = self._parameters[self._first_bias], self._parameters["down_proj_bias"]
-        if not 0 < index.shape[-1] <= MOST_SLOTS or is_differentiated(
-            [x, weights, bias, down_bias]
-        ):
+        if not 0 < index.shape[-1] <= MOST_SLOTS or is_differentiated([bias, down_bias]):
             return None
         first, *rest, down = [self._modules[name] for name in (*self._first_names, "down_proj")]
         up = rest[0] if rest else first

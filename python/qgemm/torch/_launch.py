@@ -4,8 +4,10 @@ A function under `jit` takes `QTensor`, and is traced for each number of rows. H
 that a module depends on, and the tensors go straight to it.
 """
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -30,6 +32,17 @@ ANY_ROWS = 2
 
 #: Each is given a key that has no module yet, before that is compiled.
 on_miss: list[Callable[["Key"], None]] = []
+_is_quiet = contextvars.ContextVar("is_quiet", default=False)
+
+
+@contextlib.contextmanager
+def without_notice() -> Iterator[None]:
+    """Keep calls from `on_miss`, since they say nothing of what the model will need next."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 class Key(NamedTuple):
@@ -79,7 +92,7 @@ def launch(
         run, arrange = kernels[key]
     except KeyError:
         _check_input(shape, layers)
-        for notify in on_miss:
+        for notify in () if _is_quiet.get() else on_miss:
             notify(Key(*key))
         run, arrange = compile_key(Key(*key))
     return run(arrange(arrays), None, shape)

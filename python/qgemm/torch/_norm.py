@@ -8,7 +8,7 @@ They are then called as usual, and find their results on their input.
 import functools
 import sys
 import types
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -18,10 +18,11 @@ from .._jit.closure import find_guards, is_constant
 from .._jit.recording import ArrayType, Result, record
 from .._native import Error
 from . import _products
-from ._launch import FLOATS, Operands, launch
+from ._launch import FLOATS, Operands, launch, without_notice
 from ._layers import READY, GatedMLP, Linear, is_observed
-from ._library import is_watched
+from ._library import is_differentiated, is_watched
 from ._readers import Reader, find_readers_of_argument, find_readers_of_results
+from ._recomputing import attach_gradient, can_recompute
 from ._spec import parse
 
 _PLAIN = (Tensor, torch.nn.Parameter)
@@ -48,21 +49,29 @@ class _StandIn:
         if name in self._attributes:
             self._used.append(name)
             return self._attributes[name]
-        method: Any = getattr(self._kind, name, None)
-        # Globals other than modules, such as `torch`, could change unseen.
-        guards = find_guards(method) if isinstance(method, types.FunctionType) else None
-        if guards is None or guards.cells or any(is_constant(each[2]) for each in guards.names):
+        if not _is_closed(method := getattr(self._kind, name, None)):
             raise Error(f"a norm reads {name}, which cannot be traced")
-        return types.MethodType(method, self)
+        return types.MethodType(cast(Any, method), self)
 
 
-def _trace_norm(x: Any, *arguments: Any) -> tuple[Any, ...]:
+@functools.cache
+def _is_closed(method: Any) -> bool:
+    """Globals other than modules and functions could change unseen."""
+    guards = find_guards(method) if isinstance(method, types.FunctionType) else None
+    return bool(guards and not guards.cells and not any(is_constant(n[2]) for n in guards.names))
+
+
+def _normalize(kind: type, reads: _Reads, constants: tuple[Any, ...], x: Any, *rest: Any) -> Any:
+    """Run a norm's own `forward`, on tensors or on traced values. `rest` are its parameters."""
+    attributes = dict(zip((*reads.parameters, *reads.constants), (*rest, *constants), strict=True))
+    return _StandIn(kind, attributes, []).forward(x)
+
+
+def trace_norm(x: Any, *arguments: Any) -> tuple[Any, ...]:
     """Return the norm's result, and that of each reader. The layers and parameters come first."""
-    *tensors, kind, reads, constants, activations = arguments
+    *tensors, kind, _, reads, constants, activations = arguments
     first = len(tensors) - len(reads.parameters)
-    layers, values = iter(tensors[:first]), (*tensors[first:], *constants)
-    attributes = dict(zip((*reads.parameters, *reads.constants), values, strict=True))
-    y = _StandIn(kind, attributes, []).forward(x)
+    layers, y = iter(tensors[:first]), _normalize(kind, reads, constants, x, *tensors[first:])
     return y, *(
         _products.gated_mlp(y, next(layers), next(layers), next(layers), activation)
         if activation
@@ -92,16 +101,24 @@ class CompiledNorm(torch.nn.Module):
         if type(x) is not Tensor or x.dtype not in FLOATS or torch._C._is_any_autocast_enabled():
             return None
         parameters = [self._parameters.get(name) for name in reads.parameters]
-        if any(type(each) not in _PLAIN for each in parameters) or is_watched((x, parameters)):
+        if any(type(each) not in _PLAIN for each in parameters) or is_watched(()):
             return None
-        layers, activations = _list_layers(readers) if readers else ([], ())
-        if layers and is_watched([bias for _, _, bias in layers]):
-            layers, activations = [], ()
         # A parameter that was None, such as a bias, is among the constants.
-        constants = [state[n] if n in state else getattr(self, n) for n in reads.constants]
-        options = self.original, reads, tuple(constants), activations
+        constants = tuple([state[n] if n in state else getattr(self, n) for n in reads.constants])
+        if is_differentiated((x, parameters)):
+            if not can_recompute():
+                return None
+            with torch.no_grad(), without_notice():
+                y = self.run(x, None)
+            unfused = functools.partial(_normalize, self.original, reads, constants)
+            return None if y is None else attach_gradient(y, unfused, x, *parameters)
+        layers, activations = _list_layers(readers) if readers else ([], ())
+        if layers and is_differentiated([bias for _, _, bias in layers]):
+            layers, activations = [], ()
+        # With `forward` among them, one that is patched later is traced anew.
+        options = self.original, self.original.forward, reads, constants, activations
         try:
-            results = launch(_trace_norm, (x,), layers, options, parameters)
+            results = launch(trace_norm, (x,), layers, options, parameters)
         except (Error, TypeError):
             # Kernels take only plain memory and constants. PyTorch handles the rest, or raises.
             return None

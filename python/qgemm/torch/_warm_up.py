@@ -17,7 +17,7 @@ from . import _launch
 from ._experts import Experts
 from ._launch import Key, compile_key
 from ._layers import GatedMLP, Linear
-from ._norm import CompiledNorm, find_layers, find_width
+from ._norm import CompiledNorm, find_layers, find_width, trace_norm
 from ._readers import find_readers_of_results
 from ._spec import parse
 from ._weight import Weight
@@ -80,12 +80,15 @@ def _list_calls(model: Any, dtype: torch.dtype, device: Any) -> Iterator[Callabl
 
 
 def _is_from(key: Key, model: torch.nn.Module) -> bool:
-    """Whether one of a model's modules may have made a call."""
-    marks = {spec for spec, *_ in key.layers} or {key.options[0]}
-    return any(
-        (each.spec if isinstance(each, Weight) else getattr(type(each), "original", None)) in marks
-        for each in model.modules()
-    )
+    """Whether one of a model's modules may have made a call, in the way that `_list_calls` expects.
+
+    While a model is trained or under `torch.compile`, its norms make no such call.
+    """
+    norms = {each.original for each in model.modules() if isinstance(each, CompiledNorm)}
+    if norms and (key.function is not trace_norm or key.options[0] not in norms):
+        return False
+    specs = {each.spec for each in model.modules() if isinstance(each, Weight)}
+    return specs.issuperset(spec for spec, *_ in key.layers)
 
 
 def _notice(key: Key) -> None:
