@@ -53,6 +53,7 @@ config.substitutions += [
     ("%lib", quote(build / "lib")),
     ("%run_decomposed", f"python3 -B {quote(source / 'test' / 'Inputs' / 'run_decomposed.py')}"),
     ("%run_in_host", f"{quote(build / 'venv' / 'bin' / 'python')} {quote(in_host)}"),
+    ("%fit_cost_model", quote(build / "test" / "fit-cost-model")),
     ("%run_ptx", quote(build / "test" / "run-ptx")),
     ("%tensors", f"python3 {quote(source / 'test' / 'Inputs' / 'tensors.py')}"),
     ("%mock_cuda", f"/usr/bin/env LD_LIBRARY_PATH={quote(mock_cuda)} MOCK_CUDA_TRACE=1"),

@@ -64,7 +64,8 @@ def list_tiles(case: Case) -> Iterator[tuple[str, tuple[int, ...]]]:
         return
     yield from combine((64, 128), (64, 128, 192), (1, 2, 3), "swap=yes")
     yield from combine((96, 160, 192, 256), (128,), (1, 2), "swap=yes")
-    for heights, rest in (((16, 32), "swap=yes"), ((8, 16), f"swap=yes,{MMA_SYNC}")):
+    kinds = [((16, 32), "swap=yes"), ((8, 16), f"swap=yes,{MMA_SYNC}")]
+    for heights, rest in kinds if case.activations == "bf16" else kinds[:1]:
         yield from combine(heights, (64, 128), (1, 2, 4), f"{rest},blocks=2")
         yield from combine(heights, (64,), (1, 2, 3, 4, 6), f"{rest},blocks=3")
 

@@ -9,6 +9,19 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
+CostConstants CostConstants::get(bool isForDecoding) {
+  CostConstants constants;
+#define COST(name, native, decoding)                                           \
+  constants.name = std::array<double, 2>{native, decoding}[isForDecoding];
+#include "CostConstants.def"
+#undef COST
+  return constants;
+}
+
+bool nvidia::takesDecodingConstants(const Schedule &s, const Workload &work) {
+  return s.warpSpecialized && !isReady(s, work, s.swapOperands);
+}
+
 /// The time of two things that overlap. The higher the power, the more fully.
 static double overlap(double first, double second, double power) {
   return std::pow(std::pow(first, power) + std::pow(second, power), 1 / power);
@@ -143,7 +156,8 @@ double CostModel::estimateTime(int64_t rows) const {
   if (step.decodes && !work.isGrouped)
     crowded +=
         c.crowding * std::max(static_cast<double>(s.blocks) - crowded, 0.0);
-  double compute = steps * overlap(crowded * busy, waves * step.latency, 2.4) +
+  double compute = steps * overlap(crowded * busy, waves * step.latency,
+                                   c.overlapOfLatency) +
                    waves * estimateTileOverhead(s, c);
   if (s.stages < (architecture.hasWgmma ? 3 : 2))
     compute *= c.starved;
@@ -158,7 +172,7 @@ double CostModel::estimateTime(int64_t rows) const {
   double memory = groups * (isThin ? down : 1) * across * k /
                   kPromotionInterval * step.rhsBytes / card.dramBytesPerUs;
   memory *= 1 + c.idleLoss * (1 - share) + c.tailLoss / perProcessor;
-  return overlap(compute, memory, 5) + c.launch +
+  return overlap(compute, memory, c.overlapOfMemory) + c.launch +
          (s.blocks == 1 && step.decodes ? c.launchAlone : 0) +
          (s.cluster > 1 ? c.launchPairs : 0);
 }

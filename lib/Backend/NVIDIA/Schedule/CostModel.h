@@ -8,10 +8,15 @@
 namespace mlir::qgemm::tile::nvidia {
 
 struct CostConstants {
-#define COST(name, value) double name = (value);
+  static CostConstants get(bool isForDecoding);
+
+#define COST(name, native, decoding) double name;
 #include "CostConstants.def"
 #undef COST
 };
+
+/// Which of the two sets of constants a kernel takes.
+bool takesDecodingConstants(const Schedule &s, const Workload &work);
 
 /// What one block does for each `kPromotionInterval` of K.
 struct StepCost {
@@ -27,7 +32,10 @@ struct StepCost {
 class CostModel {
 public:
   CostModel(const Schedule &s, const Workload &work,
-            const Architecture &architecture, const CostConstants &c = {});
+            const Architecture &architecture, const CostConstants &c);
+  CostModel(const Schedule &s, const Workload &work, const Target &target)
+      : CostModel(s, work, getArchitecture(target),
+                  CostConstants::get(takesDecodingConstants(s, work))) {}
 
   /// In microseconds, with the weights in DRAM.
   double estimateTime(int64_t rows) const;

@@ -56,8 +56,9 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(swapped, {64, 128}, {64, 128, 192}, {1, 2, 3});
     add(swapped, {96, 160, 176, 192, 256}, {128}, {1});
     add({.swapOperands = true, .cluster = 2}, {256}, {128}, {1});
-    add(swapped, {16, 32, 64, 96, 128}, {192}, {1, 2, 4});
-    add(swapped, {96, 128, 192, 256}, {128}, {2, 4});
+    add(swapped, {16, 32, 64, 96, 128}, {192}, {1, 2, 3, 4});
+    add(swapped, {96, 160, 192, 256}, {128}, {2, 3});
+    add(swapped, {64, 128}, {64, 128}, {4});
     // More warps hide the latency of decoding. With so few rows, a warp that
     // multiplies on its own does not have to wait for the other three.
     for (bool prefersMmaSync : {false, true}) {
@@ -113,8 +114,8 @@ Schedules nvidia::listCandidates(const Workload &work, const Target &target,
           completeAll(listTileConfigs(work, target), "", work, target))
           .value_or(Schedules());
   llvm::sort(schedules, [&](const Schedule &lhs, const Schedule &rhs) {
-    return CostModel(lhs, work, getArchitecture(target)).estimateTime(rows) <
-           CostModel(rhs, work, getArchitecture(target)).estimateTime(rows);
+    return CostModel(lhs, work, target).estimateTime(rows) <
+           CostModel(rhs, work, target).estimateTime(rows);
   });
   return schedules;
 }
@@ -133,7 +134,7 @@ static Variants cover(const Schedules &schedules, const Workload &work,
        rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
     ends.push_back(rows);
   auto times = llvm::map_to_vector(schedules, [&](const Schedule &s) {
-    CostModel model(s, work, getArchitecture(target));
+    CostModel model(s, work, target);
     return llvm::map_to_vector<0>(
         ends, [&](int64_t rows) { return std::log(model.estimateTime(rows)); });
   });

@@ -12,6 +12,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/BatchProducts.cpp
   Graph/CheckShapes.cpp
   Graph/DecodeAhead.cpp
+  Graph/DescribeWork.cpp
   Graph/Destinations.cpp
   Graph/Epilogue.cpp
   Graph/ExpandGraph.cpp

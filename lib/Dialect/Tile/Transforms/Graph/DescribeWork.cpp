@@ -1,0 +1,101 @@
+#include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
+
+#include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::qgemm;
+using namespace mlir::qgemm::tile;
+
+SmallVector<ViewOp> tile::getFullResults(KernelOp kernel) {
+  SmallVector<ViewOp> views;
+  for (auto result : kernel.getOps<MaterializeOp>()) {
+    auto view = result.getView().getDefiningOp<ViewOp>();
+    if (getDomain(result.getValue()) == result.getValue() &&
+        view.getLayout().digits == Layout::rowMajor().digits)
+      views.push_back(view);
+  }
+  return views;
+}
+
+/// The problems of a batch that share their lhs are as much work as one product
+/// with all their columns.
+static void describeAsOneProduct(ScaledDotOp dot, Workload &work) {
+  unsigned problems = countProblems(dot.getRhs());
+  if (problems == 0 || countProblems(dot.getLhs()) || work.isGated ||
+      work.columns != getShape(dot.getRhs())[kRow])
+    return;
+  Emitter b(dot->getParentOp());
+  int64_t total = 0, common = 0;
+  for (unsigned problem : llvm::seq(problems)) {
+    std::optional<int64_t> columns = getConstantIntValue(
+        pick(b, getViewOf(dot.getRhs()).getRows(), problem));
+    if (!columns)
+      return;
+    total += *columns;
+    common = std::gcd(common, *columns);
+  }
+  work.columns = total;
+  work.isGrouped = false;
+  work.hasAlignedResults = llvm::all_of(work.resultBits, [&](uint64_t bits) {
+    return common % (128 / llvm::bit_floor(bits)) == 0;
+  });
+}
+
+Workload tile::describeWork(KernelOp kernel) {
+  SmallVector<Branch> branches = findBranches(getOutputs(kernel));
+  Workload work{cast<ScaledDotOp>(branches.front().product).getProduct(),
+                getShape(getDomain(getOutputs(kernel).front()))[kColumn],
+                branches.size() > 1, getScaleBlock(kernel)};
+  // A tile of a slice lies within a block of scales only if the slice is
+  // aligned.
+  int64_t &origin = work.product.rhs.origin[kRow];
+  for (const Branch &branch : branches)
+    origin =
+        std::gcd(origin, branch.columns.step == 1 ? branch.columns.origin : 1);
+
+  work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
+    return getElementBits(output.getType()) < 8;
+  });
+  work.readsMatrix =
+      llvm::any_of(kernel.getOps<AsTensorOp>(), [](AsTensorOp input) {
+        return !llvm::is_contained(getShape(input), 1) &&
+               !llvm::all_of(input->getUsers(), llvm::IsaPred<ScaledDotOp>);
+      });
+  work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
+  work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
+  work.hasAlignedResults = ShapedType::isStatic(work.columns);
+  for (ViewOp view : getFullResults(kernel)) {
+    work.resultBits.push_back(view.getBits());
+    work.hasAlignedResults &=
+        work.columns % (128 / llvm::bit_floor(view.getBits())) == 0;
+  }
+  for (const Branch &branch : branches) {
+    auto dot = cast<ScaledDotOp>(branch.product);
+    if (getViewOf(dot.getRhs()).getLayout().digits != Layout::rowMajor().digits)
+      work.rowStep = std::max(work.rowStep, branch.columns.step);
+    work.isBatchInvariant |= dot->hasAttr(QGemmDialect::kBatchInvariantAttr);
+  }
+  auto allAllow = [&](StringRef name) {
+    return llvm::all_of(branches, [&](const Branch &branch) {
+      return branch.product->hasAttr(name);
+    });
+  };
+  work.mayRoundDecoding = allAllow(QGemmDialect::kInexactDecodeAttr);
+  work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
+  for (const Operand *side : {&work.product.lhs, &work.product.rhs})
+    side->forEachGrid([&](StringRef, const Grid &grid) {
+      if (ViewOp view = getViewOf(grid.values);
+          view.getBits() < 32 && view.getLayout().digits.back().axis == kColumn)
+        work.scaleWordK = std::max<int64_t>(
+            work.scaleWordK, grid.block.getColumns() * 32 / view.getBits());
+    });
+  work.isGrouped =
+      kernel.getGroups() || countProblems(getOutputs(kernel).front());
+  if (!kernel.getGroups())
+    describeAsOneProduct(cast<ScaledDotOp>(branches.front().product), work);
+  return work;
+}
