@@ -105,10 +105,10 @@ static PyObject *isUsable(PyObject *, PyObject *capsule) {
   return view ? PyBool_FromLong(view->isUsable() ? 1 : 0) : nullptr;
 }
 
-static PyObject *hasAlignedRows(PyObject *, PyObject *capsule) {
+static PyObject *hasPaddedRows(PyObject *, PyObject *capsule) {
   const View *view = unwrap<View>(capsule);
-  return view ? PyBool_FromLong(view->isUsable() && view->hasAlignedRows() ? 1
-                                                                           : 0)
+  return view ? PyBool_FromLong(view->isUsable() && view->hasPaddedRows() ? 1
+                                                                          : 0)
               : nullptr;
 }
 
@@ -144,7 +144,7 @@ PyMODINIT_FUNC PyInit__native() {
       {"find_array", findArray, METH_O},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
       {"get_xla_handler", getXlaHandler, METH_O},
-      {"has_aligned_rows", hasAlignedRows, METH_O},
+      {"has_padded_rows", hasPaddedRows, METH_O},
       {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},
       {"is_usable", isUsable, METH_O},
       {"list_targets", listTargets, METH_NOARGS},

@@ -65,6 +65,12 @@ bool View::hasAlignedRows() const {
   return isEmpty() || bits % kRowAlignment == 0;
 }
 
+bool View::hasPaddedRows() const {
+  constexpr int64_t kCacheLine = 64;
+  return hasAlignedRows() && (rank < 2 || shape[rank - 2] <= 1 || isEmpty() ||
+                              strides[rank - 2] % kCacheLine == 0);
+}
+
 bool View::overlaps(const View &other) const {
   Extent own(*this), theirs(other);
   if (isEmpty() || other.isEmpty() || own.end <= theirs.begin ||
@@ -95,9 +101,9 @@ bool View::overlapsItself() const {
 
 std::unique_ptr<View> View::foldRows() const {
   int64_t columns = shape[rank - 1], rows = 1;
-  int64_t pitch = (std::max<int64_t>(columns, 1) * elementBytes +
-                   kRowAlignment - 1) &
-                  -kRowAlignment;
+  int64_t pitch =
+      (std::max<int64_t>(columns, 1) * elementBytes + kRowAlignment - 1) &
+      -kRowAlignment;
   for (int64_t axis = rank - 2; axis >= 0; --axis) {
     if (shape[axis] > 1 && !isEmpty()) {
       if (rows == 1)

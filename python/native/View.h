@@ -26,6 +26,8 @@ struct View {
   /// Whether each row starts on a boundary of kRowAlignment, after the end of
   /// the row before it.
   bool hasAlignedRows() const;
+  /// Whether that holds, and the rows are also whole cache lines apart.
+  bool hasPaddedRows() const;
   /// Whether the two may share a byte. Exact for slices of one matrix.
   bool overlaps(const View &other) const;
   /// Whether two elements may share a byte, as those of a broadcast do.

@@ -33,8 +33,11 @@ def assert_product(found, a, w):
 @pytest.mark.parametrize("format", ["fp8_row", "mxfp4"])
 def test_what_qgemm_made_is_never_copied(device, copies, format, rows):
     a, w = (qg.quantize(torch.randn(size, 203, device=device), format) for size in (rows, 37))
-    assert w.data.stride(0) % 16 == 0
-    for weight in (w, qg.prepack(w)):
+    assert w.data.stride(0) % 64 == 0
+    assert not copies
+    packed = qg.prepack(w)
+    copies.clear()
+    for weight in (w, packed):
         assert_product(qg.matmul(a, weight), a, w)
     h = qg.matmul(a, w, out_format="fp8_1x128")
     assert_product(qg.matmul(h, h), h, h)
@@ -46,7 +49,7 @@ def test_other_rows_are_copied_once(device, copies):
     dense = qg.QTensor(w.data.contiguous(), w.scale, w.format)
     x = torch.randn(5, 204, device=device).bfloat16()
     packed = qg.prepack(dense)
-    assert packed.data.stride(1) % 16 == 0
+    assert packed.data.stride(1) % 64 == 0
     for a in (x[:, 1:], x[0, :203].expand(5, 203), x.as_strided((5, 203), (8, 1))):
         copies.clear()
         assert_product(qg.matmul(a, packed[1]), a, w[1])
@@ -54,6 +57,13 @@ def test_other_rows_are_copied_once(device, copies):
     copies.clear()
     assert_product(qg.matmul(w[0], dense[1]), w[0], w[1])
     assert copies == [(37, 203)]
+
+
+def test_prepack_pads_aligned_rows_to_cache_lines(device, copies):
+    w = qg.quantize(torch.randn(37, 208, device=device), "fp8_row")
+    packed = qg.prepack(w)
+    assert (w.data.stride(0), packed.data.stride(0)) == (208, 256)
+    assert qg.prepack(packed) is packed
 
 
 def test_the_host_keeps_dense_rows():

@@ -65,3 +65,16 @@ def test_rows_of_a_result_that_are_not_aligned(tensor_cores, columns, schedule):
     found = tensor_cores.get(qg.matmul(*operands, out_dtype="bf16", **options))
     wanted = a.astype(np.float64) @ w.astype(np.float64).T
     np.testing.assert_allclose(found.astype(F32), wanted, rtol=2**-8, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("format", "dtype", "rounds"),
+    [("q4_k", "bfloat16", True), ("q4_k", "float32", False), ("int4_g128", "bfloat16", False)],
+)
+def test_layers_round_only_weights_that_are_slow_otherwise(torch, format, dtype, rounds):
+    import qgemm.torch as qt
+
+    layer = qt.Linear(qg.quantize(torch.randn(16, 256), format), activations=None)
+    x = torch.randn(2, 256, dtype=getattr(torch, dtype))
+    [(program, _)] = qg._native.record_calls(lambda: layer(x))
+    assert ("qgemm.inexact_decode" in program.request.source) == rounds

@@ -142,6 +142,7 @@ class Stage(NamedTuple):
     #: The format of its input.
     quantize: Format | str | None
     epilogue: Callable[..., Any] | None
+    exact_decode: bool = True
 
 
 def apply_experts(
@@ -175,10 +176,16 @@ def apply_experts(
         epilogue=first.epilogue,
         out_format=second.quantize,
         out_dtype=own if second.quantize is None else None,
+        exact_decode=first.exact_decode,
     )
     # An expert's result may pass f16's range, and the weighted sum still fit.
     stored = "bf16" if own == dtype == "bf16" else "f32"
     y = grouped_matmul(
-        hidden, second.weights, offsets=offsets, epilogue=second.epilogue, out_dtype=stored
+        hidden,
+        second.weights,
+        offsets=offsets,
+        epilogue=second.epilogue,
+        out_dtype=stored,
+        exact_decode=second.exact_decode,
     )
     return cast(indices.gather_sum(y, places, weights), dtype)

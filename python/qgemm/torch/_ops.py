@@ -145,6 +145,7 @@ def grouped_linear(
             return g
         return apply_gating(gating, g, None if u is None else add_bias(u, first.shape[1]))
 
+    is_half = isinstance(a, Tensor) and format is None and a.dtype != torch.float32
     result: Tensor = grouped_matmul(
         a,
         (first, parse(up_spec).wrap(up)) if up_spec else first,
@@ -152,6 +153,7 @@ def grouped_linear(
         quantize=format,
         epilogue=epilogue,
         out_dtype=dtype,
+        exact_decode=not (is_half and _products.should_round(first.format)),
     )
     return result
 

@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._formats.format import Format
+from .._formats.number_types import SCALES
+from .._jit.arrays import find_dtype
 from .._jit.library import Stage, apply_experts
 from .._jit.products import TracedQTensor
 from .._jit.recording import QTensorType
@@ -26,6 +28,17 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 #: Gate and up take turns along N, and are clamped.
 GPT_OSS = "gpt_oss"
 
+_LONG_BLOCK = 128
+
+
+def should_round(format: Format) -> bool:
+    """Whether weights round to a 16-bit input's type, as those of the dequantized layer do.
+
+    They do where a GPU would else need several products, or scale its accumulators often.
+    """
+    is_short = (format.block[1] or _LONG_BLOCK) < _LONG_BLOCK
+    return format._is_extended or (is_short and SCALES[format.scale].bits > 8)
+
 
 class Projection(NamedTuple):
     """A layer's weight, its bias or None, and the format of its input."""
@@ -40,6 +53,12 @@ class Projection(NamedTuple):
         return Projection(
             QTensorType(spec.format, spec.storage, spec.shape), bias, spec.activations
         )
+
+    def is_exact(self, x: Any) -> bool:
+        """Return the option `exact_decode` for this input."""
+        if self.activations or isinstance(x, TracedQTensor) or find_dtype(x) == "f32":
+            return True
+        return not should_round(self.weight.format)
 
     def add_bias(self, product: Any) -> Any:
         """Return the layer's result."""
@@ -61,7 +80,14 @@ def linear(x: Any, layer: Projection, dtype: Any = None) -> Any:
     """Apply a layer. An `x` that is quantized already needs a `dtype` for the result."""
     format = None if isinstance(x, TracedQTensor) else layer.activations
     dtype = dtype or x.dtype
-    return matmul(x, layer.weight, quantize=format, epilogue=layer.add_bias, out_dtype=dtype)
+    return matmul(
+        x,
+        layer.weight,
+        quantize=format,
+        epilogue=layer.add_bias,
+        out_dtype=dtype,
+        exact_decode=layer.is_exact(x),
+    )
 
 
 def gated_mlp(x: Any, gate: Projection, up: Projection, down: Projection, activation: str) -> Any:
@@ -73,6 +99,7 @@ def gated_mlp(x: Any, gate: Projection, up: Projection, down: Projection, activa
         epilogue=lambda g, u: apply_gating(activation, gate.add_bias(g), up.add_bias(u)),
         out_format=down.activations,
         out_dtype=None if down.activations else x.dtype,
+        exact_decode=gate.is_exact(x),
     )
     return linear(hidden, down, x.dtype)
 
@@ -91,7 +118,7 @@ def experts(x: Any, index: Any, weights: Any, *rest: Any) -> Any:
 
     joined = tuple(layer.weight for layer in first) if len(first) == 2 else first[0].weight
     stages = (
-        Stage(joined, first[0].activations, activate),
-        Stage(down.weight, down.activations, down.add_bias),
+        Stage(joined, first[0].activations, activate, first[0].is_exact(x)),
+        Stage(down.weight, down.activations, down.add_bias, down.is_exact(x)),
     )
     return apply_experts(x, index, weights, *stages, is_lenient=True)

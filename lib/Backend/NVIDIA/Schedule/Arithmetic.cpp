@@ -85,6 +85,12 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   // A few rows have fewer accumulators to scale than there are weights.
   constexpr int64_t kFewRows = 64;
   const Operand &rhs = work.product.rhs;
+  // A scale that the operands' type does not hold takes two products to fold,
+  // which costs more than promoting so few accumulators.
+  if (s.tile[kRow] <= kWarpRows && !work.isBatchInvariant &&
+      getConstantK(rhs) >= 32 && holdsCodes(s.operands, rhs) &&
+      rhs.scales.size() == 1 && !isExactIn(rhs, getOperandType(s, rhs)))
+    return false;
   return mayFold(s, work, true) &&
          !llvm::all_of(rhs.scales, isConstantAlongK) &&
          (getConstantK(rhs) < kPromotionInterval || s.tile[kRow] > kFewRows ||
