@@ -2,27 +2,62 @@
 
 import argparse
 import collections
+import functools
 import json
+import multiprocessing
 import sys
 import tempfile
 from pathlib import Path
 
+import safetensors
+import torch
+
+import qgemm as qg
 from properties.programs import ProgramTrial
 
+_DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 
-def compare(target, seed, folder):
-    """Return the trial, the instructions that it used, and whether the two agree."""
-    trial = ProgramTrial(target, seed)
-    trial.run(note=lambda text: None)
-    report = trial.call(f"--output={folder / 'gpu'}", "--explain", "--json")
-    trial.call(f"--output={folder / 'simulator'}", "--simulate")
-    kinds = {
-        f"{kernel['instruction']} on {kernel['schedule'].split('operands=')[1].split(',')[0]}"
-        for kernel in json.loads(report)["kernels"]
-        if kernel.get("launched") and "instruction" in kernel
-    }
-    is_equal = (folder / "gpu").read_bytes() == (folder / "simulator").read_bytes()
-    return trial, ", ".join(sorted(kinds)) or "no product", is_equal
+
+class Comparison:
+    """A product that has been simulated, and compiled for the GPU."""
+
+    def __init__(self, target, seed):
+        self.trial = trial = ProgramTrial(f"simulate:{target.rpartition(':')[2]}", seed)
+        with tempfile.TemporaryDirectory() as folder:
+            arguments, results = Path(folder, "arguments"), Path(folder, "results")
+            flags = [f"--save-arguments={arguments}", f"--output={results}", "--explain", "--json"]
+            report = json.loads(trial.choose_schedule(flags))
+            self._arguments = dict(safetensors.deserialize(arguments.read_bytes()))
+            [(_, self._wanted)] = safetensors.deserialize(results.read_bytes())
+        kinds = {
+            f"{kernel['instruction']} on {kernel['schedule'].split('operands=')[1].split(',')[0]}"
+            for kernel in report["kernels"]
+            if kernel.get("launched") and "instruction" in kernel
+        }
+        self.kind = ", ".join(sorted(kinds)) or "no product"
+        self._kernel = qg.compile(trial.source, target, schedule=trial.schedule or None)
+        self._device = "cpu" if ":" in target else "cuda"
+
+    def _load(self, stored):
+        data = torch.tensor(bytearray(stored["data"]), dtype=torch.uint8, device=self._device)
+        dtype = _DTYPES.get(stored["dtype"], torch.uint8)
+        if not len(data):
+            return data.new_empty(stored["shape"], dtype=dtype)
+        return data.view(dtype).reshape(stored["shape"])
+
+    def has_equal_bits(self):
+        result = self._kernel(**{name: self._load(x) for name, x in self._arguments.items()})
+        found = result.cpu().reshape(-1).contiguous()
+        return (found.view(torch.uint8).numpy().tobytes() if len(found) else b"") == self._wanted[
+            "data"
+        ]
+
+
+def compare(target, seed):
+    comparison = Comparison(target, seed)
+    if not (is_equal := comparison.has_equal_bits()):
+        print(f"DIFFERENT --seed {seed} --count 1\n  {comparison.trial}", flush=True)
+    return comparison.kind, is_equal
 
 
 def main():
@@ -31,13 +66,11 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     options = parser.parse_args()
-    outcomes = collections.defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in range(options.seed, options.seed + options.count):
-            trial, kind, is_equal = compare(options.target, seed, Path(folder))
+    outcomes, seeds = collections.defaultdict(list), range(options.count)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        work = functools.partial(compare, options.target)
+        for kind, is_equal in pool.imap_unordered(work, [options.seed + i for i in seeds]):
             outcomes[kind].append(is_equal)
-            if not is_equal:
-                print(f"DIFFERENT --seed {seed} --count 1: {kind}\n  {trial}", flush=True)
     for kind, each in sorted(outcomes.items()):
         print(f"{kind}: {sum(each)} of {len(each)} have equal bits")
     sys.exit(not all(map(all, outcomes.values())))

@@ -61,9 +61,10 @@ def test_other_rows_are_copied_once(device, copies):
 
 def test_prepack_pads_aligned_rows_to_cache_lines(device, copies):
     w = qg.quantize(torch.randn(37, 208, device=device), "fp8_row")
-    packed = qg.prepack(w)
+    target = "auto" if device == "cuda" else "emulate:sm_90a"
+    packed = qg.prepack(w, target=target)
     assert (w.data.stride(0), packed.data.stride(0)) == (208, 256)
-    assert qg.prepack(packed) is packed
+    assert qg.prepack(packed, target=target) is packed
 
 
 def test_the_host_keeps_dense_rows():

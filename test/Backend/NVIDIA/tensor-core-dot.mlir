@@ -29,11 +29,12 @@ func.func @fold(%p: !llvm.ptr, %stride: i64, %n: index, %a: vector<16x32xbf16>,
   return
 }
 
-// An f32 is three bf16 terms, and the least goes first. It may be zero, so it meets the
-// weights with their infinities left out.
+// An f32 is three bf16 terms, and the least goes first. The later two hold 2^-40 of the whole, so
+// that neither is a zero that meets an infinite weight.
 // CHECK-LABEL: @terms
-// CHECK: %[[LEAST:.*]] = qtile.dot {{.*}}, %[[FINITE:[0-9]+]] :
-// CHECK: %[[MIDDLE:.*]] = qtile.dot {{.*}}, %[[FINITE]] :
+// CHECK-COUNT-2: vector.fma %arg3,
+// CHECK: %[[LEAST:.*]] = qtile.dot {{.*}}, %arg4 :
+// CHECK: %[[MIDDLE:.*]] = qtile.dot {{.*}}, %arg4 :
 // CHECK: %[[REST:.*]] = arith.addf %[[MIDDLE]], %[[LEAST]]
 // CHECK: %[[MOST:.*]] = qtile.dot {{.*}}, %arg4 :
 // CHECK: arith.addf %[[MOST]], %[[REST]]

@@ -21,14 +21,15 @@ func.func @int4_to_f16(%shared: !llvm.ptr<3>, %n: index) -> vector<8xf16> {
   return %values : vector<8xf16>
 }
 
-// With its fields in bf16's, a code is too small by 2^126. A raw result stays so.
+// One product puts a code's sign and magnitude in bf16's fields, where it is too small by 2^126.
+// A raw result stays so.
 // CHECK-LABEL: @fp4_to_bf16
 // CHECK: prmt.b32
-// CHECK: arith.constant [[#0x01C001C0]] : i32
-// CHECK: lop3.b32
+// CHECK: %[[COPIES:.*]] = arith.constant [[#0x1040]] : i32
+// CHECK: arith.muli %{{.*}}, %[[COPIES]]
 // CHECK: %[[FACTOR:.*]] = arith.constant dense<8.507{{[0-9]+}}e+37> : vector<2xbf16>
 // CHECK: arith.mulf %{{.*}}, %[[FACTOR]]
-// CHECK: lop3.b32
+// CHECK: arith.muli
 // CHECK-NOT: arith.mulf
 // CHECK: return
 func.func @fp4_to_bf16(%codes: vector<2xf4E2M1FN>) -> (vector<2xbf16>, vector<2xbf16>) {

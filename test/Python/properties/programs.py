@@ -171,35 +171,42 @@ class ProgramTrial:
         }
         dynamic = [name for name in sizes if random.random() < (0.8 if name == "M" else 0.3)]
         shapes = [Size(name if name in dynamic else size) for name, size in sizes.items()]
-        self._target, self._source = target, _write_function(random, *shapes)
+        self._target, self.source = target, _write_function(random, *shapes)
         self._flags = [f"--dim={name}={sizes[name]}" for name in dynamic]
         self._flags += ["--check", "--threads=2", f"--target={machine}"]
         self._flags += [f"--{mode}"] * bool(mode)
-        self._schedule = ""
+        self.schedule = ""
 
     def __str__(self):
-        command = f"qgemm-run - {' '.join(self._flags)} --schedule={self._schedule}"
-        return f"{command} <<END\n{self._source}END".replace("\n", "\n  ")
+        command = f"qgemm-run - {' '.join(self._flags)} --schedule={self.schedule}"
+        return f"{command} <<END\n{self.source}END".replace("\n", "\n  ")
 
     def call(self, *flags):
         """Return what `qgemm-run` prints, under the schedule that was chosen last."""
-        command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self._schedule}"]
+        command = [find_tool("qgemm-run"), "-", *self._flags, f"--schedule={self.schedule}"]
         result = subprocess.run(
-            [*command, *flags], input=self._source, capture_output=True, text=True
+            [*command, *flags], input=self.source, capture_output=True, text=True
         )
         if result.returncode == 2:
             raise qg.Error(result.stderr)
         assert result.returncode == 0, f"status {result.returncode}: {result.stdout}{result.stderr}"
         return result.stdout
 
-    def run(self, note):
+    def choose_schedule(self, flags=(), note=lambda text: None):
+        """Run and check the product under a random schedule or none, and return what is printed."""
+        printed = []
+
         def check(schedule):
-            self._schedule = schedule or ""
+            self.schedule = schedule or ""
             note(str(self))
-            self.call()
+            printed.append(self.call(*flags))
 
         if self._target != "reference" and self._random.random() < 0.7:
             schedules.find_legal(self._random, self._target, check)
         else:
             check(None)
-        assemble(self._source, self._target, self._schedule)
+        return printed[-1]
+
+    def run(self, note):
+        self.choose_schedule(note=note)
+        assemble(self.source, self._target, self.schedule)
