@@ -101,7 +101,8 @@ def define_op(fake: Kernel, derivative: Derivative | None = None) -> Callable[[K
         # One argument on ``meta`` sends a call here, which must not return an empty real tensor.
         if len(devices := {str(each.device) for each in _list_tensors(arguments)}) > 1:
             raise Error(f"a layer and its input must be on one device, not on {sorted(devices)}")
-        if torch.compiler.is_compiling():
+        # Fake tensors have real devices. In PyTorch 2.11, `is_compiling` is False here.
+        if devices != {"meta"}:
             # It imports the ops, which import this module.
             from ._inductor import install_pass
 
