@@ -159,6 +159,22 @@ def test_layers_run_early_only_if_nothing_else_sees_their_input(kind, calls):
             assert_close(*pair)
 
 
+class NormByRank(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(64))
+
+    def forward(self, x):
+        return self.weight * x / x.abs().sum(-1, keepdim=True) * (1 if x.ndim == 2 else 2)
+
+
+def test_a_norm_that_depends_on_its_leading_axes_stays():
+    model = torch.nn.Sequential(NormByRank(), torch.nn.RMSNorm(64, 1e-6), torch.nn.Linear(64, 8))
+    qt.convert(model, "fp8_row", skip=[], progress=False)
+    assert type(model[0]) is NormByRank
+    assert model[1].original is torch.nn.RMSNorm
+
+
 def test_a_models_kernels_compile_in_parallel(monkeypatch):
     import threading
 

@@ -27,10 +27,11 @@ from .routine import Routine
 from .writer import Module
 
 _TRACED = (Traced, TracedIndex, TracedQTensor)
-_serials = itertools.count()
+# Dynamo would take an integer that varies for a symbol.
+_serials = map(str, itertools.count())
 
 #: By their serial numbers, which is how a graph of PyTorch's names them.
-functions: "WeakValueDictionary[int, Function]" = WeakValueDictionary()
+functions: "WeakValueDictionary[str, Function]" = WeakValueDictionary()
 
 
 class _Call:

@@ -56,7 +56,9 @@ def convert_indices(indices: Array, conversion: str | int) -> Array:
         is_dense = indices.stride(-1) == 1 if is_tensor else indices.flags.c_contiguous
         return (indices if is_dense else device.copy(indices)).view(int32)
     if isinstance(conversion, int):
-        indices = (indices + 1) * ((indices >= 0) & (indices < conversion)) - 1
+        # Only PyTorch's layers ask for it.
+        indices = indices.clamp(-1, conversion).to(int32)
+        return indices.masked_fill_(indices == conversion, -1)
     if name_dtype(indices.dtype) != "int32":
         indices = indices.clip(_INVALID_INDEX, _LARGEST_INDEX)
         indices = indices.to(int32) if is_tensor else indices.astype(int32)

@@ -33,7 +33,7 @@ _REASON = (
 
 
 @torch.compiler.assume_constant_result
-def _is_closed(serial: int) -> bool:
+def _is_closed(serial: str) -> bool:
     return functions[serial]._refresh()
 
 
@@ -59,7 +59,8 @@ def _flatten(value: Any, arrays: list[Tensor], others: list[Any]) -> tuple[Any, 
     if isinstance(value, Format):
         return "format", tuple([(name, getattr(value, name)) for name in _FORMAT_FIELDS])
     if type(value) in (tuple, list):
-        return type(value).__name__, tuple([_flatten(each, arrays, others) for each in value])
+        kind = "list" if type(value) is list else "tuple"
+        return kind, tuple([_flatten(each, arrays, others) for each in value])
     if type(value) is dict:
         return "dict", tuple([(k, _flatten(each, arrays, others)) for k, each in value.items()])
     if value is not None and not isinstance(value, _CONSTANTS):
@@ -99,11 +100,11 @@ def call_in_graph(function: Function, arguments: Any, named: Any) -> Any:
 
 
 #: What each function returned when it was last inserted. A graph's op can give only tensors.
-_returned: dict[int, Any] = {}
+_returned: dict[str, Any] = {}
 
 
 @torch.compiler.assume_constant_result
-def _get_returned(serial: int) -> Any:
+def _get_returned(serial: str) -> Any:
     return _returned[serial]
 
 
@@ -158,9 +159,9 @@ def _unflatten(tree: Any, arrays: list[Tensor], leaves: list[Any]) -> Any:
 
 
 @torch.compiler.allow_in_graph
-def _insert(serial: int, tree: Any, guarded: Any, *arrays: Tensor) -> Any:
+def _insert(serial: str, tree: Any, guarded: Any, *arrays: Tensor) -> Any:
     _specialize(guarded)
-    function = functions[int(serial)]
+    function = functions[serial]
     leaves: list[Any] = []
     arguments, named = _unflatten(tree, list(arrays), leaves)
     recording = record(function.__wrapped__, arguments, named, locate("an argument", arrays[0]))
@@ -168,7 +169,7 @@ def _insert(serial: int, tree: Any, guarded: Any, *arrays: Tensor) -> Any:
     for given, result in recording.updates:
         leaves[given.leaf].copy_(read(result))
     tensors: list[Tensor] = []
-    _returned[int(serial)] = _flatten_results(map_tree(read, recording.returned), tensors)
+    _returned[serial] = _flatten_results(map_tree(read, recording.returned), tensors)
     return tuple(tensors)
 
 

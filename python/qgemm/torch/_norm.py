@@ -30,6 +30,7 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 _CALLER = 3
 #: How deep in containers the readers of a norm's result may be.
 _MOST_DEPTH = 2
+_TRIAL_AXES = ((2,), (1, 1), (3, 5, 7))
 
 
 class _Reads(NamedTuple):
@@ -99,6 +100,8 @@ class CompiledNorm(torch.nn.Module):
         """Return the result, unless PyTorch has to compute it."""
         reads, state = self._reads, vars(self)
         if type(x) is not Tensor or x.dtype not in FLOATS or torch._C._is_any_autocast_enabled():
+            return None
+        if not 2 <= x.ndim <= len(_TRIAL_AXES) + 1:
             return None
         parameters = [self._parameters.get(name) for name in reads.parameters]
         if any(type(each) not in _PLAIN for each in parameters) or is_watched(()):
@@ -214,15 +217,19 @@ def compile_norm(module: torch.nn.Module) -> None:
     def forward(x: Any, traced: dict[str, Any]) -> Any:
         return _StandIn(kind, constants | traced, used).forward(x)
 
-    vector = ArrayType((width,), "float32")
-    arguments = ArrayType((2, 3, width), "float32"), dict.fromkeys(parameters, vector)
-    try:
-        recording = record(forward, arguments, {}, locate_torch(torch.device("cpu")))
-    except Exception:
-        # What cannot be traced does something else.
-        return
-    is_pure = not recording.captured and not recording.updates
-    is_alike = type(recording.returned) is Result and recording.shapes == [(2, 3, width)]
-    if is_pure and is_alike and any(step.op == "reduce" for step in recording.graph.steps):
+    vectors = dict.fromkeys(parameters, ArrayType((width,), "float32"))
+    traces, device = set(), locate_torch(torch.device("cpu"))
+    # One module will serve all leading axes, so the function must not depend on them.
+    for shape in [(*leading, width) for leading in _TRIAL_AXES]:
+        try:
+            recording = record(forward, (ArrayType(shape, "float32"), vectors), {}, device)
+        except Exception:
+            # What cannot be traced does something else.
+            return
+        is_alike = type(recording.returned) is Result and recording.shapes == [shape]
+        if recording.captured or recording.updates or not is_alike:
+            return
+        traces.add((recording.graph, *recording.numbers))
+    if len(traces) == 1 and any(step.op == "reduce" for step in recording.graph.steps):
         reads = _Reads(tuple(parameters), tuple(sorted(constants.keys() & {*used})))
         module.__class__ = _make_class(kind, reads)
