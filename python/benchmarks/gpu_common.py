@@ -39,6 +39,11 @@ def count_calls(operations: int) -> int:
     return max(2, min(GRAPH_CALLS, int(GRAPH_OPERATIONS / operations)))
 
 
+def draw(rows: int, columns: int) -> Tensor:
+    """Return a random bf16 matrix."""
+    return torch.randn(rows, columns, device="cuda", dtype=torch.bfloat16)
+
+
 def random_fp8(rows: int, columns: int, block_rows: int, size: float) -> tuple[Tensor, ...]:
     """Return FP8 data, its scales and its values of about `size`, with no help from a contender."""
     down, across = math.ceil(rows / block_rows), math.ceil(columns / BLOCK)

@@ -1,113 +1,119 @@
-"""Times products with prepacked FP4, FP6 and int4 weights on a GPU, against bf16 `torch.matmul`.
+"""Times the four products of a decoder layer in turn, with 4-bit weights, on a GPU.
 
-The method is that of gpu_fp8.py. Quantizing the activations is not timed. Each result is checked
-against the f64 product of the operands' values. The exit status is 1 if any contender failed.
+Repeating one kernel would flatter whoever overlaps launches best. The peers are bf16
+`torch.matmul`, and Humming if it can be imported. Each contender quantizes the same weights in its
+own way, and any FP8 activations in the timed call. So a result only has to be near the bf16
+product; gpu_formats.py checks ours closely. The method is that of gpu_fp8.py.
 """
 
 import argparse
-import statistics
+import copy
+import functools
+import importlib.util
 import sys
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 import qgemm as qg
-from common import Shape, add_shape_flags, check_product, list_shapes
-from gpu_common import Tensor, Trial, count_calls, count_copies, time_trials
+from common import WrongResultError
+from gpu_common import Tensor, Trial, count_copies, draw, time_trials
 from gpu_workers import compile_ahead, start_worker
 
-STANDARD_WEIGHTS = [(12288, 4096), (4096, 12288)]
-STANDARD_ROWS = [1, 16, 128, 4096]
-
-
-class Pair(NamedTuple):
-    """The formats of the two sides, where None is bf16."""
-
-    weights: str | None
-    activations: str | None = None
-    exact_decode: bool = True
-
-
-PEER = "torch bf16"
-PAIRS = {
-    PEER: Pair(None),
-    "int4": Pair("int4_g128"),
-    "int4 inexact": Pair("int4_g128", exact_decode=False),
-    "mxfp4": Pair("mxfp4"),
-    "nvfp4": Pair("nvfp4"),
-    "mxfp6": Pair("mxfp6_e2m3"),
-    "int4 x fp8_row": Pair("int4_g128", "fp8_row"),
-    "int4 x fp8_1x128": Pair("int4_g128", "fp8_1x128"),
+#: N and K of Qwen3-8B: q, k and v together, o, gate and up together, and down.
+LAYER = [(6144, 4096), (4096, 4096), (24576, 4096), (4096, 12288)]
+#: Humming's description of each of our presets.
+HUMMING = {
+    "int4_g128": {"dtype": "int4", "group_size": 128},
+    "mxfp4": {"dtype": "float4e2m1", "group_size": 32, "scale_dtype": "float8e8m0"},
+    "nvfp4": {
+        "dtype": "float4e2m1",
+        "group_size": 16,
+        "scale_dtype": "float8e4m3",
+        "scale_2_type": "tensor",
+    },
+    "fp8_row": {"dtype": "float8e4m3"},
+    "fp8_1x128": {"dtype": "float8e4m3", "group_size": 128},
 }
+PAIRS = [
+    *((weights, None) for weights in ("int4_g128", "mxfp4", "nvfp4")),
+    *((w, a) for w in ("int4_g128", "mxfp4") for a in ("fp8_row", "fp8_1x128")),
+]
+#: Of a result's norm. Rounding to 4 bits changes it by about 0.12.
+MOST_ERROR = 0.25
+
+Pair = tuple[str, str | None]
+Multiply = Callable[[Tensor], Tensor]
 
 
-def get_values(matrix: Tensor) -> Tensor:
-    """Return a matrix in f64."""
-    return (qg.dequantize(matrix) if isinstance(matrix, qg.QTensor) else matrix).double()
+def make_product(contender: str, pair: Pair, weight: Tensor) -> Multiply:
+    """Return what multiplies by a weight. A deep copy of it has its own."""
+    weights, activations = pair
+    if contender == "bf16":
+        return functools.partial(torch.nn.functional.linear, weight=weight)
+    if contender == "qgemm":
+        w = qg.prepack(qg.quantize(weight, weights))
+        return functools.partial(qg.matmul, w=w, quantize=activations, out_dtype="bf16")
+    layer: Any = importlib.import_module("humming.layer").HummingLayer(
+        *weight.shape,
+        weight_config=dict(HUMMING[weights]),
+        input_config=activations and dict(HUMMING[activations]),
+        torch_dtype=torch.bfloat16,
+    )
+    layer.cuda().load_from_unquantized(weight)
+    layer.transform()
+    return functools.partial(layer.forward)
 
 
-def prepare(shape: Shape, pair: Pair, copies: int) -> Trial:
-    """Make the operands, and a check of their product."""
-    torch.manual_seed(0)
-    x = torch.randn(shape.m, shape.k, device="cuda").bfloat16()
-    w = (torch.randn(shape.n, shape.k, device="cuda") * shape.k**-0.5).bfloat16()
-    a = qg.quantize(x, pair.activations, scale_layout="m_major") if pair.activations else x
-    weights: list[Tensor] = [
-        qg.prepack(qg.quantize(w, pair.weights)) if pair.weights else w.clone()
-        for _ in range(copies)
-    ]
-    out = x.new_empty(shape.m, shape.n)
-
-    def call(i: int) -> Tensor:
-        if not pair.weights:
-            return torch.matmul(a, weights[i].T, out=out)
-        return qg.matmul(a, weights[i], out=out, exact_decode=pair.exact_decode)
-
-    def check(result: Tensor) -> None:
-        lhs, rhs = get_values(a), get_values(weights[0])
-        exact, share = lhs @ rhs.T, 2**-10 if pair.activations else 2**-14
-        bound = (share if pair.exact_decode else 2**-8) * (lhs.abs() @ rhs.abs().T)
-        check_product(result.double(), exact, bound + 2**-8 * exact.abs(), frobenius=2**-8)
-
-    return Trial(call, copies, check, count_calls(shape.operations))
-
-
-def compile_for(shape: Shape, pair: Pair) -> None:
+def compile_for(contender: str, pair: Pair, n: int, k: int) -> None:
     """Make one call."""
-    prepare(shape, pair, 1).call(0)
+    make_product(contender, pair, draw(n, k))(draw(1, k))
 
 
-def measure(shape: Shape, pair: Pair) -> float:
-    """Return the seconds that one call takes."""
-    bits = 16 if not pair.weights else 6 if "fp6" in pair.weights else 4
-    return time_trials([prepare(shape, pair, count_copies(shape.n * shape.k * bits // 8))])[0]
+def measure(contender: str, pair: Pair, all_rows: list[int]) -> list[float]:
+    """Return the seconds of the four products, for each number of rows."""
+    weights = [draw(n, k) * k**-0.5 for n, k in LAYER]
+    copies = count_copies(sum(each.nbytes for each in weights) // (1 if contender == "bf16" else 4))
+    layers = [[make_product(contender, pair, each) for each in weights]]
+    layers += [copy.deepcopy(layers[0]) for _ in range(copies - 1)]
+
+    def prepare(rows: int) -> Trial:
+        inputs = [draw(rows, k) for _, k in LAYER]
+        wanted = inputs[-1].float() @ weights[-1].float().T
+
+        def call(i: int) -> Tensor:
+            *_, last = (multiply(x) for multiply, x in zip(layers[i], inputs, strict=True))
+            return last
+
+        def check(found: Tensor) -> None:
+            if not (error := (found - wanted).norm() / wanted.norm()) < MOST_ERROR:
+                raise WrongResultError(f"the error is {error:.2f}")
+
+        return Trial(call, copies, check, 1 if rows > 512 else 6)
+
+    return [time_trials([prepare(rows)])[0] for rows in all_rows]
 
 
 def main() -> int:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
-    add_shape_flags(parser, STANDARD_ROWS)
+    parser.add_argument("--rows", type=int, nargs="+", default=[1, 16, 128, 512, 4096])
     flags, worker = start_worker(parser)
-    print(f"{worker.hardware}; microseconds, and the geometric mean of our speed over {PEER}")
-    shapes = list_shapes(flags, STANDARD_WEIGHTS)
-    weights = {shape._replace(m=1) for shape in shapes}
-    compile_ahead(compile_for, [(shape, pair) for shape in weights for pair in PAIRS.values()])
-
+    contenders = ["qgemm", *["Humming"] * bool(importlib.util.find_spec("humming"))]
+    cases = [(each, pair) for each in contenders for pair in PAIRS]
+    compile_ahead(compile_for, [(*case, *shape) for case in cases for shape in LAYER])
+    print(f"{worker.hardware}; microseconds")
+    print(f"{'M':32}", *(f"{rows:8}" for rows in flags.rows))
     status = 0
-    for rows in dict.fromkeys(shape.m for shape in shapes):
-        alike = [shape for shape in shapes if shape.m == rows]
-        print(f"\n{'':17}", *(f"{shape!s:>16}" for shape in alike))
-        means = {}
-        for name, pair in PAIRS.items():
-            results = [worker.run(measure, shape, pair) for shape in alike]
-            seconds = [each for each in results if isinstance(each, float)]
-            if len(seconds) < len(results):
-                print(f"{name:17} FAILED: {results}", flush=True)
-                status = 1
-                continue
-            means[name] = statistics.geometric_mean(seconds)
-            ratio = f"{means[PEER] / means[name]:6.3f}x" if PEER in means else ""
-            print(f"{name:17}", *(f"{each * 1e6:16.1f}" for each in seconds), ratio, flush=True)
+    for contender, pair in [("bf16", ("", None)), *cases]:
+        title = f"{contender:8}{' x '.join(filter(None, pair)):24}"
+        found = worker.run(measure, contender, pair, flags.rows)
+        cells = (
+            [f"FAILED: {found}"] if isinstance(found, str) else [f"{1e6 * t:8.1f}" for t in found]
+        )
+        print(title, *cells, flush=True)
+        status |= isinstance(found, str)
     return status
 
 

@@ -14,17 +14,12 @@ import torch
 import qgemm as qg
 import qgemm.torch as qt
 from common import Shape, add_shape_flags, check_product, list_shapes
-from gpu_common import Tensor, Trial, time_trials
+from gpu_common import Tensor, Trial, draw, time_trials
 from gpu_formats import make_operand
 from gpu_workers import compile_ahead, start_worker
 
 LAYERS = ("bf16", "int4_g128", "nf4", "mxfp4", "fp8_128x128")
 WEIGHT_GRADIENTS = ("bf16", "fp8_1x128")
-
-
-def draw(rows: int, columns: int) -> Tensor:
-    """Return a random matrix."""
-    return torch.randn(rows, columns, device="cuda", dtype=torch.bfloat16)
 
 
 def make_layer(name: str, weight: Tensor) -> tuple[torch.nn.Module, Tensor]:
@@ -92,8 +87,9 @@ def main() -> int:
     status = 0
     for shape in shapes:
         for measure, names in ((time_layer, layers), (time_weight_gradient, WEIGHT_GRADIENTS)):
-            times = {name: worker.run(measure, shape, name) for name in names}
-            for name, time in times.items():
+            times = {}
+            for name in names:
+                time = times[name] = worker.run(measure, shape, name)
                 title, base = f"{shape!s:18}{measure.__name__[5:]:17}{name:14}", times["bf16"]
                 if isinstance(time, str) or isinstance(base, str):
                     print(title, "FAILED:", time, flush=True)
