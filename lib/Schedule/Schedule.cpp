@@ -2,6 +2,7 @@
 
 #include "qgemm/Schedule/Schedule.h"
 
+#include "qgemm/Support/Limits.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -106,17 +107,18 @@ struct Setter {
     if (!matches(name))
       return;
     auto parts = llvm::to_vector(llvm::split(text, 'x'));
-    // A tile's K may be left to its default.
+    // A tile may hold a whole row. Its K may be left to its default.
+    int64_t most = name == "tile" ? kMaxRowLength : kMaxNumber;
     bool isValid =
         parts.size() == values.size() || (name == "tile" && parts.size() == 2);
     for (auto [part, value] : llvm::zip(parts, values))
-      isValid &= !part.getAsInteger(10, *value) && *value >= least &&
-                 *value <= kMaxNumber;
+      isValid &=
+          !part.getAsInteger(10, *value) && *value >= least && *value <= most;
     if (!isValid)
       wanted =
           llvm::join(llvm::SmallVector<StringRef>(values.size(), "N"), "x") +
           ", with N from " + std::to_string(least) + " to " +
-          std::to_string(kMaxNumber);
+          std::to_string(most);
   }
   template <typename T>
   void choice(StringRef name, bool, T &value, ArrayRef<StringRef> names) {

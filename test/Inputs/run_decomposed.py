@@ -32,11 +32,15 @@ def run(*command, text=None):
 
 def read_parameters(signature):
     """The type, the element type and the name of each argument and result."""
-    return re.findall(r'(tensor<[?\d]+x[?\d]+x(\w+)>) {[^}]*qgemm.name = "(\w+)"', signature)
+    return re.findall(r'(tensor<(?:[?\d]+x){1,2}(\w+)>) {[^}]*qgemm.name = "(\w+)"', signature)
+
+
+def count_bytes(dtype):
+    return 4 if dtype == "I32" else tensors.FLOAT_BYTES.get(dtype, 1)
 
 
 def make_argument(type_, element, name, tensor):
-    static = f"tensor<{tensor.shape[0]}x{tensor.shape[1]}x{element}>"
+    static = f"tensor<{'x'.join(map(str, tensor.shape))}x{element}>"
     source = f'arith.constant dense<"0x{tensor.data.hex()}">' if tensor.data else "tensor.empty()"
     return f"""
       %{name}.static = {source} : {static}
@@ -44,20 +48,19 @@ def make_argument(type_, element, name, tensor):
 
 
 def print_codes(type_, element, name, tensor):
-    bits = 8 * tensors.FLOAT_BYTES.get(tensor.dtype, 1)
+    bits, axes = 8 * count_bytes(tensor.dtype), range(len(tensor.shape))
+    sizes = "".join(
+        f"%{name}.{i} = tensor.dim %{name}, %c{i} : {type_}\nvector.print %{name}.{i} : index\n"
+        for i in axes
+    )
+    loops = "".join(f"scf.for %at.{i} = %c0 to %{name}.{i} step %c1 {{\n" for i in axes)
     return f"""
-      %{name}.rows = tensor.dim %{name}, %c0 : {type_}
-      %{name}.columns = tensor.dim %{name}, %c1 : {type_}
-      vector.print %{name}.rows : index
-      vector.print %{name}.columns : index
-      scf.for %at.row = %c0 to %{name}.rows step %c1 {{
-        scf.for %at.column = %c0 to %{name}.columns step %c1 {{
-          %code.typed = tensor.extract %{name}[%at.row, %at.column] : {type_}
-          %code.bits = arith.bitcast %code.typed : {element} to i{bits}
-          %code.64 = arith.extui %code.bits : i{bits} to i64
-          vector.print %code.64 : i64
-        }}
-      }}"""
+      {sizes}{loops}
+        %code.typed = tensor.extract %{name}[{", ".join(f"%at.{i}" for i in axes)}] : {type_}
+        %code.bits = arith.bitcast %code.typed : {element} to i{bits}
+        %code.64 = arith.extui %code.bits : i{bits} to i64
+        vector.print %code.64 : i64
+      {"}" * len(axes)}"""
 
 
 def add_main(module, values):
@@ -100,8 +103,8 @@ def main(file, out, *flags):
     numbers = map(int, printed.split())
     results = {}
     for name in names:
-        dtype, shape = values[name].dtype, [next(numbers), next(numbers)]
-        width = tensors.FLOAT_BYTES.get(dtype, 1)
+        dtype, shape = values[name].dtype, [next(numbers) for _ in values[name].shape]
+        width = count_bytes(dtype)
         words = [next(numbers).to_bytes(width, "little") for _ in range(math.prod(shape))]
         results[name] = tensors.Tensor(dtype, shape, b"".join(words))
     tensors.save(out, results)

@@ -64,7 +64,7 @@ TEST(Schedule, NamesWhatIsWrong) {
   EXPECT_EQ(getError("stages=2"), "it must start with 'v1:'");
   EXPECT_EQ(getError("v1:roles=1"), "roles is '1', but must be one of no, yes");
   EXPECT_EQ(getError("v1:tile=8"),
-            "tile is '8', but must be NxNxN, with N from 1 to 4096");
+            "tile is '8', but must be NxNxN, with N from 1 to 16384");
   EXPECT_TRUE(getError("v1:speed=9").starts_with("'speed' is not a field"));
 }
 

@@ -97,3 +97,15 @@ func.func @weight_only(%x: tensor<?x256xbf16> {qgemm.dims = ["N", ""]},
       rhs(%codes : tensor<128x256xi4> scale %s : tensor<128x2xbf16> per 1x128) into %zeros : tensor<?x128xf32>
   return %y : tensor<?x128xf32>
 }
+
+// Each problem gathers from a matrix of its own.
+func.func @problems(%x: tensor<?x32xf32> {qgemm.dims = ["N", ""]}, %y: tensor<?x32xf32> {qgemm.dims = ["K", ""]},
+                    %rows: tensor<?xi32> {qgemm.dims = ["T"]}) -> (tensor<?x32xf32>, tensor<?x32xf32>) {
+  %p, %q = qgemm.batch(%x, %y) : (tensor<?x32xf32>, tensor<?x32xf32>) -> (tensor<?x32xf32>, tensor<?x32xf32>) {
+  ^bb0(%each: tensor<?x32xf32>):
+    %some = qgemm.gather %each[%rows] : tensor<?x32xf32>, tensor<?xi32> -> tensor<?x32xf32>
+    %turned = qgemm.hadamard %some per 16 : tensor<?x32xf32>
+    qgemm.yield %turned : tensor<?x32xf32>
+  }
+  return %p, %q : tensor<?x32xf32>, tensor<?x32xf32>
+}

@@ -238,3 +238,18 @@ func.func @siblings(%x: tensor<?x256xbf16> {qgemm.dims = ["M", ""]},
   } -> tensor<?x40xbf16>
   return %q, %k, %v : tensor<?x256xbf16>, tensor<?x64xbf16>, tensor<?x40xbf16>
 }
+
+// The longest rows that a kernel holds.
+func.func @long_rows(%x: tensor<?x16384xbf16> {qgemm.dims = ["M", ""]}) -> (tensor<?x16384xi8>, !column) {
+  %s = qgemm.find_scale ratio %x per 1x* largest 127.0 : tensor<?x16384xbf16> -> !column
+  %q = qgemm.quantize %x : tensor<?x16384xbf16> to(tensor<?x16384xi8> scale %s : !column per 1x*)
+  return %q, %s : tensor<?x16384xi8>, !column
+}
+
+// The blocks lie along the rows, and the storage along the columns.
+func.func @by_columns(%x: tensor<?x256xf32> {qgemm.dims = ["M", ""]}) -> (tensor<256x?xi8>, tensor<?x2xf32>) {
+  %s = qgemm.find_scale ratio %x per 1x128 largest 127.0 : tensor<?x256xf32> -> tensor<?x2xf32>
+  %q = qgemm.quantize %x : tensor<?x256xf32> to(tensor<?x256xi8> scale %s : tensor<?x2xf32> per 1x128)
+  %stored = qgemm.pack %q : tensor<?x256xi8> as #by_columns -> tensor<256x?xi8>
+  return %stored, %s : tensor<256x?xi8>, tensor<?x2xf32>
+}

@@ -262,13 +262,16 @@ llvm::Expected<Variants> CpuBackend::scheduleMatmul(const Workload &work,
 
 llvm::Expected<Schedule>
 CpuBackend::scheduleElementwise(const Layout &layout, unsigned elementBits,
-                                int64_t, const Target &target) const {
+                                int64_t block, const Target &target) const {
+  // A tile must span whole blocks, whichever way the result is stored.
+  bool isAcross = block > 1 && layout.digits[1].axis == kRow;
+  Layout order = isAcross ? Layout::rowMajor() : layout;
   llvm::Expected<Point> run =
-      findStorageRun(layout, elementBits,
+      findStorageRun(order, elementBits,
                      target.vectorBytes * 8 / std::clamp(elementBits, 8U, 32U));
   if (!run)
     return run.takeError();
-  return Schedule{.tile = getElementwiseTile(layout, *run, {8, 64}),
+  return Schedule{.tile = getElementwiseTile(order, *run, {8, 64}),
                   .band = kWholeRows,
                   .vector = *run};
 }

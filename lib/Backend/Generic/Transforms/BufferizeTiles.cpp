@@ -45,7 +45,7 @@ struct Buffer {
 void bufferize(Value tile, int64_t length = 1,
                std::optional<Point> vector = {}) {
   Operation *op = tile.getDefiningOp();
-  if (!op || isa<LoadOp, arith::ConstantOp>(op))
+  if (!op || isa<LoadOp, IotaOp, arith::ConstantOp>(op))
     return;
   Emitter b(op);
   b.setInsertionPointAfter(op);

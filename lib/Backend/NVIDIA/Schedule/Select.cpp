@@ -250,12 +250,14 @@ llvm::Expected<Schedule> nvidia::scheduleElementwise(const Layout &layout,
   // Finding a scale takes many instructions, so a thread gets more elements for
   // each. On an H100, longer runs cost more in registers than they save.
   Point vector = block > 1 ? Point{2, 16} : *run;
-  return Schedule{.tile = getElementwiseTile(layout, vector,
-                                             {kElementwiseWarps, kWarpSize}),
-                  .band = kWholeRows,
-                  .vector = vector,
-                  .warps = {kElementwiseWarps, 1},
-                  .dependentLaunch = getArchitecture(target).hasClusters};
+  // A warp must span a block, whichever way the result is stored.
+  return Schedule{
+      .tile = getElementwiseTile(block > 1 ? Layout::rowMajor() : layout,
+                                 vector, {kElementwiseWarps, kWarpSize}),
+      .band = kWholeRows,
+      .vector = vector,
+      .warps = {kElementwiseWarps, 1},
+      .dependentLaunch = getArchitecture(target).hasClusters};
 }
 
 Schedule nvidia::scheduleReduction(int64_t length, const Target &target) {

@@ -216,6 +216,7 @@ struct Distribute : impl::DistributeBase<Distribute> {
     if (failed(Evaluator::verifyTiles(getOperation())) ||
         failed(rewriteEach<KernelOp>(getOperation(), distributeKernel)))
       return signalPassFailure();
+    llvm::for_each(collect<KernelOp>(getOperation()), readEarly);
     eraseDeadOps(getOperation());
   }
 };

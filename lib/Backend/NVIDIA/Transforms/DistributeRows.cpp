@@ -3,6 +3,7 @@
 #include "../Architectures.h"
 #include "SharedMemory.h"
 #include "Threads.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -31,7 +32,6 @@ public:
 
   void distribute(StoreOp store) {
     b.setInsertionPoint(store);
-    readEarly(store);
     int64_t width = getShape(store.getValue())[kColumn];
     Fragment own =
         width == 1 ? first.without(kColumn) : first.inRuns(columns / width);
@@ -40,14 +40,6 @@ public:
   }
 
 private:
-  /// No load moves up past a barrier by itself, so what is first needed after
-  /// one, such as a norm's gain, would wait for memory a second time.
-  void readEarly(StoreOp store) {
-    for (auto load : store->getBlock()->getOps<LoadOp>())
-      if (load->isBeforeInBlock(store) && getShape(load) == schedule.tile)
-        get(load, first);
-  }
-
   Value multiply(DotOp, const Fragment &) override {
     llvm_unreachable("the kernel has no product");
   }
@@ -117,4 +109,26 @@ void nvidia::distributeRows(KernelOp kernel) {
   RowDistributor distributor(b, kernel);
   for (auto store : collect<StoreOp>(kernel))
     distributor.distribute(store);
+}
+
+void nvidia::readEarly(KernelOp kernel) {
+  // In registers. Any further reads stay where their values are needed.
+  constexpr int64_t kBudget = 64;
+  if (getSchedule(kernel).isMatmul())
+    return;
+  IRRewriter rewriter(kernel.getContext());
+  for (auto tasks : kernel.getOps<scf::ForOp>()) {
+    Emitter b(tasks.getLoc(), OpBuilder::atBlockBegin(tasks.getBody()));
+    Operation *start = b.index(0).getDefiningOp();
+    int64_t registers = 0;
+    for (auto read : llvm::to_vector(tasks.getOps<ReadOp>())) {
+      if (read.getPosition().view.getScratch())
+        continue;
+      registers += llvm::divideCeilSigned(
+          getLength(read) * getElementBits(read.getType()), 32);
+      if (registers <= kBudget &&
+          succeeded(moveOperationDependencies(rewriter, read, start)))
+        read->moveBefore(start);
+    }
+  }
 }

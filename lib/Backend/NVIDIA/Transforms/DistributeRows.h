@@ -1,5 +1,4 @@
-// The part of qnvidia-distribute for kernels with no product whose threads
-// exchange values along a row.
+// The parts of qnvidia-distribute that are for kernels with no product.
 
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTEROWS_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTEROWS_H
@@ -11,6 +10,10 @@ namespace mlir::qgemm::tile::nvidia {
 /// Whether it has a butterfly, or reduces rows that span several warps.
 bool worksAlongRows(KernelOp kernel);
 void distributeRows(KernelOp kernel);
+
+/// Moves a task's reads to its start, so that it waits for memory once. ptxas
+/// moves none past a barrier, or past the branch around another read.
+void readEarly(KernelOp kernel);
 
 } // namespace mlir::qgemm::tile::nvidia
 

@@ -154,6 +154,13 @@ Reason tile::whyNotTogether(const Group &group, Operation *added) {
   };
   if (holdsWholeRows(group) && !llvm::all_of(group, fits))
     return "its rows are too long to be held whole";
+  // Each keeps a copy of the rows, on a CPU's stack or in a GPU's registers.
+  constexpr int64_t kMostElements = 6 * kMaxRowLength;
+  int64_t longest = 0, copies = llvm::count_if(group, startsGroup);
+  for (Operation *op : llvm::make_filter_range(group, startsGroup))
+    longest = std::max(longest, getShape(op->getOperand(0))[kColumn]);
+  if (holdsWholeRows(group) && copies * longest > kMostElements)
+    return "the kernel holds too many long rows already";
   Value first = group.front()->getResult(0);
   for (Operation *op : group)
     if ((op == added || startsGroup(op)) &&

@@ -14,13 +14,20 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
+/// Whether it is a loop on the host that only checks what it reads.
+bool isCheckingLoop(Operation *op) {
+  return isa<scf::ForOp>(op) && op->getNumResults() == 0 &&
+         collect<KernelOp>(op).empty();
+}
+
 class Expander {
 public:
   LogicalResult run(Operation *root) {
     SmallVector<Operation *> ops;
     root->walk<WalkOrder::PreOrder>([&](Operation *op) {
       ops.push_back(op);
-      return isa<KernelOp>(op) ? WalkResult::skip() : WalkResult::advance();
+      return isa<KernelOp>(op) || isCheckingLoop(op) ? WalkResult::skip()
+                                                     : WalkResult::advance();
     });
     if (llvm::any_of(ops, [&](Operation *op) { return failed(expand(op)); }))
       return failure();
@@ -43,7 +50,10 @@ private:
 
   LogicalResult expand(Operation *op) {
     Emitter b(op);
-    size_t problems = count(op->getOperands());
+    llvm::SetVector<Value> used(op->operand_begin(), op->operand_end());
+    if (isCheckingLoop(op))
+      getUsedValuesDefinedAbove(op->getRegions(), used);
+    size_t problems = count(used.getArrayRef());
     if (auto kernel = dyn_cast<KernelOp>(op))
       return expandKernel(b, kernel);
     if (auto choice = dyn_cast<BatchSelectOp>(op)) {
@@ -60,7 +70,7 @@ private:
         holds = b.bitAnd(in(problem, branch.getCondition()), holds);
       branch.getConditionMutable().set(holds);
       return success();
-    } else if (op->getNumRegions() != 0) {
+    } else if (op->getNumRegions() != 0 && !isCheckingLoop(op)) {
       return op->emitOpError("cannot be repeated for each problem");
     } else {
       for (size_t problem : llvm::seq(problems))
@@ -72,11 +82,13 @@ private:
 
   void repeat(Emitter &b, Operation *op, size_t problem) {
     Operation *copy = b.clone(*op);
-    for (OpOperand &operand : copy->getOpOperands())
-      operand.set(in(problem, operand.get()));
-    if (auto check = dyn_cast<RequireOp>(copy))
-      check.setWhat(
-          ("in problem " + Twine(problem) + ", " + check.getWhat()).str());
+    copy->walk([&](Operation *inner) {
+      for (OpOperand &operand : inner->getOpOperands())
+        operand.set(in(problem, operand.get()));
+      if (auto check = dyn_cast<RequireOp>(inner))
+        check.setWhat(
+            ("in problem " + Twine(problem) + ", " + check.getWhat()).str());
+    });
     for (auto [each, own] : llvm::zip(op->getResults(), copy->getResults()))
       instances[each].push_back(own);
   }
