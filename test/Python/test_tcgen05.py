@@ -64,7 +64,7 @@ def test_a_random_case(seed):
     with (
         mock.patch.object(cases, "_draw_formats", draw_formats),
         mock.patch.object(schedules, "_draw_for_gpu", draw_tile),
-        mock.patch.object(schedules, "_list_choices", lambda _: CHOICES),
+        mock.patch.object(schedules, "_list_choices", return_value=CHOICES),
     ):
         Trial(TARGET, seed).run(note=print)
 
