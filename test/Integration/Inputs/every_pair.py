@@ -19,7 +19,7 @@ ELEMENTS = {
 }
 SCALES = ["f8E8M0FNU", "f8E4M3FN", "f16", "bf16", "f32"]
 BLOCKS = [16, 32, 64, 128, 256]
-ON_GPUS = {"mma.sync", "wgmma", "mma.block_scale"}
+ON_GPUS = {"mma.sync", "wgmma", "mma.block_scale", "tcgen05", "tcgen05.block_scale"}
 
 
 def write_side(name, element, scale, block):

@@ -70,20 +70,23 @@ static Point chooseWarps(const Schedule &s, const Workload &work) {
 }
 
 static int64_t chooseProducerWarps(const Schedule &s, const Workload &work) {
-  if (s.copy != CopyMethod::Bulk)
-    return kWarpsPerGroup;
-  unsigned bits = work.product.rhs.getElementType().getIntOrFloatBitWidth();
-  bool isBoxed = TmaBoxes::of(work.rhsLayout, bits, {s.tile[kColumn], s.tileK})
-                     .has_value();
+  auto getBits = [](const Operand &side) {
+    return side.getElementType().getIntOrFloatBitWidth();
+  };
+  const auto &[lhs, rhs] = work.product;
+  bool copiesLittle =
+      s.copy == CopyMethod::Bulk && !work.scaleWordK &&
+      TmaBoxes::of(work.rhsLayout, getBits(rhs), {s.tile[kColumn], s.tileK});
   if (!usesTcgen05(s))
-    return isBoxed && !work.scaleWordK ? 2 : kWarpsPerGroup;
-  // With the warp that issues MMAs, a fourth would start another warpgroup and
-  // cost every thread registers. It pays where cp.async must spread the data.
-  unsigned least =
-      std::min(bits, work.product.lhs.getElementType().getIntOrFloatBitWidth());
-  if (least < getOperandBits(s, work))
+    return copiesLittle ? 2 : kWarpsPerGroup;
+  // Beside the warp that issues MMAs, a fourth starts another warpgroup, and
+  // costs the consumers registers. It pays where cp.async must spread the data.
+  if (s.copy != CopyMethod::Bulk)
+    return getComputeThreads(s) > kWarpsPerGroup * kWarpSize ? 2
+                                                             : kWarpsPerGroup;
+  if (std::min(getBits(lhs), getBits(rhs)) < getOperandBits(s, work))
     return kWarpsPerGroup;
-  return isBoxed && !work.scaleWordK && !appliesBlockScales(s) ? 2 : 3;
+  return copiesLittle && !appliesBlockScales(s) ? 2 : 3;
 }
 
 static CopyMethod chooseStore(const Schedule &s, const Workload &work) {
