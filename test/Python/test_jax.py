@@ -68,7 +68,8 @@ def test_jit_gives_the_same_bits_with_no_callback(name, x, w):
 
 def test_constants_of_either_library(x, w):
     host = qg.quantize(WEIGHT, "int4_g128")
-    for weight in (w, host):
+    # NumPy's arrays are refused beside a GPU's.
+    for weight in (w, host) if jax.default_backend() == "cpu" else (w,):
         assert_product(jax.jit(lambda x, w=weight: qg.matmul(x, w))(x), X, qg.dequantize(host))
     assert_product(jax.jit(lambda: qg.matmul(x, w))(), X, qg.dequantize(host))
     with pytest.raises(qg.Error, match="first operand must be one of JAX"):
