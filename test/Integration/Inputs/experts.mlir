@@ -109,3 +109,13 @@ func.func @problems(%x: tensor<?x32xf32> {qgemm.dims = ["N", ""]}, %y: tensor<?x
   }
   return %p, %q : tensor<?x32xf32>, tensor<?x32xf32>
 }
+
+// A product's epilogue adds the weighted sum, as a shared expert's does.
+func.func @in_epilogue(%a: tensor<?x96xi8> {qgemm.dims = ["T", ""]}, %w: tensor<72x96xi8>, %d: tensor<9x72xbf16>,
+                       %places: tensor<?x2xi32> {qgemm.dims = ["T", ""]},
+                       %weights: tensor<?x2xf32> {qgemm.dims = ["T", ""]}) -> tensor<?x72xf32> {
+  %sum = qgemm.gather_sum %d[%places] weights %weights
+      : tensor<9x72xbf16>, tensor<?x2xi32>, tensor<?x2xf32> -> tensor<?x72xf32>
+  %y = qgemm.matmul lhs(%a : tensor<?x96xi8>) rhs(%w : tensor<72x96xi8>) into %sum : tensor<?x72xf32>
+  return %y : tensor<?x72xf32>
+}

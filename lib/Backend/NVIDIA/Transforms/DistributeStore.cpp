@@ -100,7 +100,8 @@ void Distributor::readOperandsEarly(StoreOp store) {
       auto loops = store->getBlock()->getOps<scf::ForOp>();
       if (!loops.empty() &&
           accumulators * schedule.blocks <= kFewAccumulators &&
-          (*loops.begin())->isBeforeInBlock(load))
+          (*loops.begin())->isBeforeInBlock(load) &&
+          !load.getPosition().view.getData().getDefiningOp<IndirectOp>())
         b.setInsertionPoint(*loops.begin());
       for (const Fragment &strip : getFragments(load))
         strips.push_back(
