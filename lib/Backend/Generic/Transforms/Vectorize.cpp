@@ -5,7 +5,7 @@
 #include "Passes.h"
 #include "RegisterTile.h"
 #include "TableMatmul.h"
-#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -39,8 +39,14 @@ public:
       span = {own->front(), own->back()};
     if (findSource<ReduceOp>(store.getValue()))
       span = {1, 1};
-    // Elements that share a word are written together.
+    // Beside whole rows the schedule's vector is of f32, and would leave most
+    // of a vector of bytes empty.
     ViewOp view = store.getPosition().view;
+    if (!schedule.isMatmul() && !view.getScratch() && view.getBits() <= 8 &&
+        span == Point{1, getLanes(target)} &&
+        view.getLayout().digits == Layout::rowMajor().digits)
+      span[kColumn] *= 4;
+    // Elements that share a word are written together.
     if (view.getBits() < 8 &&
         view.getLayout().digits == Layout::rowMajor().digits)
       span[kColumn] =
