@@ -18,6 +18,7 @@ void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createCheckShapes());
   manager.addPass(createCSEPass());
   manager.addPass(createFuseEpilogue());
+  manager.addPass(createBatchProducts());
   manager.addPass(createDecodeAhead());
   manager.addPass(createExpandGraph());
   manager.addPass(createCSEPass());
@@ -27,6 +28,9 @@ void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
 void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   buildGraphPipeline(manager, target);
   manager.addPass(createSelectSchedules());
+  manager.addPass(createPlaceGathers());
+  manager.addPass(createCheckIndices());
+  manager.addPass(createLowerRoutes());
   manager.addPass(createTileKernels());
   manager.addPass(createFlattenGroups());
   manager.addPass(createPlaceScales());
