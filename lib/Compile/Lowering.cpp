@@ -78,6 +78,15 @@ static OwningOpRef<ModuleOp> isolateWholeProgram(func::FuncOp function) {
   return module;
 }
 
+/// Moves the GPU's code out of `host`, to the end of `device`.
+static void takeKernels(ModuleOp host, ModuleOp device) {
+  if (auto own = host.lookupSymbol<ModuleOp>(kDeviceModule)) {
+    device.getBody()->getOperations().splice(device.end(),
+                                             own.getBody()->getOperations());
+    own.erase();
+  }
+}
+
 llvm::Expected<Lowered>
 qgemm::lowerWholeProgram(Source &source, const Target &target,
                          function_ref<llvm::Error(ModuleOp)> lowerRegions) {
@@ -88,29 +97,26 @@ qgemm::lowerWholeProgram(Source &source, const Target &target,
             buildOutlinePipeline(manager, target);
           }))
     return error;
-  if (auto regions = module->lookupSymbol<ModuleOp>(host::kRegionsModule))
+  OwningOpRef<ModuleOp> device = ModuleOp::create(module->getLoc());
+  if (auto regions = module->lookupSymbol<ModuleOp>(host::kRegionsModule)) {
     if (llvm::Error error = lowerRegions(regions))
       return error;
+    takeKernels(regions, *device);
+  }
   if (llvm::Error error =
-          runPasses(source, *module, [](OpPassManager &manager) {
+          runPasses(source, *module, [&](OpPassManager &manager) {
             buildLinkPipeline(manager);
-            whole::buildHostPipeline(manager);
+            whole::buildHostPipeline(manager, target);
           }))
     return error;
+  takeKernels(*module, *device);
   llvm::json::Array report = readReport(*module);
-  return Lowered{std::move(module),
-                 ModuleOp::create(source.getFunction().getLoc()),
-                 std::move(report)};
+  return Lowered{std::move(module), std::move(device), std::move(report)};
 }
 
 /// With the kernels in the same module.
 static llvm::Expected<Lowered>
 lowerInOnePiece(Source &source, const Target &target, StringRef schedule) {
-  if (target.isGpu())
-    return llvm::createStringError("the function has ops that no kernel takes, "
-                                   "and only a CPU's code can be "
-                                   "written for those, but '" +
-                                   target.name + "' is a GPU");
   return lowerWholeProgram(source, target, [&](ModuleOp regions) {
     setSchedules(regions, schedule);
     for (auto function : regions.getOps<func::FuncOp>())

@@ -7,6 +7,7 @@ add_qgemm_component(QGemmJit
   SelfCheck.cpp
   SimulatedGpu.cpp
   TargetSelection.cpp
+  WholeCode.cpp
 
   DEPENDS QGemmCompile QGemmReference QGemmSimulator
 

@@ -64,6 +64,14 @@ Error Device::synchronize() const {
   return withContext([] { return toError(cuda::Driver::get().synchronize()); });
 }
 
+Error Device::copyToHost(void *destination, void *source, size_t bytes) const {
+  if (bytes == 0)
+    return Error::success();
+  return withContext([&] {
+    return toError(cuda::Driver::get().copyToHost(destination, source, bytes));
+  });
+}
+
 Expected<double> Device::time(llvm::function_ref<Error()> launch) const {
   const cuda::Driver &driver = cuda::Driver::get();
   float milliseconds = 0;
@@ -118,9 +126,5 @@ Error DeviceBuffer::copyFromHost(const void *source) {
 }
 
 Error DeviceBuffer::copyToHost(void *destination) const {
-  if (!memory)
-    return Error::success();
-  return getDevice().withContext([&] {
-    return toError(cuda::Driver::get().copyToHost(destination, data(), bytes));
-  });
+  return getDevice().copyToHost(destination, data(), bytes);
 }

@@ -48,6 +48,12 @@ static Error defineSymbols(orc::LLJIT &jit, QGemmGpuModule &gpuModule) {
   define("qgemmRtFree", qgemmRtFree);
   define("qgemmRtCheck", qgemmRtCheck);
   define("qgemmRtFail", qgemmRtFail);
+  define("qgemmRtRunGpuProgram", qgemmRtRunGpuProgram);
+  define("qgemmRtGetStream", qgemmRtGetStream);
+  define("qgemmRtAllocateOnGpu", qgemmRtAllocateOnGpu);
+  define("qgemmRtFreeOnGpu", qgemmRtFreeOnGpu);
+  define("qgemmRtFindGlobal", qgemmRtFindGlobal);
+  define("qgemmRtReadFromGpu", qgemmRtReadFromGpu);
   define("__truncsfbf2", roundToBFloat<float>);
   define("__truncdfbf2", roundToBFloat<double>);
 

@@ -2,6 +2,7 @@
 
 #include "Status.h"
 #include "qgemm/Runtime/CudaDriver.h"
+#include "llvm/Support/Alignment.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -28,6 +29,7 @@ struct Session {
   static inline thread_local Session *current = nullptr;
   uint64_t seed = 0;
   std::vector<Buffer> buffers;
+  SimulatedGpu::Allocations *allocations = nullptr;
   Error error = Error::success();
 };
 } // namespace
@@ -102,7 +104,51 @@ static int encodeTensorMap(void *opaque, int type, uint32_t rank, void *data,
   return Session::current->finish(map.encode(opaque));
 }
 
-/// Replaces all that the runtime calls to load and to launch.
+/// In a whole program, products write in sessions of their own. So no record
+/// of what is defined would be right, and all counts as defined.
+static Buffer describeDefined(Buffer buffer) {
+  // A larger one is refused at its first launch.
+  if (buffer.bytes <= std::numeric_limits<int>::max())
+    buffer.isDefined.resize(buffer.bytes, true);
+  return buffer;
+}
+
+static void addAllocation(Session &session, void *data, size_t bytes) {
+  session.buffers.push_back(describeDefined(
+      {"a temporary or a constant", data, bytes, Buffer::Use::Workspace}));
+}
+
+static int allocate(void **memory, size_t bytes) {
+  constexpr int kOutOfMemory = 2;
+  constexpr size_t kAlignment = 256;
+  if (bytes > std::numeric_limits<int>::max())
+    return kOutOfMemory;
+  Session &session = *Session::current;
+  // All ones is NaN, which exposes a missing write.
+  std::vector<uint8_t> block(bytes + kAlignment, 0xFF);
+  *memory = block.data() +
+            llvm::offsetToAlignedAddr(block.data(), llvm::Align(kAlignment));
+  block.resize(static_cast<uint8_t *>(*memory) - block.data() + bytes);
+  (*session.allocations)[*memory] = std::move(block);
+  addAllocation(session, *memory, bytes);
+  return 0;
+}
+
+static int deallocate(void *memory) {
+  Session &session = *Session::current;
+  llvm::erase_if(session.buffers,
+                 [&](const Buffer &buffer) { return buffer.data == memory; });
+  session.allocations->erase(memory);
+  return 0;
+}
+
+template <typename From>
+static int copy(void *to, From *from, size_t bytes, cuda::Stream) {
+  std::memcpy(to, from, bytes);
+  return 0;
+}
+
+/// Replaces all that the runtime calls to load, to launch and to get memory.
 static cuda::Driver makeDriver() {
   cuda::Driver driver;
   driver.exchangeCaptureMode.replace([](int *) { return 0; });
@@ -125,15 +171,25 @@ static cuda::Driver makeDriver() {
   driver.setFunctionAttribute.replace([](auto, int, int) { return 0; });
   driver.launch.replace(launch);
   driver.encodeTensorMap.replace(encodeTensorMap);
+  driver.allocate.replace(allocate);
+  driver.deallocate.replace(deallocate);
+  driver.copyToDeviceAsync.replace(copy<const void>);
+  driver.copyToHostAsync.replace(copy<void>);
+  driver.copyOnDeviceAsync.replace(copy<void>);
+  // All work has ended by the time that these are called.
+  driver.synchronizeStream.replace([](auto) { return 0; });
+  driver.createEvent.replace([](cuda::Event *, unsigned) { return 0; });
+  driver.recordEvent.replace([](auto, auto) { return 0; });
+  driver.waitForEvent.replace([](auto, auto, unsigned) { return 0; });
   return driver;
 }
 
 Error Session::run(function_ref<Error()> work) {
   static const cuda::Driver driver = makeDriver();
   cuda::ScopedDriver scope(driver);
-  current = this;
+  Session *outer = std::exchange(current, this);
   Error outcome = work();
-  current = nullptr;
+  current = outer;
   if (!error)
     return outcome;
   consumeError(std::move(outcome));
@@ -141,7 +197,7 @@ Error Session::run(function_ref<Error()> work) {
 }
 
 SimulatedGpu::SimulatedGpu(const Source &source, Simulation options)
-    : options(std::move(options)) {
+    : options(std::move(options)), isWholeProgram(source.isWholeProgram()) {
   for (auto [parameters, use] :
        {std::pair(source.getArguments(), Buffer::Use::Argument),
         std::pair(source.getResults(), Buffer::Use::Result)})
@@ -177,13 +233,18 @@ static int64_t countSpannedElements(const QGemmTensor &tensor, int64_t rank) {
 
 Error SimulatedGpu::call(const QGemmCall &call,
                          function_ref<Error()> hostCode) const {
-  Session session{.seed = options.seed};
+  Session session{.seed = options.seed, .allocations = &allocations};
   for (auto [index, tensor] : llvm::enumerate(tensors)) {
     const QGemmTensor &given = call.tensors[index];
     size_t bytes =
         countSpannedElements(given, tensor.rank) * tensor.elementBytes;
-    session.buffers.push_back({tensor.name, given.data, bytes, tensor.use});
+    Buffer buffer{tensor.name, given.data, bytes, tensor.use};
+    session.buffers.push_back(isWholeProgram ? describeDefined(buffer)
+                                             : buffer);
   }
+  for (auto &[data, block] : allocations)
+    addAllocation(session, data,
+                  block.data() + block.size() - static_cast<uint8_t *>(data));
   session.buffers.push_back({"the workspace", call.workspace,
                              static_cast<size_t>(call.workspaceBytes),
                              Buffer::Use::Workspace});

@@ -9,6 +9,8 @@
 #include "qgemm/Runtime/Runtime.h"
 #include "qgemm/Simulator/Simulator.h"
 
+#include <map>
+
 namespace mlir::qgemm {
 
 class SimulatedGpu {
@@ -23,6 +25,9 @@ public:
     std::string failure;
   };
 
+  /// What the runtime has allocated, by its address.
+  using Allocations = std::map<void *, std::vector<uint8_t>>;
+
   SimulatedGpu(const Source &source, Simulation options);
 
   /// Gives `module` its kernels. If there are jobs, each makes its kernel's PTX
@@ -30,8 +35,9 @@ public:
   llvm::Error load(QGemmGpuModule &module, ArrayRef<std::string> ptx,
                    std::vector<CodeJob> jobs);
 
-  /// Runs the host code of `call`, whose tensors and workspace are then all of
-  /// global memory. Each launch ends before it returns.
+  /// Runs the host code of `call`. Global memory is then its tensors, its
+  /// workspace and what the runtime has allocated. Each launch ends before it
+  /// returns. Calls of a whole program must not overlap.
   llvm::Error call(const QGemmCall &call,
                    function_ref<llvm::Error()> hostCode) const;
 
@@ -45,6 +51,8 @@ private:
   Simulation options;
   std::vector<Tensor> tensors;
   std::vector<Image> images;
+  bool isWholeProgram;
+  mutable Allocations allocations;
 };
 
 } // namespace mlir::qgemm

@@ -49,7 +49,7 @@ public:
   }
 
   Expected<Summary> perform() {
-    for (auto step : {&Steps::settleShapes, &Steps::makeTensors,
+    for (auto step : {&Steps::settleShapes, &Steps::makeTensors, &Steps::place,
                       &Steps::compute, &Steps::benchmark, &Steps::save})
       if (Error error = (this->*step)())
         return error;
@@ -59,6 +59,7 @@ public:
 private:
   Error settleShapes();
   Error makeTensors();
+  Error place();
   Error compute();
   Error observe(const Program &region, const QGemmTensor *operands);
   Error benchmark();
@@ -82,6 +83,9 @@ private:
   /// The arguments, and then the results.
   SmallVector<Parameter> parameters;
   std::vector<QGemmTensor> tensors;
+  /// The same in the target's memory, which on a GPU is `buffers`.
+  std::vector<QGemmTensor> placed;
+  std::vector<DeviceBuffer> buffers;
   SmallVector<Matrix> memory;
   double operations = 0;
 };
@@ -145,6 +149,22 @@ Error Steps::makeTensors() {
   return Error::success();
 }
 
+Error Steps::place() {
+  placed = tensors;
+  if (!program.runsOnGpu())
+    return Error::success();
+  for (auto [index, tensor] : llvm::enumerate(placed)) {
+    Expected<DeviceBuffer> buffer =
+        DeviceBuffer::allocate(*program.getDevice(), countBytes(index));
+    if (!buffer)
+      return buffer.takeError();
+    if (Error error = buffer->copyFromHost(tensor.data))
+      return error;
+    tensor.data = buffers.emplace_back(std::move(*buffer)).data();
+  }
+  return Error::success();
+}
+
 Error Steps::observe(const Program &region, const QGemmTensor *operands) {
   func::FuncOp function = region.getFunction();
   auto products = reference::measureProducts(function, operands);
@@ -180,9 +200,13 @@ Error Steps::compute() {
     program.observer = [&](const Program &region, const QGemmTensor *operands) {
       return observe(region, operands);
     };
-  QGemmCall call{.tensors = tensors.data()};
+  QGemmCall call{.tensors = placed.data()};
   Error error = program.call(call);
   program.observer = nullptr;
+  if (!error && program.runsOnGpu())
+    error = program.getDevice()->synchronize();
+  for (size_t i = given.size(); i < buffers.size() && !error; ++i)
+    error = buffers[i].copyToHost(tensors[i].data);
   return error;
 }
 
@@ -193,9 +217,14 @@ Error Steps::benchmark() {
   benchmark.operations = operations;
   for (size_t index : llvm::seq(tensors.size()))
     benchmark.bytes += static_cast<double>(countBytes(index));
-  QGemmCall call{.tensors = tensors.data()};
-  return timeBatches(
-             [&](int64_t count) { return timeCalls(program, call, count); })
+  QGemmCall call{.tensors = placed.data()};
+  return timeBatches([&](int64_t count) {
+           auto launch = [&] {
+             return timeCalls(program, call, count).takeError();
+           };
+           return program.runsOnGpu() ? program.getDevice()->time(launch)
+                                      : timeCalls(program, call, count);
+         })
       .moveInto(benchmark.timing);
 }
 

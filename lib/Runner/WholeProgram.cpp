@@ -1,7 +1,6 @@
 #include "qgemm/Runner/WholeProgram.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "qgemm/Compile/CodeGen.h"
 #include "qgemm/Compile/Lowering.h"
 #include "qgemm/Jit/TargetSelection.h"
 #include "qgemm/Runtime/Errors.h"
@@ -11,26 +10,31 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::run;
 
-/// Copies the operands to the GPU, and the results back.
-static Error callOnGpu(const Program &program, const QGemmCall &call) {
+Error WholeProgram::observe(const Program &region,
+                            const QGemmTensor *tensors) const {
+  if (!device)
+    return observer(region, tensors);
   SmallVector<Matrix> matrices;
   for (const Parameter &parameter : llvm::concat<const Parameter>(
-           program.getArguments(), program.getResults()))
-    matrices.push_back(Matrix::view(getElement(parameter),
-                                    call.tensors[matrices.size()],
-                                    parameter.type.getRank()));
-  Expected<Invocation> invocation =
-      Invocation::create(program, matrices, call.workspaceBytes);
-  return invocation ? invocation->run() : invocation.takeError();
+           region.getArguments(), region.getResults())) {
+    const QGemmTensor &tensor = tensors[matrices.size()];
+    Expected<Matrix> copy = allocate(
+        parameter,
+        reference::toExtents(ArrayRef(tensor.shape, parameter.type.getRank())));
+    if (!copy)
+      return copy.takeError();
+    if (Error error =
+            device->copyToHost(copy->getData(), tensor.data, copy->getBytes()))
+      return error;
+    matrices.push_back(*copy);
+  }
+  return observer(region, describeMatrices(region, matrices).data());
 }
 
 int32_t WholeProgram::enter(const Region *region, QGemmCall *call) {
-  const Program &program = *region->program;
-  Error error = program.runsOnGpu() && !call->isQuery
-                    ? callOnGpu(program, *call)
-                    : program.call(*call);
+  Error error = region->program->call(*call);
   if (!error && !call->isQuery && region->owner->observer)
-    error = region->owner->observer(program, call->tensors);
+    error = region->owner->observe(*region->program, call->tensors);
   return error ? runtime::fail(QGEMM_BAD_ARGUMENT, toString(std::move(error)))
                : QGEMM_OK;
 }
@@ -81,38 +85,34 @@ WholeProgram::compile(std::unique_ptr<Source> source,
   const Target *target = nullptr;
   if (Error error = resolveTarget(options).moveInto(target))
     return error;
-  // That says why this machine cannot run it, even if there is no kernel.
-  if (target && !target->isGpu())
-    if (Error error = chooseDevice(*target, options).takeError())
+  if (options.simulation && options.simulation->ptx)
+    return fail("--ptx needs a function whose ops all go into kernels");
+  const Device *device = nullptr;
+  if (target)
+    if (Error error = chooseDevice(*target, options).moveInto(device))
       return error;
-  const Target &cpu = target && target->runsOnHostCpu()
+  // The target of the other ops.
+  const Target &own = target && (target->isGpu() || target->runsOnHostCpu())
                           ? *target
                           : cantFail(lookupTarget("cpu"));
   StringRef name = target ? target->name : kReferenceTarget;
   std::unique_ptr<WholeProgram> program(
-      new WholeProgram(std::move(source), name));
+      new WholeProgram(std::move(source), name, device));
 
   Expected<Lowered> lowered = lowerWholeProgram(
-      *program->source, target ? *target : cpu, [&](ModuleOp module) {
+      *program->source, target ? *target : own, [&](ModuleOp module) {
         return program->compileRegions(module, options);
       });
   if (!lowered)
     return lowered.takeError();
-  // The only code for the target was that of the regions.
+  // The only code that needed the target's features was that of the regions.
   for (auto function : lowered->host->getOps<LLVM::LLVMFuncOp>())
     function.removeTargetFeaturesAttr();
-  Expected<std::string> object =
-      generateCode(*program->source, *lowered->host, Machine::forKernels(cpu),
-                   CodeForm::Object);
-  if (!object)
-    return object.takeError();
-  if (Error error = program->code.load(*object, program->noGpuKernels))
+  if (Error error = WholeCode::load(*program->source, *lowered, own, device,
+                                    options.simulation.value_or(Simulation()))
+                        .moveInto(program->code))
     return error;
+  for (llvm::json::Value &kernel : lowered->report)
+    program->report.push_back(std::move(kernel));
   return program;
-}
-
-Error WholeProgram::call(QGemmCall &call) const {
-  if (code(call) == QGEMM_OK)
-    return Error::success();
-  return llvm::createStringError(Twine(qgemmGetLastError()));
 }

@@ -12,6 +12,7 @@ add_library(QGemmRuntime OBJECT
   Cuda/Launch.cpp
   Cuda/SelfCheck.cpp
   Cuda/TensorMap.cpp
+  Cuda/WholeProgram.cpp
   Exported.cpp
 )
 target_link_libraries(QGemmRuntime PRIVATE QGemmOptions Threads::Threads ${CMAKE_DL_LIBS})

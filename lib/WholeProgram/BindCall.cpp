@@ -12,37 +12,44 @@ namespace mlir::qgemm::whole {
 #define GEN_PASS_DEF_BINDCALL
 #include "Passes.h.inc"
 
-namespace {
-
-/// The dense buffer that a QGemmTensor describes.
-Value readArgument(Emitter &b, Value tensor, MemRefType type,
-                   const LLVMTypeConverter &converter) {
+Value makeDenseBuffer(Emitter &b, MemRefType type, Value data,
+                      ValueRange sizes) {
   Location loc = b.getLoc();
-  auto fields = MemRefDescriptor::poison(b, loc, converter.convertType(type));
-  Value data = b.make<LLVM::LoadOp>(
-      tensor.getType(), b.advance(tensor, offsetof(QGemmTensor, data)));
+  auto fields = MemRefDescriptor::poison(
+      b, loc, LLVMTypeConverter(b.getContext()).convertType(type));
   fields.setAllocatedPtr(b, loc, data);
   fields.setAlignedPtr(b, loc, data);
   fields.setOffset(b, loc, b.i64(0));
   Value stride = b.i64(1);
   for (int64_t axis : llvm::reverse(llvm::seq(type.getRank()))) {
-    size_t offset = offsetof(QGemmTensor, shape) + axis * sizeof(int64_t);
-    Value size =
-        type.isDynamicDim(axis)
-            ? b.make<LLVM::LoadOp>(b.getI64Type(), b.advance(tensor, offset))
-            : b.i64(type.getDimSize(axis));
-    fields.setSize(b, loc, axis, size);
+    fields.setSize(b, loc, axis, sizes[axis]);
     fields.setStride(b, loc, axis, stride);
-    stride = b.mul(stride, size);
+    stride = b.mul(stride, sizes[axis]);
   }
   return b.make<UnrealizedConversionCastOp>(type, Value(fields)).getResult(0);
+}
+
+namespace {
+
+/// The dense buffer that a QGemmTensor describes.
+Value readArgument(Emitter &b, Value tensor, MemRefType type) {
+  SmallVector<Value> sizes;
+  for (int64_t axis : llvm::seq(type.getRank())) {
+    size_t offset = offsetof(QGemmTensor, shape) + axis * sizeof(int64_t);
+    sizes.push_back(
+        type.isDynamicDim(axis)
+            ? b.make<LLVM::LoadOp>(b.getI64Type(), b.advance(tensor, offset))
+            : b.i64(type.getDimSize(axis)));
+  }
+  Value data = b.make<LLVM::LoadOp>(
+      tensor.getType(), b.advance(tensor, offsetof(QGemmTensor, data)));
+  return makeDenseBuffer(b, type, data, sizes);
 }
 
 /// Each argument is read where it is first needed, so that few are live at
 /// once.
 void bindArguments(func::FuncOp function, Value tensors, unsigned count) {
   Block &body = function.front();
-  LLVMTypeConverter converter(function.getContext());
   SmallVector<std::pair<BlockArgument, Operation *>> firstUses;
   for (BlockArgument argument : body.getArguments().take_front(count)) {
     Operation *first = body.getTerminator();
@@ -57,7 +64,7 @@ void bindArguments(func::FuncOp function, Value tensors, unsigned count) {
     Emitter b(first);
     argument.replaceAllUsesWith(readArgument(
         b, b.advance(tensors, argument.getArgNumber() * sizeof(QGemmTensor)),
-        cast<MemRefType>(argument.getType()), converter));
+        cast<MemRefType>(argument.getType())));
   }
   body.eraseArguments(0, count);
 }

@@ -3,14 +3,20 @@ add_qgemm_component(QGemmWholeProgram
   CheckAccesses.cpp
   ConvertHost.cpp
   ExpandArithmetic.cpp
+  ExpandGpuMath.cpp
+  ForwardAsserts.cpp
   FreeBuffers.cpp
   FuseLoops.cpp
+  LaunchKernels.cpp
+  LowerGpuMemory.cpp
   OutlineLoops.cpp
   Pipeline.cpp
+  PlaceBuffers.cpp
   Prepare.cpp
   SplitShapes.cpp
+  Threads.cpp
 
-  DEPENDS QGemmEmbedding QGemmRuntime
+  DEPENDS QGemmEmbedding QGemmRuntime QGemmTarget
 
   USES
   MLIRAffineToStandard

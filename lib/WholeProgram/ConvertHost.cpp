@@ -87,12 +87,21 @@ void addEntry(ModuleOp module, ArrayRef<int64_t> signature) {
   auto number = [&](int64_t value) {
     return b.make<LLVM::ConstantOp>(b.getI64Type(), value);
   };
+  SmallVector<Value> arguments = {
+      b.make<LLVM::AddressOfOp>(pointer, kShapesSymbol),
+      b.make<LLVM::AddressOfOp>(pointer, kMainSymbol),
+      tile::getString(b, types, alignof(QGemmParameter)),
+      number(signature[0]),
+      number(count - signature[0]),
+      entry.getArgument(0)};
+  if (isOnGpu(module))
+    arguments.push_back(
+        b.make<LLVM::AddressOfOp>(Emitter(entry).make<LLVM::GlobalOp>(
+            b.getI64Type(), /*isConstant=*/false, LLVM::Linkage::Internal,
+            "qgemm.state", b.getI64IntegerAttr(0), alignof(void *))));
   b.make<LLVM::ReturnOp>(tile::callRuntime(
-      b, "qgemmRtRunProgram", b.getI32Type(),
-      {b.make<LLVM::AddressOfOp>(pointer, kShapesSymbol),
-       b.make<LLVM::AddressOfOp>(pointer, kMainSymbol),
-       tile::getString(b, types, alignof(QGemmParameter)), number(signature[0]),
-       number(count - signature[0]), entry.getArgument(0)}));
+      b, isOnGpu(module) ? "qgemmRtRunGpuProgram" : "qgemmRtRunProgram",
+      b.getI32Type(), arguments));
 }
 
 struct ConvertHost : impl::ConvertHostBase<ConvertHost> {

@@ -1,8 +1,10 @@
 // Makes each linalg op on buffers a function of loops, for LLVM to vectorize.
 // A model repeats its layers, and equal ops share one function. So compile time
-// follows the number of different ops.
+// follows the number of different ops. On a GPU the function is one thread's
+// share of the loops, and so is a lone store.
 
 #include "Passes.h"
+#include "Threads.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -88,29 +90,40 @@ class LoopOutliner {
 public:
   explicit LoopOutliner(ModuleOp module) : symbols(module) {}
 
-  LogicalResult outline(linalg::LinalgOp op) {
-    if (op.getNumLoops() == 0)
-      return lowerToLoops(op);
+  LogicalResult outline(Operation *op) {
+    bool isKernel = op->removeAttr(kOnGpuAttr) != nullptr;
+    auto loops = dyn_cast<linalg::LinalgOp>(op);
+    if (!isKernel && loops.getNumLoops() == 0)
+      return lowerToLoops(loops);
+    if (isKernel && loops)
+      op = loops = orderForThreads(loops);
     llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
     getUsedValuesDefinedAbove(op->getRegions(), inputs);
 
-    Emitter b(op.getLoc(), op.getContext());
+    Emitter b(op->getLoc(), op->getContext());
     auto function =
         b.make<func::FuncOp>("qgemm.loops", b.getFunctionType({}, {}));
     b.setInsertionPointToStart(function.addEntryBlock());
     IRMapping copies;
     SmallVector<Value> arguments;
+    if (isKernel) {
+      Emitter caller(op);
+      arguments.push_back(loops ? countThreads(caller, loops)
+                                : caller.index(1));
+      function.front().addArgument(b.getIndexType(), b.getLoc());
+      markOnGpu(function);
+    }
     for (Value input : inputs)
       if (auto constant = input.getDefiningOp<arith::ConstantOp>())
         b.clone(*constant, copies);
       else
         copies.map(arguments.emplace_back(input),
-                   function.front().addArgument(input.getType(), op.getLoc()));
-    auto copy = cast<linalg::LinalgOp>(b.clone(*op, copies));
+                   function.front().addArgument(input.getType(), b.getLoc()));
+    auto copy = dyn_cast<linalg::LinalgOp>(b.clone(*op, copies));
     b.make<func::ReturnOp>();
     function.setType(b.getFunctionType(ValueRange(arguments), {}));
     function.setPrivate();
-    if (writesApart(op, arguments))
+    if (loops && writesApart(loops, arguments))
       function->setAttr(kNoAliasAttr, b.getUnitAttr());
 
     func::FuncOp &shared = functions[host::getCodeKey(function)];
@@ -119,11 +132,12 @@ public:
     } else {
       function.setName("qgemm.loops." + std::to_string(functions.size()));
       symbols.insert(shared = function);
-      if (failed(lowerToLoops(copy)))
+      if (copy && failed(isKernel ? lowerToThread(copy, function.getArgument(0))
+                                  : lowerToLoops(copy)))
         return failure();
     }
     Emitter(op).make<func::CallOp>(shared, arguments);
-    op.erase();
+    op->erase();
     return success();
   }
 
@@ -138,14 +152,17 @@ struct OutlineLoops : impl::OutlineLoopsBase<OutlineLoops> {
     for (auto copy : tile::collect<memref::CopyOp>(getOperation())) {
       Emitter b(copy);
       linalg::makeMemRefCopyOp(b, b.getLoc(), copy.getSource(),
-                               copy.getTarget());
+                               copy.getTarget())
+          ->setDiscardableAttrs(copy->getDiscardableAttrDictionary());
       copy.erase();
     }
     LoopOutliner outliner(getOperation());
-    if (failed(tile::rewriteEach<linalg::LinalgOp>(
-            getOperation(), [&](linalg::LinalgOp op) {
-              return op.hasPureBufferSemantics() ? outliner.outline(op)
-                                                 : success();
+    if (failed(
+            tile::rewriteEach<Operation *>(getOperation(), [&](Operation *op) {
+              auto loops = dyn_cast<linalg::LinalgOp>(op);
+              bool isOwn = loops ? loops.hasPureBufferSemantics()
+                                 : isa<memref::StoreOp>(op) && isOnGpu(op);
+              return isOwn ? outliner.outline(op) : success();
             })))
       signalPassFailure();
   }

@@ -21,6 +21,19 @@ inline constexpr StringLiteral kNoAliasAttr = "qhost.noalias";
 /// On the module: the number of arguments, and then a QGemmParameter for each
 /// argument and result.
 inline constexpr StringLiteral kSignatureAttr = "qhost.signature";
+/// On an op whose buffers are in a GPU's memory, and on a module with such ops.
+/// On a function: it is the work of the thread that its first argument numbers,
+/// and a call gives their count there.
+inline constexpr StringLiteral kOnGpuAttr = "qhost.gpu";
+
+inline bool isOnGpu(Operation *op) { return op->hasAttr(kOnGpuAttr); }
+inline void markOnGpu(Operation *op) {
+  op->setAttr(kOnGpuAttr, UnitAttr::get(op->getContext()));
+}
+
+/// The row-major buffer at the pointer `data`, whose `sizes` are i64.
+Value makeDenseBuffer(Emitter &b, MemRefType type, Value data,
+                      ValueRange sizes);
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

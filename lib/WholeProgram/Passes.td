@@ -25,8 +25,20 @@ def FuseLoops : WholeProgramPass<"qhost-fuse-loops",
 def FreeBuffers : WholeProgramPass<"qhost-free-buffers",
     "Free each buffer after its last use">;
 
+def PlaceBuffers : WholeProgramPass<"qhost-place-buffers",
+    "Mark the ops whose buffers are in a GPU's memory">;
+
+def ForwardAsserts : WholeProgramPass<"qhost-forward-asserts",
+    "Have the host report an assert that fails on a GPU">;
+
 def OutlineLoops : WholeProgramPass<"qhost-outline-loops",
     "Make each linalg op a function of loops, which equal ops share">;
+
+def LowerGpuMemory : WholeProgramPass<"qhost-lower-gpu-memory",
+    "Allocate, free and read a GPU's buffers through the runtime">;
+
+def ExpandGpuMath : WholeProgramPass<"qhost-expand-gpu-math",
+    "Expand each math function that a GPU has no instruction for">;
 
 def ExpandArithmetic : WholeProgramPass<"qhost-expand-arithmetic",
     "Expand narrow conversions, and the math that should vectorize">;
@@ -36,5 +48,10 @@ def BindCall : WholeProgramPass<"qhost-bind-call",
 
 def ConvertHost : WholeProgramPass<"qhost-convert-to-llvm",
     "Run upstream's conversions, and add the C entry">;
+
+def LaunchKernels : WholeProgramPass<"qhost-launch-kernels",
+    "Make each function of one thread a GPU kernel, and launch it"> {
+  let options = [Option<"target", "target", "std::string", "", "The GPU">];
+}
 
 #endif // QGEMM_WHOLEPROGRAM_PASSES_TD

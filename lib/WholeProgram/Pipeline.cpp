@@ -1,5 +1,6 @@
 #include "Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Arith/IR/ValueBoundsOpInterfaceImpl.h"
@@ -46,15 +47,18 @@ void whole::registerDialects(DialectRegistry &registry) {
 void whole::registerPasses() {
   registerWholeProgramPasses();
   static PassPipelineRegistration<> pipeline(
-      "qhost-to-llvm", "(internal) Every pass for a whole program's other ops",
-      buildHostPipeline);
+      "qhost-to-llvm",
+      "(internal) Every pass for a whole program's other ops on a CPU",
+      [](OpPassManager &manager) {
+        buildHostPipeline(manager, cantFail(lookupTarget("generic")));
+      });
 }
 
 void whole::buildShapesPipeline(OpPassManager &manager) {
   manager.addPass(createSplitShapes());
 }
 
-void whole::buildHostPipeline(OpPassManager &manager) {
+void whole::buildHostPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createConvertElementwiseToLinalgPass());
   manager.addPass(createCheckAccesses());
   manager.addPass(createFuseLoops());
@@ -67,12 +71,21 @@ void whole::buildHostPipeline(OpPassManager &manager) {
   manager.addPass(bufferization::createOneShotBufferizePass(options));
   manager.addPass(createCanonicalizerPass());
   manager.addPass(createFreeBuffers());
+  if (target.isGpu()) {
+    manager.addPass(createLowerAffinePass());
+    manager.addPass(createPlaceBuffers());
+    manager.addPass(createForwardAsserts());
+  }
   manager.addPass(createOutlineLoops());
 
   manager.addPass(arith::createArithEmulateUnsupportedFloats(
       {{"f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ",
         "f8E5M2FNUZ", "f8E8M0FNU"},
        "f32"}));
+  if (target.isGpu()) {
+    manager.addPass(createLowerGpuMemory());
+    manager.addPass(createExpandGpuMath());
+  }
   manager.addPass(createExpandArithmetic());
   manager.addPass(memref::createExpandStridedMetadataPass());
   manager.addPass(createLowerAffinePass());
@@ -80,4 +93,8 @@ void whole::buildHostPipeline(OpPassManager &manager) {
   manager.addPass(createSCFToControlFlowPass());
   manager.addPass(createConvertHost());
   manager.addPass(createReconcileUnrealizedCastsPass());
+  if (target.isGpu()) {
+    manager.addPass(createLaunchKernels({target.name.str()}));
+    manager.addPass(createArithToLLVMConversionPass());
+  }
 }

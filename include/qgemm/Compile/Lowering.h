@@ -31,9 +31,8 @@ std::string findTuning(Source &source, const Target &target,
 llvm::Expected<Lowered> lower(Source &source, const Target &target,
                               const CompileOptions &options);
 
-/// The same for a whole program, whose other ops become code for a CPU.
-/// `lowerRegions` must make a QGemmEntry of each function of the module that it
-/// is given.
+/// The same for a whole program. `lowerRegions` must make a QGemmEntry of each
+/// function of the module that it is given.
 llvm::Expected<Lowered>
 lowerWholeProgram(Source &source, const Target &target,
                   function_ref<llvm::Error(ModuleOp)> lowerRegions);

@@ -33,6 +33,9 @@ public:
   /// Waits for all work. A kernel's fault is reported here.
   llvm::Error synchronize() const;
 
+  /// From any of its memory, in order with the default stream's work.
+  llvm::Error copyToHost(void *destination, void *source, size_t bytes) const;
+
   /// The GPU's seconds for what `launch` puts on the default (null) stream.
   llvm::Expected<double> time(llvm::function_ref<llvm::Error()> launch) const;
 

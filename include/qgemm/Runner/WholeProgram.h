@@ -1,10 +1,10 @@
-// A function with other ops between its kernels, made ready to call. Those ops
-// run on this CPU, and each run of ours is a Program for the target.
+// A function with other ops between its kernels, made ready to call. Each run
+// of ours is a Program for the target.
 
 #ifndef QGEMM_RUNNER_WHOLEPROGRAM_H
 #define QGEMM_RUNNER_WHOLEPROGRAM_H
 
-#include "qgemm/Jit/LoadedCode.h"
+#include "qgemm/Jit/WholeCode.h"
 #include "qgemm/Runner/Invocation.h"
 
 #include <deque>
@@ -16,10 +16,10 @@ public:
   static Expected<std::unique_ptr<WholeProgram>>
   compile(std::unique_ptr<Source> source, const CompileOptions &options);
 
-  /// The tensors are in the host's memory, whatever the target.
-  Error call(QGemmCall &call) const override;
+  Error call(QGemmCall &call) const override { return code->call(call); }
 
-  /// If set, it sees each call of a region once that has ended.
+  /// If set, it sees each call of a region once that has ended, with the
+  /// tensors in the host's memory.
   std::function<Error(const Program &region, const QGemmTensor *tensors)>
       observer;
 
@@ -31,13 +31,13 @@ private:
 
   using Program::Program;
   Error compileRegions(ModuleOp module, CompileOptions options);
+  Error observe(const Program &region, const QGemmTensor *tensors) const;
   /// What the generated code calls in place of a region's entry.
   static int32_t enter(const Region *region, QGemmCall *call);
 
   /// The generated code holds their addresses.
   std::deque<Region> regions;
-  QGemmGpuModule noGpuKernels = {};
-  LoadedCode code;
+  std::unique_ptr<WholeCode> code;
 };
 
 } // namespace mlir::qgemm::run

@@ -25,6 +25,7 @@ using UserObject = void *;
 inline constexpr int kCaptureThreadLocal = 1, kStreamNonBlocking = 1;
 inline constexpr int kCaptureRelaxed = 2, kCaptureActive = 1;
 inline constexpr int kUserObjectNoDestructorSync = 1, kGraphUserObjectMove = 1;
+inline constexpr int kEventDisableTiming = 2;
 inline constexpr int kDeviceMultiprocessorCount = 16;
 inline constexpr int kDeviceCapabilityMajor = 75, kDeviceCapabilityMinor = 76;
 inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
@@ -111,6 +112,8 @@ struct Driver {
       "cuMemcpyHtoDAsync_v2"};
   Call<void *, DevicePointer, size_t, Stream> copyToHostAsync{
       "cuMemcpyDtoHAsync_v2"};
+  Call<DevicePointer, DevicePointer, size_t, Stream> copyOnDeviceAsync{
+      "cuMemcpyDtoDAsync_v2"};
 
   Call<Event *, unsigned> createEvent{"cuEventCreate"};
   Call<Event> destroyEvent{"cuEventDestroy_v2"};
@@ -120,6 +123,7 @@ struct Driver {
   Call<Stream *, unsigned> createStream{"cuStreamCreate"};
   Call<Stream> destroyStream{"cuStreamDestroy_v2"};
   Call<Stream> synchronizeStream{"cuStreamSynchronize"};
+  Call<Stream, Event, unsigned> waitForEvent{"cuStreamWaitEvent"};
   Call<Stream, int> beginCapture{"cuStreamBeginCapture_v2"};
   Call<Stream, Graph *> endCapture{"cuStreamEndCapture"};
   Call<Stream, int *, unsigned long long *, Graph *, void **, size_t *>

@@ -24,6 +24,14 @@ QGEMM_EXPORT int32_t qgemmRtRunProgram(QGemmHostCode findShapes,
                                        int64_t arguments, int64_t results,
                                        QGemmCall *call);
 
+/// The same with tensors on the current context's GPU. `state` is the runtime's
+/// own, and starts as null.
+QGEMM_EXPORT int32_t qgemmRtRunGpuProgram(QGemmHostCode findShapes,
+                                          QGemmHostCode run,
+                                          const QGemmParameter *parameters,
+                                          int64_t arguments, int64_t results,
+                                          QGemmCall *call, void **state);
+
 // The rest may only be called from those two, and does not return on failure.
 
 /// What is not freed is released when the call ends. The thread keeps one
@@ -35,6 +43,20 @@ QGEMM_EXPORT void qgemmRtFree(void *memory);
 [[noreturn]] QGEMM_EXPORT void qgemmRtFail(const char *reason);
 /// Ends the call with a kernel's status, unless that is QGEMM_OK.
 QGEMM_EXPORT int32_t qgemmRtCheck(int32_t status);
+
+// These are for qgemmRtRunGpuProgram's `run` alone.
+
+QGEMM_EXPORT void *qgemmRtGetStream();
+/// Unless `result` is negative, the memory is to hold the result with that
+/// number, and may be the caller's.
+QGEMM_EXPORT void *qgemmRtAllocateOnGpu(int64_t bytes, int64_t result);
+/// The stream's later work may reuse it.
+QGEMM_EXPORT void qgemmRtFreeOnGpu(void *memory);
+/// The current context's copy of a global, which is made at its first use.
+QGEMM_EXPORT void *qgemmRtFindGlobal(const void *initial, int64_t bytes,
+                                     int64_t isOnGpu);
+/// Waits for the stream, and gives up to 8 bytes of the GPU's memory.
+QGEMM_EXPORT int64_t qgemmRtReadFromGpu(void *address, int64_t bytes);
 }
 
 #endif // QGEMM_RUNTIME_WHOLEPROGRAM_H

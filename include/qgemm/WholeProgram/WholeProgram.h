@@ -1,11 +1,12 @@
 // The tools' own host. It takes a function with other ops between the products,
-// as a front end writes it, and lowers those for a CPU with upstream's passes.
+// as a front end writes it, and lowers those with upstream's passes.
 
 #ifndef QGEMM_WHOLEPROGRAM_WHOLEPROGRAM_H
 #define QGEMM_WHOLEPROGRAM_WHOLEPROGRAM_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
+#include "qgemm/Target/Target.h"
 
 namespace mlir::qgemm::whole {
 
@@ -36,8 +37,10 @@ LogicalResult checkDialects(func::FuncOp function);
 /// Adds kShapesSymbol to a module that has kMainSymbol.
 void buildShapesPipeline(OpPassManager &manager);
 
-/// Once the kernels are linked: from tensors to the LLVM dialect.
-void buildHostPipeline(OpPassManager &manager);
+/// Once the kernels are linked: from tensors to the LLVM dialect. For a GPU,
+/// the other ops become kernels in a new kDeviceModule, and follow those of
+/// kReportAttr in number.
+void buildHostPipeline(OpPassManager &manager, const Target &target);
 
 } // namespace mlir::qgemm::whole
 

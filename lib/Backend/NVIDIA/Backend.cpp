@@ -189,6 +189,17 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createConvertNVVMToLLVMPass());
   }
 
+  Value beginGpuKernel(Emitter &b, Operation *function,
+                       int32_t threads) const override {
+    function->setAttr("nvvm.kernel", b.getUnitAttr());
+    function->setAttr("nvvm.maxntid", b.getDenseI32ArrayAttr({threads, 1, 1}));
+    Type i32 = b.getI32Type(), i64 = b.getI64Type();
+    Value block = b.make<LLVM::ZExtOp>(i64, b.make<NVVM::BlockIdXOp>(i32));
+    Value thread = b.make<LLVM::ZExtOp>(i64, b.make<NVVM::ThreadIdXOp>(i32));
+    return b.make<LLVM::AddOp>(
+        b.make<LLVM::MulOp>(block, b.make<LLVM::ConstantOp>(i64, threads)),
+        thread);
+  }
   SmallVector<StringRef> getLLVMFlags() const override {
     // An address in shared memory then takes one register and not two.
     return {"nvptx-short-ptr"};

@@ -1,5 +1,7 @@
 #include "qgemm/Runtime/WholeProgram.h"
 
+#include "Heap.h"
+#include "RunProgram.h"
 #include "qgemm/Runtime/Errors.h"
 
 #include <algorithm>
@@ -10,77 +12,33 @@
 #include <vector>
 
 using namespace mlir::qgemm;
+using runtime::kMaxBytes;
+using runtime::kOutOfMemory;
+using runtime::measure;
 
 static constexpr int64_t kMaxSize = int64_t{1} << 30;
-static constexpr int64_t kMaxBytes = int64_t{1} << 48;
 
 namespace {
 /// Fresh memory from the system would cost a page fault for every 4 KiB.
-class Heap {
+class HostMemory final : public runtime::Memory {
 public:
-  ~Heap() {
-    for (Block block : idle)
-      std::free(block.memory);
+  ~HostMemory() { heap.forEachIdle(std::free); }
+
+  int32_t allocate(int64_t bytes, void *&memory) override {
+    memory = heap.allocate(bytes, [&] { return std::malloc(bytes + 1); });
+    return memory ? QGEMM_OK : runtime::fail(QGEMM_BAD_ARGUMENT, kOutOfMemory);
+  }
+  int32_t copy(void *to, const void *from, int64_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return QGEMM_OK;
   }
 
-  /// Null if there is no memory.
-  void *allocate(int64_t bytes) {
-    if (bytes < 0 || bytes > kMaxBytes)
-      return nullptr;
-    // The block that was freed last is the likeliest to be in a cache.
-    auto found = std::find_if(idle.rbegin(), idle.rend(), [&](Block block) {
-      return bytes <= block.bytes && block.bytes <= bytes + bytes / 4;
-    });
-    Block block{nullptr, bytes};
-    if (found != idle.rend()) {
-      block = *found;
-      idle.erase(std::next(found).base());
-    } else if (block.memory = std::malloc(bytes + 1); !block.memory) {
-      return nullptr;
-    }
-    block.isStale = false;
-    live.push_back(block);
-    return block.memory;
-  }
-
-  void release(void *memory) {
-    auto found = std::find_if(live.rbegin(), live.rend(), [&](Block block) {
-      return block.memory == memory;
-    });
-    if (found == live.rend())
-      return;
-    idle.push_back(*found);
-    live.erase(std::next(found).base());
-  }
-
-  /// Keeps only what this call has used.
-  void endCall() {
-    if (live.empty() && std::ranges::all_of(idle, &Block::isStale))
-      return;
-    for (Block block : idle)
-      if (block.isStale)
-        std::free(block.memory);
-      else
-        live.push_back(block);
-    idle.clear();
-    std::swap(idle, live);
-    for (Block &block : idle)
-      block.isStale = true;
-  }
-
-private:
-  struct Block {
-    void *memory;
-    int64_t bytes;
-    bool isStale = false;
-  };
-
-  std::vector<Block> live, idle;
+  runtime::Heap heap;
 };
 
 /// One thread's call.
 struct Frame {
-  Heap heap;
+  HostMemory memory;
   /// Only generated code, which has nothing to destroy, is jumped over.
   std::jmp_buf exit;
   int32_t status = QGEMM_OK;
@@ -103,17 +61,13 @@ void qgemmRtFail(const char *reason) {
   std::longjmp(frame.exit, 1);
 }
 
-static constexpr const char *kOutOfMemory =
-    "there is not enough memory for a tensor of these sizes";
-
 void *qgemmRtAllocate(int64_t bytes) {
-  void *memory = frame.heap.allocate(bytes);
-  if (!memory)
-    qgemmRtFail(kOutOfMemory);
+  void *memory = nullptr;
+  qgemmRtCheck(frame.memory.allocate(bytes, memory));
   return memory;
 }
 
-void qgemmRtFree(void *memory) { frame.heap.release(memory); }
+void qgemmRtFree(void *memory) { frame.memory.heap.release(memory); }
 
 static int32_t runGuarded(QGemmHostCode code, const QGemmTensor *arguments) {
   if (setjmp(frame.exit) != 0)
@@ -143,9 +97,8 @@ static int32_t checkShape(const char *kind, int64_t number,
                            : QGEMM_OK;
 }
 
-/// The bytes of a dense copy, and whether the tensor is one.
-static std::pair<int64_t, bool> measure(const QGemmTensor &tensor,
-                                        const QGemmParameter &type) {
+std::pair<int64_t, bool> runtime::measure(const QGemmTensor &tensor,
+                                          const QGemmParameter &type) {
   int64_t count = 1;
   bool isDense = true;
   for (int64_t axis = type.rank - 1; axis >= 0; --axis) {
@@ -157,8 +110,8 @@ static std::pair<int64_t, bool> measure(const QGemmTensor &tensor,
 
 /// Calls `copy` with each run of the tensor's bytes, and its dense offset.
 template <typename Copy>
-static void forEachRun(const QGemmTensor &tensor, const QGemmParameter &type,
-                       Copy copy) {
+static int32_t forEachRun(const QGemmTensor &tensor, const QGemmParameter &type,
+                          Copy copy) {
   auto [bytes, isDense] = measure(tensor, type);
   int64_t run =
       isDense ? bytes : tensor.shape[type.rank - 1] * type.elementBytes;
@@ -166,9 +119,12 @@ static void forEachRun(const QGemmTensor &tensor, const QGemmParameter &type,
     int64_t offset = 0, row = done / run;
     for (int64_t axis = type.rank - 2; axis >= 0; row /= tensor.shape[axis--])
       offset += row % tensor.shape[axis] * tensor.strides[axis];
-    copy(static_cast<char *>(tensor.data) + offset * type.elementBytes, done,
-         run);
+    if (int32_t status =
+            copy(static_cast<char *>(tensor.data) + offset * type.elementBytes,
+                 done, run))
+      return status;
   }
+  return QGEMM_OK;
 }
 
 static int32_t settleShapes(QGemmHostCode findShapes,
@@ -196,20 +152,21 @@ static int32_t settleShapes(QGemmHostCode findShapes,
 }
 
 static int32_t compute(QGemmHostCode run, std::span<const QGemmParameter> types,
-                       int64_t arguments, QGemmCall &call) {
+                       int64_t arguments, QGemmCall &call,
+                       runtime::Memory &memory) {
   frame.dense.assign(call.tensors, call.tensors + arguments);
   for (int64_t i = 0; i < arguments; ++i) {
     auto [bytes, isDense] = measure(call.tensors[i], types[i]);
     if (isDense)
       continue;
-    auto *copy = static_cast<char *>(frame.heap.allocate(bytes));
-    if (!copy)
-      return runtime::fail(QGEMM_BAD_ARGUMENT, kOutOfMemory);
-    frame.dense[i].data = copy;
-    forEachRun(call.tensors[i], types[i],
-               [&](char *own, int64_t at, int64_t count) {
-                 std::memcpy(copy + at, own, count);
-               });
+    void *&copy = frame.dense[i].data;
+    auto gather = [&](char *own, int64_t at, int64_t count) {
+      return memory.copy(static_cast<char *>(copy) + at, own, count);
+    };
+    if (int32_t status = memory.allocate(bytes, copy))
+      return status;
+    if (int32_t status = forEachRun(call.tensors[i], types[i], gather))
+      return status;
   }
   if (int32_t status = runGuarded(run, frame.dense.data()))
     return status;
@@ -221,24 +178,35 @@ static int32_t compute(QGemmHostCode run, std::span<const QGemmParameter> types,
       return status;
     const char *result = nullptr;
     std::memcpy(&result, words, sizeof(result));
-    forEachRun(call.tensors[i], types[i],
-               [&](char *own, int64_t at, int64_t count) {
-                 std::memcpy(own, result + at, count);
-               });
+    auto scatter = [&](char *own, int64_t at, int64_t count) -> int32_t {
+      return own == result + at ? QGEMM_OK
+                                : memory.copy(own, result + at, count);
+    };
+    if (int32_t status = forEachRun(call.tensors[i], types[i], scatter))
+      return status;
   }
   return QGEMM_OK;
+}
+
+int32_t runtime::runProgram(QGemmHostCode findShapes, QGemmHostCode run,
+                            std::span<const QGemmParameter> types,
+                            int64_t arguments, QGemmCall &call,
+                            Memory &memory) {
+  frame.words.resize((types.size() - arguments) * (1 + QGEMM_MAX_RANK));
+  int32_t status = settleShapes(findShapes, types, arguments, call);
+  if (call.isQuery)
+    call.workspaceBytes = 0;
+  else if (status == QGEMM_OK)
+    status = compute(run, types, arguments, call, memory);
+  for (void *unused : frame.memory.heap.endCall())
+    std::free(unused);
+  return status;
 }
 
 int32_t qgemmRtRunProgram(QGemmHostCode findShapes, QGemmHostCode run,
                           const QGemmParameter *parameters, int64_t arguments,
                           int64_t results, QGemmCall *call) {
-  std::span types(parameters, arguments + results);
-  frame.words.resize(results * (1 + QGEMM_MAX_RANK));
-  int32_t status = settleShapes(findShapes, types, arguments, *call);
-  if (call->isQuery)
-    call->workspaceBytes = 0;
-  else if (status == QGEMM_OK)
-    status = compute(run, types, arguments, *call);
-  frame.heap.endCall();
-  return status;
+  return runtime::runProgram(findShapes, run,
+                             std::span(parameters, arguments + results),
+                             arguments, *call, frame.memory);
 }

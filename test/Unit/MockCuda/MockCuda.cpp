@@ -196,6 +196,10 @@ Result cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) {
 Result cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) {
   return copy(to, from, bytes);
 }
+Result cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, void *) {
+  record("copy %zu bytes", bytes);
+  return copy(to, from, bytes);
+}
 Result cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) {
   return copy(to, from, bytes);
 }
@@ -217,6 +221,10 @@ Result cuStreamCreate(void **stream, unsigned) {
 }
 Result cuStreamDestroy_v2(void *) { return record("%s", "destroy stream"); }
 Result cuStreamSynchronize(void *) { return needContext(); }
+Result cuStreamWaitEvent(void *stream, void *event, unsigned) {
+  return !event || captures.contains(stream) ? InvalidValue
+                                             : record("%s", "wait for event");
+}
 Result cuStreamBeginCapture_v2(void *stream, int) {
   if (!stream)
     return InvalidValue;

@@ -149,6 +149,12 @@ public:
 
   // Code generation.
 
+  /// Makes an `llvm.func` a GPU's kernel with blocks of `threads`. Gives a
+  /// thread's number in the grid as an i64, in ops that need no conversion.
+  virtual Value beginGpuKernel(Emitter &b, Operation *function,
+                               int32_t threads) const {
+    return nullptr;
+  }
   /// Boolean options of LLVM's back end that must be turned on.
   virtual SmallVector<StringRef> getLLVMFlags() const { return {}; }
   /// Null if the back end has none, or it is not installed.
