@@ -93,10 +93,14 @@ LLVM::LLVMFuncOp outline(KernelOp kernel, ModuleOp device, StringRef name,
   b.setInsertionPointToStart(function.addEntryBlock(b));
   // Blocks that split a tile's K have the same tasks.
   int64_t split = getSchedule(kernel).splitK;
-  moveBody(b, kernel, captures, function.getArguments(),
-           {b.div(b.make<NVVM::BlockIdXOp>(b.getI32Type()), split),
-            function.getArguments().back(),
-            b.div(b.make<NVVM::GridDimXOp>(b.getI32Type()), split)});
+  Value first = b.div(b.make<NVVM::BlockIdXOp>(b.getI32Type()), split);
+  SmallVector<Value> tasks = {first, b.add(first, 1), b.i32(1)};
+  // Any other kernel has a block for each task. What LLVM would hoist out of a
+  // loop there only takes registers.
+  if (getSchedule(kernel).isMatmul() || getSchedule(kernel).persistent)
+    tasks = {first, function.getArguments().back(),
+             b.div(b.make<NVVM::GridDimXOp>(b.getI32Type()), split)};
+  moveBody(b, kernel, captures, function.getArguments(), tasks);
   return function;
 }
 

@@ -24,7 +24,7 @@ func.func @materialize(%opaque: !qtile.view<f32>, %x: tensor<4x4xf32>) {
 // -----
 
 func.func @reduce_blocks(%x: tensor<4x4xf32>) {
-  // expected-error @below {{has elements of 'f32', but sum needs integers}}
+  // expected-error @below {{has elements of 'i32', but sum needs floats}}
   %a = qtile.reduce_blocks sum %x per 4 : tensor<4x4xf32> -> tensor<4x1xi32>
   return
 }

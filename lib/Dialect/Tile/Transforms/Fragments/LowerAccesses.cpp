@@ -159,6 +159,12 @@ private:
   }
 
   Value existsIn(const Footprint &footprint, const Footprint::Run &run) {
+    // Under a mask that is known to be full, LLVM would merge this access with
+    // the aligned one in the other branch, and keep the lesser alignment.
+    if (isGpu && place.inBounds[kRow] && place.inBounds[kColumn])
+      return b.splat(
+          b.eq(emitPureAsm(b, "", "=r,0", b.getI32Type(), b.i32(0)), 0),
+          run.units);
     return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
   }
 

@@ -52,12 +52,25 @@ func.func @other_activations(%a: !a, %b: !a, %w: !w, %c: !d) -> !d {
 // CHECK-LABEL: @row_scales
 // CHECK-NOT: qgemm.fused
 // CHECK: qgemm.not_fused = "qgemm.find_scale, because only the largest magnitude
+// CHECK: qgemm.fused
+// CHECK-NEXT: qgemm.find_scale
+// CHECK-NEXT: qgemm.quantize
 func.func @row_scales(%a: !a, %w: !w, %c: !d) -> tensor<?x32xi8> {
   %d = qgemm.matmul lhs(%a : !a) rhs(%w : !w) into %c : !d
   // expected-remark @below {{not fused: qgemm.find_scale, because only the largest magnitude of a block}}
   %s = qgemm.find_scale ratio %d per 1x* largest 127.0 : !d -> tensor<?x1xf32>
-  // expected-remark @below {{it must wait for an op outside the kernel}}
   %q = qgemm.quantize %d : !d to(tensor<?x32xi8> scale %s : tensor<?x1xf32> per 1x*)
+  return %q : tensor<?x32xi8>
+}
+
+// CHECK-LABEL: @tensor_scale
+// CHECK-NOT: qgemm.fused
+func.func @tensor_scale(%a: !a, %w: !w, %c: !d) -> tensor<?x32xi8> {
+  %d = qgemm.matmul lhs(%a : !a) rhs(%w : !w) into %c : !d
+  // expected-remark @below {{not fused: qgemm.find_scale, because only the largest magnitude of a block}}
+  %s = qgemm.find_scale ratio %d per *x* largest 127.0 : !d -> tensor<1x1xf32>
+  // expected-remark @below {{it must wait for an op outside the kernel}}
+  %q = qgemm.quantize %d : !d to(tensor<?x32xi8> scale %s : tensor<1x1xf32> per *x*)
   return %q : tensor<?x32xi8>
 }
 
