@@ -48,11 +48,14 @@ public:
 
   void run() {
     Operand rhs = product.getRhsOperand();
-    if (rhs.isScaledData() && invariants.canKeep(rhs.data)) {
+    if (invariants.canKeep(rhs.data) &&
+        (!rhs.highBits || invariants.canKeep(rhs.highBits->values))) {
       packData(rhs);
+      if (rhs.highBits)
+        packHighBits(rhs.highBits->values);
       if (rhs.zeros)
         packGrid(*rhs.zeros, rhs.encoding);
-      for (Grid &level : rhs.scales)
+      for (Grid &level : llvm::concat<Grid>(rhs.scales, rhs.minimums))
         packGrid(level, level.encoding);
     }
     product.getRhsMutable().assign(rhs.data);
@@ -88,9 +91,10 @@ private:
         findForm(rhs.data, element, rhs.encoding);
     if (!form)
       return;
-    // New codes would change what a tensor of zero points means.
+    // New codes would change what zero points, high bits or a table mean.
     int64_t zero = rhs.constantZero + form->constantZero;
-    if (form->encoding != rhs.encoding && !rhs.zeros && zero <= 255) {
+    if (form->encoding != rhs.encoding && !rhs.zeros && !rhs.highBits &&
+        !rhs.table && zero <= 255) {
       rhs.data = mapMatrix(b, rhs.data, element, [&](Value code) {
         if (rhs.encoding == Encoding::Signed)
           return b.bitXor(code, -form->constantZero);
@@ -100,6 +104,13 @@ private:
       rhs.constantZero = zero;
     }
     rhs.data = repack(b, rhs.data, form->layout);
+  }
+
+  /// They are packed as data is.
+  void packHighBits(Value &bits) {
+    if (std::optional<tile::PackedForm> form =
+            findForm(bits, getElementTypeOrSelf(bits), Encoding::Signed))
+      bits = repack(b, bits, form->layout);
   }
 
   /// It is packed as a matrix of f32 weights would be, with neighbouring rows

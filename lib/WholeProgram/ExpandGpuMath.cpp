@@ -57,6 +57,26 @@ Value expand(Emitter &b, math::PowFOp op) {
                   b.select(isNegative, std::nan(""), power));
 }
 
+/// Upstream's gives NaN for two zeros.
+Value expand(Emitter &b, math::Atan2Op op) {
+  Value y = b.make<math::AbsFOp>(op.getLhs()),
+        x = b.make<math::AbsFOp>(op.getRhs());
+  Value ratio = b.select(b.eq(y, x), 1.0, b.div(y, x));
+  Value angle =
+      b.make<math::AtanOp>(b.select(b.eq(b.add(x, y), 0.0), 0.0, ratio));
+  Value isLeft = b.lt(b.bitcast(op.getRhs(), b.getI32Type()), 0);
+  Value pi = b.constant(op.getType(), llvm::numbers::pi);
+  return b.make<math::CopySignOp>(b.select(isLeft, b.sub(pi, angle), angle),
+                                  op.getLhs());
+}
+
+/// Upstream's formula cancels below zero.
+Value expand(Emitter &b, math::AsinhOp op) {
+  Value x = op.getOperand();
+  return b.make<math::CopySignOp>(
+      b.make<math::AsinhOp>(b.make<math::AbsFOp>(x)), x);
+}
+
 Value expand(Emitter &b, math::Log2Op op) {
   constexpr double kPower = 24;
   Value x = op.getOperand(), isTiny = b.lt(x, 0x1p-126);
@@ -106,11 +126,13 @@ struct ExpandGpuMath : impl::ExpandGpuMathBase<ExpandGpuMath> {
     (void)applyPatternsGreedily(kernel, exact);
     if (failed(tile::rewriteEach<Operation *>(kernel, promoteToF32)))
       return failure();
+    auto replace = [](Emitter &b, auto op) {
+      tile::replaceOp(op, expand(b, op));
+    };
+    tile::lowerEach<math::AsinhOp, math::Atan2Op>(kernel, replace);
     (void)applyPatternsGreedily(kernel, identities);
     tile::lowerEach<math::PowFOp, math::LogOp, math::Log10Op, math::Log2Op,
-                    math::SinOp, math::CosOp>(kernel, [](Emitter &b, auto op) {
-      tile::replaceOp(op, expand(b, op));
-    });
+                    math::SinOp, math::CosOp>(kernel, replace);
     (void)applyPatternsGreedily(kernel, polynomials);
     return tile::rewriteEach<Operation *>(kernel, [](Operation *op) {
       return needsExpansion(op) ? op->emitOpError("cannot be computed on a GPU")

@@ -42,7 +42,8 @@ SmallVector<Value> listBuffers(Operation *op) {
 bool canUseGpuMemory(Operation *op) {
   return isa<linalg::LinalgOp, memref::AllocOp, memref::AllocaOp,
              memref::DeallocOp, memref::CopyOp, memref::LoadOp, memref::StoreOp,
-             func::FuncOp, func::CallOp, RegionBranchOpInterface>(op) ||
+             memref::ReshapeOp, func::FuncOp, func::CallOp,
+             RegionBranchOpInterface>(op) ||
          isMemoryEffectFree(op);
 }
 

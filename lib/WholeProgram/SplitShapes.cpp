@@ -74,6 +74,11 @@ LogicalResult splitShapes(func::FuncOp main) {
     main.setArgAttr(number, "bufferization.writable",
                     BoolAttr::get(main.getContext(), false));
 
+  // The tools have read these, which only a tensor may have.
+  for (unsigned number : llvm::seq(main.getNumArguments()))
+    main.removeArgAttr(number, QGemmDialect::kDimsAttr);
+  main.removeResAttrsAttr();
+
   Emitter b(main);
   auto shapes = cast<func::FuncOp>(b.clone(*main));
   shapes.setName(kShapesSymbol);
@@ -84,7 +89,6 @@ LogicalResult splitShapes(func::FuncOp main) {
     for (int64_t axis : llvm::seq(cast<ShapedType>(result.getType()).getRank()))
       sizes.push_back(b.createOrFold<tensor::DimOp>(result, axis));
   end->setOperands(sizes);
-  shapes.removeResAttrsAttr();
   shapes.setType(
       b.getFunctionType(shapes.getArgumentTypes(), ValueRange(sizes)));
 

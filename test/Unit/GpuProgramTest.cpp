@@ -114,13 +114,16 @@ TEST_F(GpuProgram, LendsAGraphTemporariesOfItsOwn) {
 TEST_F(GpuProgram, RefusesToWaitInACapture) {
   stream = &second;
   driver.beginCapture(stream, cuda::kCaptureThreadLocal);
-  const std::string refusal = "the call cannot be captured in a graph, because ";
-  EXPECT_EQ(call(useConstant), refusal + "it is the first to use the constants");
+  const std::string refusal =
+      "the call cannot be captured in a graph, because ";
+  EXPECT_EQ(call(useConstant),
+            refusal + "it is the first to use the constants");
   EXPECT_EQ(call([]() -> void * {
               qgemmRtReadFromGpu(useTemporary(), 4);
               return nullptr;
             }),
-            refusal + "it waits for the GPU, to check an index or to read a number");
+            refusal +
+                "it waits for the GPU, to check an index or to read a number");
   cuda::Graph graph = nullptr;
   driver.endCapture(stream, &graph);
   driver.destroyGraph(graph);

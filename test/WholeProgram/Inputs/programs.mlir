@@ -72,7 +72,8 @@ func.func @moves(%x: tensor<?x6xf32> {qgemm.dims = ["M", ""]}, %h: tensor<5xf16>
   %most = linalg.reduce { arith.maximumf } ins(%flat : tensor<?xf32>) outs(%low : tensor<f32>) dimensions = [0]
   %largest = tensor.extract %most[] : tensor<f32>
   %grown = scf.for %turn = %c0 to %c3 step %c1 iter_args(%each = %flat) -> tensor<?xf32> {
-    %e = tensor.empty(%count) : tensor<?xf32>
+    %size = tensor.dim %each, %c0 : tensor<?xf32>
+    %e = tensor.empty(%size) : tensor<?xf32>
     %next = linalg.map ins(%each : tensor<?xf32>) outs(%e : tensor<?xf32>) (%a: f32, %o: f32) {
       %y = arith.addf %a, %largest : f32
       linalg.yield %y : f32
@@ -136,7 +137,7 @@ func.func @functions(%unused: !points) -> (!points, !points, !points, !points, !
   %16 = math.sinh %x : !points
   %17 = math.cosh %x : !points
   %18 = math.tanh %x : !points
-  %19 = math.asinh %x : !points
+  %19 = math.asinh %large : !points
   %20 = math.acosh %x : !points
   %21 = math.atanh %x : !points
   %22 = math.erf %x : !points
