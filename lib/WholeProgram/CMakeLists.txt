@@ -13,6 +13,7 @@ add_qgemm_component(QGemmWholeProgram
   Pipeline.cpp
   PlaceBuffers.cpp
   Prepare.cpp
+  SplitReductions.cpp
   SplitShapes.cpp
   Threads.cpp
 

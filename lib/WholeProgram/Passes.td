@@ -22,6 +22,9 @@ def CheckAccesses : WholeProgramPass<"qhost-check-accesses",
 def FuseLoops : WholeProgramPass<"qhost-fuse-loops",
     "Fuse elementwise ops into their only users">;
 
+def SplitReductions : WholeProgramPass<"qhost-split-reductions",
+    "Give a reduction of a whole tensor a parallel loop">;
+
 def FreeBuffers : WholeProgramPass<"qhost-free-buffers",
     "Free each buffer after its last use">;
 

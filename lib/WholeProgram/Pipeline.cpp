@@ -62,6 +62,8 @@ void whole::buildHostPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createConvertElementwiseToLinalgPass());
   manager.addPass(createCheckAccesses());
   manager.addPass(createFuseLoops());
+  if (target.isGpu())
+    manager.addPass(createSplitReductions());
 
   bufferization::OneShotBufferizePassOptions options;
   options.allowReturnAllocsFromLoops = true;

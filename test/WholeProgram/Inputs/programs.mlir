@@ -69,7 +69,7 @@ func.func @moves(%x: tensor<?x6xf32> {qgemm.dims = ["M", ""]}, %h: tensor<5xf16>
   %shape = tensor.from_elements %count : tensor<1xindex>
   %flat = tensor.reshape %padded(%shape) : (tensor<?x11xf32>, tensor<1xindex>) -> tensor<?xf32>
   %low = arith.constant dense<-100.0> : tensor<f32>
-  %most = linalg.reduce { arith.maximumf } ins(%flat : tensor<?xf32>) outs(%low : tensor<f32>) dimensions = [0]
+  %most = linalg.reduce { arith.maximumf } ins(%padded : tensor<?x11xf32>) outs(%low : tensor<f32>) dimensions = [0, 1]
   %largest = tensor.extract %most[] : tensor<f32>
   %grown = scf.for %turn = %c0 to %c3 step %c1 iter_args(%each = %flat) -> tensor<?xf32> {
     %size = tensor.dim %each, %c0 : tensor<?xf32>
