@@ -107,7 +107,7 @@ void Summary::printText(raw_ostream &stream) const {
     }
   }
   if (regionChecks && regionChecks->empty())
-    stream << "check: no kernel has run, so nothing is checked\n";
+    stream << "check: no op of qgemm's has run, so nothing is checked\n";
   if (regionChecks)
     for (const auto &[name, check] : *regionChecks) {
       stream << "check " << name << ", the worst of " << check.calls
