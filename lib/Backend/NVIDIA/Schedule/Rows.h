@@ -3,8 +3,8 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_ROWS_H
 #define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_ROWS_H
 
+#include "qgemm/Dialect/Tile/IR/TargetInfo.h"
 #include "qgemm/Schedule/Schedule.h"
-#include "qgemm/Target/Target.h"
 
 namespace mlir::qgemm::tile::nvidia {
 
