@@ -56,7 +56,8 @@ for target in sys.argv[1:]:
         schedules = re.findall(r'schedule = "v1:instruction=([\w.]+)([^"]*)', text)
         assert schedules, (target, lhs, rhs)
         if target == "sm_90a" and ELEMENTS[rhs] <= 8:
-            assert schedules[0][0] == "wgmma", (lhs, rhs)
+            # `mma.sync` may take the fewest rows.
+            assert "wgmma" in dict(schedules), (lhs, rhs)
         for instruction, rest in schedules:
             if target.startswith("sm_"):
                 assert instruction in ON_GPUS, (target, lhs, rhs)
