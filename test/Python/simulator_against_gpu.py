@@ -22,7 +22,8 @@ class Comparison:
     """A product that has been simulated, and compiled for the GPU."""
 
     def __init__(self, target, seed):
-        self.trial = trial = ProgramTrial(f"simulate:{target.rpartition(':')[2]}", seed)
+        self._simulator = f"simulate:{target.rpartition(':')[2]}"
+        self.trial = trial = ProgramTrial(self._simulator, seed)
         with tempfile.TemporaryDirectory() as folder:
             arguments, results = Path(folder, "arguments"), Path(folder, "results")
             flags = [f"--save-arguments={arguments}", f"--output={results}", "--explain", "--json"]
@@ -35,22 +36,29 @@ class Comparison:
             if kernel.get("launched") and "instruction" in kernel
         }
         self.kind = ", ".join(sorted(kinds)) or "no product"
-        self._kernel = qg.compile(trial.source, target, schedule=trial.schedule or None)
+        self._kernel = self._compile(target)
         self._device = "cpu" if ":" in target else "cuda"
 
-    def _load(self, stored):
-        data = torch.tensor(bytearray(stored["data"]), dtype=torch.uint8, device=self._device)
-        dtype = _DTYPES.get(stored["dtype"], torch.uint8)
-        if not len(data):
-            return data.new_empty(stored["shape"], dtype=dtype)
-        return data.view(dtype).reshape(stored["shape"])
+    def _run(self, kernel, device):
+        def load(stored):
+            data = torch.tensor(bytearray(stored["data"]), dtype=torch.uint8, device=device)
+            dtype = _DTYPES.get(stored["dtype"], torch.uint8)
+            if not len(data):
+                return data.new_empty(stored["shape"], dtype=dtype)
+            return data.view(dtype).reshape(stored["shape"])
+
+        found = kernel(**{name: load(x) for name, x in self._arguments.items()}).cpu().flatten()
+        return found.view(torch.uint8).numpy().tobytes() if len(found) else b""
 
     def has_equal_bits(self):
-        result = self._kernel(**{name: self._load(x) for name, x in self._arguments.items()})
-        found = result.cpu().reshape(-1).contiguous()
-        return (found.view(torch.uint8).numpy().tobytes() if len(found) else b"") == self._wanted[
-            "data"
-        ]
+        found = self._run(self._kernel, self._device)
+        # Python counts a lone row as aligned, so it may launch another kernel than `qgemm-run`.
+        return found == self._wanted["data"] or found == self._run(
+            self._compile(self._simulator), "cpu"
+        )
+
+    def _compile(self, target):
+        return qg.compile(self.trial.source, target, schedule=self.trial.schedule or None)
 
 
 def compare(target, seed):

@@ -13,12 +13,17 @@ from torch import Tensor
 
 from .._checkpoint.layer import LIMIT, NORM_EPSILON
 from .._ops.input_gradient import input_gradient
+from .._ops.quantize import dequantize
 from ._inputs import differentiate_transform, find_experts
 from ._library import define_op
 from ._products import FUNCTIONS
 from ._spec import parse
 
 _aten = torch.ops.aten
+
+#: A GPU reads prepacked weights slowly across their rows. With so many rows of a gradient, it pays
+#: to dequantize them first, into memory that lasts for the call.
+_ROWS_TO_DEQUANTIZE = 2048
 
 #: Each takes the gradient of an activation's result, and its argument.
 _BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -46,13 +51,13 @@ def propagate(
     """Return the gradient of a layer's input. `x` is needed only where `keep_input` keeps it."""
     parsed, leading = parse(spec), gradient.shape[:-1]
     inputs, rows = parsed.read_inputs(weight), gradient.reshape(leading.numel(), parsed.shape[-2])
+    w: Any = parsed.wrap(weight)
+    # Each row's scale lies along the sum here, so exact weights would take three products.
+    is_exact = gradient.dtype == torch.float32 or parsed.storage.block[0] != 1
+    if rows.is_cuda and not is_exact and offsets is None and len(rows) >= _ROWS_TO_DEQUANTIZE:
+        w = dequantize(w, gradient.dtype)
     result: Tensor = input_gradient(
-        rows,
-        parsed.wrap(weight),
-        offsets=offsets,
-        out_dtype="f32" if inputs else dtype,
-        # Each row's scale lies along the sum here, so exact weights would take three products.
-        exact_decode=gradient.dtype == torch.float32 or parsed.storage.block[0] != 1,
+        rows, w, offsets=offsets, out_dtype="f32" if inputs else dtype, exact_decode=is_exact
     )
     if inputs:
         if offsets is not None:

@@ -32,6 +32,7 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
         }
   };
   TileConfig plain, swapped{.swapOperands = true};
+  bool isReordered = work.rhsLayout.digits != Layout::rowMajor().digits;
   if (!getArchitecture(target).hasWgmma) {
     add(swapped, {8, 16, 32, 64, 128}, {32, 64, 128}, {1});
     add(plain, {64, 128}, {32, 64, 128}, {1});
@@ -51,7 +52,8 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
   add(plain, {256}, {112}, {1});
   add({.cluster = 2}, tall, {128}, {1});
   // Only the first operand can be decoded in registers.
-  if (work.product.rhs.getElementType().getIntOrFloatBitWidth() < 8 ||
+  if (isReordered ||
+      work.product.rhs.getElementType().getIntOrFloatBitWidth() < 8 ||
       work.product.rhs.getElementType() != work.product.lhs.getElementType()) {
     add(swapped, {64, 128}, {64, 128, 192}, {1, 2, 3});
     add(swapped, {96, 160, 176, 192, 256}, {128}, {1});
@@ -79,6 +81,10 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
       add({.swapOperands = true, .blocks = 2}, {16, 32},
           {work.isGated ? 128 : 64}, {1});
   }
+  // As the second operand, the producer would reorder them element by element.
+  if (isReordered)
+    llvm::erase_if(configs,
+                   [](const TileConfig &each) { return !each.swapOperands; });
   return configs;
 }
 
