@@ -5,6 +5,7 @@ import collections
 import functools
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -75,7 +76,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000)
     options = parser.parse_args()
     outcomes, seeds = collections.defaultdict(list), range(options.count)
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with multiprocessing.get_context("spawn").Pool(min(options.count, os.cpu_count())) as pool:
         work = functools.partial(compare, options.target)
         for kind, is_equal in pool.imap_unordered(work, [options.seed + i for i in seeds]):
             outcomes[kind].append(is_equal)

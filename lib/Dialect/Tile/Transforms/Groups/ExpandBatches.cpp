@@ -164,6 +164,14 @@ private:
     range->moveBefore(&kernel.getBody()->front());
     b.setInsertionPointAfter(range);
     enterProblem(kernel.getRegion(), range.getFirst());
+    // Fetching branches, and LLVM keeps a variable in registers only if it is
+    // allocated before the first branch.
+    for (auto variable : llvm::to_vector(kernel.getOps<LLVM::AllocaOp>())) {
+      b.setInsertionPoint(range);
+      variable.getArraySizeMutable().assign(
+          b.clone(*variable.getArraySize().getDefiningOp())->getResult(0));
+      variable->moveBefore(range);
+    }
     return success();
   }
 
