@@ -71,8 +71,8 @@ def time_weight_gradient(shape: Shape, name: str) -> float:
 
 
 def compile_for(shape: Shape, name: str) -> None:
-    """Make the calls once, on a few rows."""
-    (time_layer if name in LAYERS else time_weight_gradient)(shape._replace(m=128), name)
+    """Make the calls once."""
+    (time_layer if name in LAYERS else time_weight_gradient)(shape, name)
 
 
 def main() -> int:

@@ -36,6 +36,8 @@ def test_every_op_and_attribute_is_frozen():
     assert len(ops) >= 10
     assert len(attributes) >= 3
     text = "".join((release / "generic.mlir").read_text() for release in RELEASES)
+    unreleased = (ROOT / "test/Compatibility/unreleased.mlir").read_text()
+    ops = [op for op in ops if f"= {op} " not in unreleased]
     for name in [*(f'"{op}"' for op in ops), *(f"#qgemm.{each.lower()}<" for each in attributes)]:
         assert name in text
 
@@ -91,4 +93,5 @@ def test_names_and_parameters_stay(release, name):
         assert present[member][: len(positional)] == positional, member
         assert set(parameters) <= set(present[member]), member
     # Nothing is public by accident.
-    assert {each for each in vars(module) if each[0] != "_"} <= {*module.__all__, "jax", "torch"}
+    public = {*module.__all__, "jax", "report", "torch", "vllm"}
+    assert {each for each in vars(module) if each[0] != "_"} <= public

@@ -78,3 +78,13 @@ def test_layers_round_only_weights_that_are_slow_otherwise(torch, format, dtype,
     x = torch.randn(2, 256, dtype=getattr(torch, dtype))
     [(program, _)] = qg._native.record_calls(lambda: layer(x))
     assert ("qgemm.inexact_decode" in program.request.source) == rounds
+
+
+def test_many_rows_of_a_gradient_share_dequantized_weights(torch, device, monkeypatch):
+    import qgemm.torch as qt
+
+    monkeypatch.setattr("qgemm.torch._gradients._pays_to_dequantize", lambda _: True)
+    w = qg.quantize(torch.randn(48, 128, device=device), "int4_g128")
+    x = torch.zeros(48, 128, dtype=torch.bfloat16, device=device, requires_grad=True)
+    qt.Linear(w)(x).backward(torch.eye(48, dtype=x.dtype, device=device))
+    assert torch.equal(x.grad, qg.dequantize(w, "bf16"))

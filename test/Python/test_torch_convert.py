@@ -175,6 +175,8 @@ def test_a_state_is_assigned_to_a_model_on_meta(is_converted_first):
     with pytest.raises(qg.Error, match="must be on one device"):
         layers[0].mlp(torch.ones(1, 128))
     model.load_state_dict(source.state_dict(), assign=True)
+    # The last norm is outside the layers, so only `source` has a converted one.
+    model.model.norm = source.model.norm
     assert torch.equal(model(TOKENS).logits, source(TOKENS).logits)
 
 

@@ -21,10 +21,6 @@ from ._spec import parse
 
 _aten = torch.ops.aten
 
-#: A GPU reads prepacked weights slowly across their rows. With so many rows of a gradient, it pays
-#: to dequantize them first, into memory that lasts for the call.
-_ROWS_TO_DEQUANTIZE = 2048
-
 #: Each takes the gradient of an activation's result, and its argument.
 _BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "silu": _aten.silu_backward,
@@ -32,6 +28,11 @@ _BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "gelu_tanh": functools.partial(_aten.gelu_backward, approximate="tanh"),
     "relu": lambda gradient, x: _aten.threshold_backward(gradient, x, 0),
 }
+
+
+def _pays_to_dequantize(gradient: Tensor) -> bool:
+    """A GPU reads prepacked weights slowly across their rows, and so many rows share a copy."""
+    return gradient.is_cuda and len(gradient) >= 2048
 
 
 def _fake_propagate(gradient: Tensor, *arguments: Any) -> Tensor:
@@ -54,7 +55,7 @@ def propagate(
     w: Any = parsed.wrap(weight)
     # Each row's scale lies along the sum here, so exact weights would take three products.
     is_exact = gradient.dtype == torch.float32 or parsed.storage.block[0] != 1
-    if rows.is_cuda and not is_exact and offsets is None and len(rows) >= _ROWS_TO_DEQUANTIZE:
+    if not is_exact and offsets is None and _pays_to_dequantize(rows):
         w = dequantize(w, gradient.dtype)
     result: Tensor = input_gradient(
         rows, w, offsets=offsets, out_dtype="f32" if inputs else dtype, exact_decode=is_exact
