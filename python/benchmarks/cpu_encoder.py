@@ -31,7 +31,9 @@ def main() -> None:
     torch.manual_seed(0)
     plain = transformers.AutoModel.from_pretrained(flags.model, dtype=torch.float32).eval()
     models = {"f32": plain}
-    models |= {name: qt.convert(copy.deepcopy(plain), name, progress=False) for name in flags.formats}
+    models |= {
+        name: qt.convert(copy.deepcopy(plain), name, progress=False) for name in flags.formats
+    }
     tokens = torch.randint(plain.config.vocab_size, (flags.batch, flags.tokens))
     states = {name: model(tokens).last_hidden_state for name, model in models.items()}
     seconds = dict.fromkeys(models, math.inf)
@@ -41,7 +43,8 @@ def main() -> None:
         seconds[name] = min(seconds[name], time.process_time() - start)
     for name, each in seconds.items():
         similarity = torch.cosine_similarity(states[name], states["f32"], dim=-1).min()
-        print(f"{name:12}{1e3 * each:8.1f} ms{seconds['f32'] / each:6.2f}x, similarity {similarity:.4f}")
+        speed = seconds["f32"] / each
+        print(f"{name:12}{1e3 * each:8.1f} ms{speed:6.2f}x, similarity {similarity:.4f}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from gpu_workers import compile_ahead, start_worker
 #: N and K of Qwen3-8B: q, k and v together, o, gate and up together, and down.
 LAYER = [(6144, 4096), (4096, 4096), (24576, 4096), (4096, 12288)]
 #: Humming's description of each of our presets.
-HUMMING = {
+HUMMING: dict[str, dict[str, object]] = {
     "int4_g128": {"dtype": "int4", "group_size": 128},
     "mxfp4": {"dtype": "float4e2m1", "group_size": 32, "scale_dtype": "float8e8m0"},
     "nvfp4": {
