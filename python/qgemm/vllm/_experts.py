@@ -168,7 +168,8 @@ class QGemmMoEMethod(FusedMoEMethodBase):
         layer.qgemm = experts
         # It compiles the kernels, which serve any number of tokens.
         x = torch.zeros(2, self._width, dtype=dtype, device=device)
-        experts(x, x.new_zeros(2, 1, dtype=torch.int32), x.new_zeros(2, 1))
+        weights = x.new_zeros(2, self.moe.experts_per_token)
+        self.apply(layer, x, weights, weights.int())
 
     def apply(
         self,
@@ -183,6 +184,8 @@ class QGemmMoEMethod(FusedMoEMethodBase):
         if (expert_map := layer.expert_map) is not None:
             # The rows that pad a batch have -1, as do another rank's experts in the map.
             topk_ids = torch.where(topk_ids < 0, -1, expert_map[topk_ids.long()])
+        # A kernel is for one dtype of each, and routers differ.
+        topk_ids, topk_weights = topk_ids.int(), topk_weights.float()
         if not layer.apply_router_weight_on_input:
             return layer.qgemm(x, topk_ids, topk_weights)
         rows = (x[:, None] * topk_weights[..., None]).to(x.dtype)
