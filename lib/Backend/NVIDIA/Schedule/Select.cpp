@@ -119,11 +119,11 @@ Schedules nvidia::listCandidates(const Workload &work, const Target &target,
       expectedToOptional(
           completeAll(listTileConfigs(work, target), "", work, target))
           .value_or(Schedules());
-  llvm::sort(schedules, [&](const Schedule &lhs, const Schedule &rhs) {
-    return CostModel(lhs, work, target).estimateTime(rows) <
-           CostModel(rhs, work, target).estimateTime(rows);
+  auto ranked = llvm::map_to_vector<0>(schedules, [&](const Schedule &s) {
+    return std::pair(CostModel(s, work, target).estimateTime(rows), &s);
   });
-  return schedules;
+  llvm::sort(ranked, llvm::less_first());
+  return llvm::map_to_vector<0>(ranked, [](auto each) { return *each.second; });
 }
 
 /// Adds the schedule that saves the most, until none saves much. Small and
