@@ -16,6 +16,7 @@ void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createInlineBatches());
   manager.addPass(createInlineGroups());
   manager.addPass(createCheckShapes());
+  manager.addPass(createSplitActivations());
   manager.addPass(createCSEPass());
   manager.addPass(createFuseEpilogue());
   manager.addPass(createBatchProducts());

@@ -50,6 +50,11 @@ def compiling_machine(request):
     return Machine(request.param)
 
 
+@pytest.fixture(params=["simulate:sm_90a", *GPUS])
+def tensor_cores(request):
+    return Machine(request.param)
+
+
 @pytest.fixture
 def compiled(monkeypatch):
     """Each function that the test makes `matmul` compile for an epilogue."""

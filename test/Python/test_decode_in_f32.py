@@ -5,16 +5,10 @@ import pytest
 
 import oracle
 import qgemm as qg
-from machine import Machine
 from oracle import BF16, F32
 from qgemm._qtensor.transfer import move_to_torch
 
 FORMATS = ["q4_k", "q6_k", "nf4", "iq4_xs"]
-
-
-@pytest.fixture(params=["simulate:sm_90a", *(t for t in qg.targets() if t.startswith("sm_"))])
-def tensor_cores(request):
-    return Machine(request.param)
 
 
 def make_weights(machine, format, rows=72, k=256):

@@ -124,6 +124,10 @@ class Device(abc.ABC):
         """Return the CUstream to launch on."""
         return 0
 
+    def has_values(self, array: Array) -> bool:
+        """Return whether the host may read an array now, and is not recording work for later."""
+        return True
+
     def __str__(self) -> str:
         return f"{self.library} on {'the host' if self.gpu is None else f'GPU {self.gpu}'}"
 
@@ -199,6 +203,9 @@ class _Torch(Device):
         # What Triton and Inductor call. `torch.cuda.current_stream` takes microseconds.
         return int(self.torch._C._cuda_getCurrentRawStream(self.gpu))
 
+    def has_values(self, array: Array) -> bool:
+        return self.gpu is None or not self._uploads.is_capturing()
+
 
 class _CuPy(Device):
     library = "CuPy"
@@ -244,6 +251,10 @@ class _CuPy(Device):
     def stream(self) -> int:
         with self.cupy.cuda.Device(self.gpu):
             return int(self.cupy.cuda.get_current_stream().ptr)
+
+    def has_values(self, array: Array) -> bool:
+        with self.cupy.cuda.Device(self.gpu):
+            return not self.cupy.cuda.get_current_stream().is_capturing()
 
 
 class _Jax(Device):
@@ -297,6 +308,9 @@ class _Jax(Device):
 
     def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         return self.jax.numpy.broadcast_to(array, shape)
+
+    def has_values(self, array: Array) -> bool:
+        return not isinstance(array, self.jax.core.Tracer)
 
 
 NUMPY = _NumPy()

@@ -21,7 +21,7 @@ class Uploads:
     def get(self, values: bytes, stream: int) -> torch.Tensor:
         """Return a matrix of one row that holds `values` for kernels on the current `stream`."""
         row, owner = self._recent.get(values, (None, None))
-        if stream and self._is_capturing():
+        if stream and self.is_capturing():
             if row is None:
                 return self._fill(values)
             return self._captured.setdefault(values, row)
@@ -34,7 +34,8 @@ class Uploads:
             self._recent[values] = row, stream
         return row
 
-    def _is_capturing(self) -> bool:
+    def is_capturing(self) -> bool:
+        """Return whether the current stream is being captured into a CUDA graph."""
         with torch.cuda.device(self._device):
             return bool(torch.cuda.is_current_stream_capturing())
 

@@ -136,6 +136,8 @@ class Storage(NamedTuple):
     packed_scales: tuple[str, tuple[int, int]] | None = None
     table: tuple[float, ...] | None = None
     extras: tuple[Extra, ...] = ()
+    #: Whether the values keep the promise of ``qgemm.bounded_scales``.
+    has_bounded_scales: bool = False
 
     @staticmethod
     def plain(element: NumberType, columns: int) -> "Storage":

@@ -229,8 +229,9 @@ class Function:
         zero = self._emit(f"arith.constant 0.0 : {result.ir}")
         zeros = self._op(f"tensor.splat {zero}{_spell_sizes(counts)} :", shape, result.ir)
         text = f"qgemm.matmul lhs({lhs}) rhs({rhs}) into {zeros.name}"
-        if self.product_attributes:
-            text += f" {{{', '.join(self.product_attributes)}}}"
+        promises = ["qgemm.bounded_scales"] * rhs.storage.has_bounded_scales
+        if attributes := [*self.product_attributes, *promises]:
+            text += f" {{{', '.join(attributes)}}}"
         return self._op(f"{text} :", shape, result.ir)
 
     def _emit(self, text: str) -> str:

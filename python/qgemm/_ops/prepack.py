@@ -12,13 +12,15 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor, assemble
 from .._qtensor.transfer import show_scales
 from .._runtime.programs import find_own_launcher, resolve_target
+from .bounded_scales import has_bounded_scales, mark_scales
 
 
 def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
     """Return weights in the layout that a target multiplies fastest, with the same values.
 
     The result works on every target. Its `data` is private to this version of qgemm. Where the
-    weights' present layout is the best, the result is `w` itself.
+    weights' present layout is the best, the result is `w` itself. For a GPU it reads the scales of
+    MXFP4 weights, since those of a usual range multiply faster.
 
     Args:
         w: The weights.
@@ -26,8 +28,22 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
     """
     if not isinstance(w, QTensor):
         raise Error(f"prepack takes a QTensor, not {type(w).__name__}")
+    packed = repack(w, target)
+    # Only arrays that nobody else holds keep their values.
+    is_private = packed._storage.packed_scales and packed._storage.layout != w._storage.layout
+    if is_private and not isinstance(w, PermutedQTensor) and _is_for_gpu(w, target):
+        return mark_scales(packed, has_bounded_scales(w))
+    return packed
+
+
+def _is_for_gpu(w: QTensor, target: str) -> bool:
+    return resolve_target(target, w._device).split(":")[-1].startswith(("sm_", "cuda"))
+
+
+def repack(w: QTensor, target: str = "auto") -> QTensor:
+    """Do what `prepack` does, with a result whose type does not depend on the values."""
     if isinstance(w, PermutedQTensor):
-        return PermutedQTensor(prepack(w.sorted, target=target), w.order)
+        return PermutedQTensor(repack(w.sorted, target), w.order)
     packed = _prepack_stack(w, target) if len(w.shape) == 3 else _prepack_matrix(w, target)
     data, *rest = packed._arrays
     if (aligned := align_rows(data)) is data:

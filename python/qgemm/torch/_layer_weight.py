@@ -124,6 +124,9 @@ def _rescale(packed: Weight, factor: Any) -> None:
         refuse_write()
     for each, values in zip(levels, wanted, strict=True):
         each.copy_(values)
+    if spec.storage.has_bounded_scales:
+        layer = spec.restore(packed.arrays())
+        packed.overwrite(Layer(to_plain(layer.weight), inputs=layer.inputs))
 
 
 #: The writes that reach the layer. Any other is refused.

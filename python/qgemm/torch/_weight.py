@@ -17,7 +17,8 @@ from .._checkpoint.layer_state import (
 from .._checkpoint.own_format import reading_description
 from .._formats.format import Format, as_format
 from .._native import Error
-from .._ops.prepack import prepack
+from .._ops.bounded_scales import mark_scales
+from .._ops.prepack import prepack, repack
 from .._ops.relayout import to_plain
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import move_to_torch, to_numpy, to_torch
@@ -66,23 +67,37 @@ class Weight(torch.nn.Module):
     have the plain layout, since nothing can be unpacked there.
     """
 
-    def __init__(self, layer: Layer, device: Any = None, dtype: torch.dtype | None = None) -> None:
+    def __init__(
+        self,
+        layer: Layer,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        may_promise: bool = True,
+    ) -> None:
+        """Without `may_promise`, `spec` does not depend on the weights' values."""
         super().__init__()
         assert not isinstance(layer.activations, Unsupported)
         self.activations = check_activations(layer.activations)
         #: That of the floating-point weight which this stands for.
         self.dtype = dtype or torch.get_default_dtype()
-        self._hold(layer, torch.device(device or in_torch(layer.weight).data.device))
+        self._hold(layer, torch.device(device or in_torch(layer.weight).data.device), may_promise)
 
-    def _pack(self, layer: Layer, device: torch.device) -> tuple[list[torch.Tensor], str]:
+    def _pack(
+        self, layer: Layer, device: torch.device, may_promise: bool
+    ) -> tuple[list[torch.Tensor], str]:
         is_meta = device.type == "meta"
         given = move_to_torch(layer.weight, "cpu" if is_meta else device)
         inputs = {name: to_torch(each, given.data.device) for name, each in layer.inputs.items()}
         format: Any = self.activations
         if format == "auto":
             format = choose_activations(given.format, device)
+        # Only FP8 inputs gain much from bounded scales, which new weights may not have.
+        may_promise &= bool(format) and as_format(format).element in ("e4m3", "e5m2")
         with torch.no_grad():
-            weight = to_plain(given) if is_meta else prepack(given)
+            if is_meta:
+                weight = to_plain(given)
+            else:
+                weight = prepack(given) if may_promise else mark_scales(repack(given), False)
         arrays, spec = flatten(Layer(weight, inputs=inputs), format)
         if is_meta:
             return [
@@ -94,8 +109,8 @@ class Weight(torch.nn.Module):
                 arrays[index] = array.clone(memory_format=torch.contiguous_format)
         return [align_rows(arrays[0]), *arrays[1:]], spec
 
-    def _hold(self, layer: Layer, device: torch.device) -> None:
-        arrays, self.spec = self._pack(layer, device)
+    def _hold(self, layer: Layer, device: torch.device, may_promise: bool = True) -> None:
+        arrays, self.spec = self._pack(layer, device, may_promise)
         self._buffers.clear()
         for index, array in enumerate(arrays):
             self.register_buffer(f"part{index}", array, persistent=False)
@@ -209,10 +224,11 @@ class Weight(torch.nn.Module):
 
     def overwrite(self, layer: Layer) -> None:
         """Take new values. They go in place if they can, where a CUDA graph still finds them."""
-        arrays, spec = self._pack(layer, self.device)
+        has_promised = parse(self.spec).storage.has_bounded_scales
+        arrays, spec = self._pack(layer, self.device, has_promised)
         is_frozen = self.arrays()[0].is_inference() and not torch.is_inference_mode_enabled()
         if spec != self.spec or is_frozen:
-            self._hold(layer, self.device)
+            self._hold(layer, self.device, has_promised)
             return
         for old, new in zip(self.arrays(), arrays, strict=True):
             old.copy_(new)

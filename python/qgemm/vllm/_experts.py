@@ -159,7 +159,7 @@ class QGemmMoEMethod(FusedMoEMethodBase):
             stacks = (
                 [*map(self._wrap_mxfp4, ("w13", "w2"))] if is_gpt_oss else self._stack_experts()
             )
-            *first, down = (Weight(each, device, dtype) for each in stacks)
+            *first, down = (Weight(each, device, dtype, may_promise=False) for each in stacks)
             experts = Experts.of(first, down, self._activation, self.moe.is_act_and_mul)
             for name, stored in {"gate_up": "w13", "down": "w2"}.items() if is_gpt_oss else ():
                 bias = self._take_stack(f"{stored}_bias").to(device, dtype, copy=True)

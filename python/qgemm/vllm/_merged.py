@@ -114,7 +114,7 @@ class MergedLinear(torch.nn.Module):
         self.padding = padding
         self.widths = [(e.weight if isinstance(e, Layer) else e).shape[0] for e in joined]
         self.parts = torch.nn.ModuleList(
-            Weight(each, device, dtype)
+            Weight(each, device, dtype, may_promise=False)
             if isinstance(each, Layer)
             else _Float(each.to(device, dtype))
             for each in joined

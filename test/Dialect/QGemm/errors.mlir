@@ -178,8 +178,16 @@ func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
 // -----
 
 func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
-  // expected-error @+1 {{unknown attribute qgemm.invariant; the known ones are qgemm.batch_invariant, qgemm.f16_sums, qgemm.inexact_decode and qgemm.schedule}}
+  // expected-error @+1 {{unknown attribute qgemm.invariant; the known ones are qgemm.batch_invariant, qgemm.bounded_scales, qgemm.f16_sums, qgemm.inexact_decode and qgemm.schedule}}
   %r = qgemm.matmul lhs(%a : tensor<2x8xi8>) rhs(%w : tensor<4x8xi8>) into %c {host.tag, qgemm.invariant} : tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x8xi8>, %w: tensor<4x8xi8>, %c: tensor<2x4xf32>) {
+  // expected-error @+1 {{has qgemm.bounded_scales, so rhs must have one level of scales, of E8M0}}
+  %r = qgemm.matmul lhs(%a : tensor<2x8xi8>) rhs(%w : tensor<4x8xi8>) into %c {qgemm.bounded_scales} : tensor<2x4xf32>
   return
 }
 

@@ -40,6 +40,10 @@ static bool mayRoundWeights(const Workload &work) {
 static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
   Operand side = getSide(work, isRhs);
   llvm::erase_if(side.scales, isConstantAlongK);
+  // The four elements of a register must share a scale.
+  if (s.operands == OperandKind::Fp8 && !appliesBlockScales(s))
+    return foldsIntoFp8(side) && !side.scales.empty() &&
+           getConstantK(side) >= 4;
   return getOperandBits(s, work) == 16 &&
          (isExactIn(side, getOperandType(s, side)) ||
           (isRhs && mayRoundWeights(work)));
@@ -60,8 +64,10 @@ OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
     return OperandKind::F16;
   // With shorter blocks, applying the scales would take longer than the
   // products.
+  bool folds = mayFold({.operands = OperandKind::Fp8}, work, true);
   if (getArchitecture(target).hasFp8 && holdsBoth(OperandKind::Fp8) &&
-      depth >= 64 && either(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
+      (folds ? getConstantK(lhs) : depth) >= 64 &&
+      either(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
     return OperandKind::Fp8;
   bool isF16 = (either(llvm::IsaPred<Float16Type>) &&
                 holdsBoth(OperandKind::F16) && depth >= 16) ||
@@ -85,6 +91,8 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   // A few rows have fewer accumulators to scale than there are weights.
   constexpr int64_t kFewRows = 64;
   const Operand &rhs = work.product.rhs;
+  if (s.operands == OperandKind::Fp8)
+    return mayFold(s, work, true) && getConstantK(rhs) < kPromotionInterval;
   // A scale that the operands' type does not hold takes two products to fold,
   // which costs more than promoting so few accumulators.
   if (s.tile[kRow] <= kWarpRows && !work.isBatchInvariant &&
@@ -216,8 +224,8 @@ void nvidia::checkArithmetic(Rules &rules, const Schedule &s,
                     getArchitecture(target).hasFp8,
                 target.name + " has no FP8 tensor cores; sm_89 is the first");
   rules.require(!s.foldScales || mayFold(s, work, true),
-                "fold=yes needs 16-bit operands that hold a weight times its "
-                "scale, or inexact decoding");
+                "fold=yes needs operands that hold a weight times its scale, "
+                "or 16-bit ones and inexact decoding");
   rules.require(
       s.operands == OperandKind::Bf16 ||
           (isDecodedWhole(s, work, false) && isDecodedWhole(s, work, true)),

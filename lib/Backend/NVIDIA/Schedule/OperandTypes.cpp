@@ -69,8 +69,15 @@ static Span getSpan(const Operand &side) {
   Span span =
       own.isInteger() ? Span::ofIntegers(getLargestCode(side)) : Span::of(own);
   for (const Grid &scale : side.scales)
-    span = span.times(getSpan(scale));
+    span = span.times(side.hasBoundedScales
+                          ? Span{1, std::ldexp(1.0, kLeastBoundedExponent),
+                                 std::ldexp(1.0, kMostBoundedExponent)}
+                          : getSpan(scale));
   return span;
+}
+
+bool nvidia::foldsIntoFp8(const Operand &side) {
+  return side.hasBoundedScales && isa<Float4E2M1FNType>(side.getElementType());
 }
 
 bool nvidia::hasIntegerScales(const Operand &side) {
@@ -92,6 +99,8 @@ bool nvidia::isExactIn(const Operand &side, Type type) {
     auto [low, high] = getRangeLessZero(side);
     return low >= INT8_MIN && high <= INT8_MAX;
   }
+  if (isa<Float8E5M2Type>(type))
+    return foldsIntoFp8(side) && side.scales.size() == 1;
   if (type.getIntOrFloatBitWidth() == 8)
     return isa<Float8E4M3FNType>(type) && side.scales.empty() && !side.zeros &&
            own.getIntOrFloatBitWidth() < 8 &&
@@ -117,7 +126,9 @@ Type nvidia::getOperandType(const Schedule &schedule, const Operand &side) {
     return own;
   switch (schedule.operands) {
   case OperandKind::Fp8:
-    return isa<Float8E5M2Type>(own) ? own : b.getType<Float8E4M3FNType>();
+    if (isa<Float8E5M2Type>(own) || (schedule.foldScales && foldsIntoFp8(side)))
+      return b.getType<Float8E5M2Type>();
+    return b.getType<Float8E4M3FNType>();
   case OperandKind::Int8:
     return b.getI8Type();
   case OperandKind::Bf16:

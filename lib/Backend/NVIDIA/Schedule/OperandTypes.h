@@ -17,6 +17,9 @@ Operand getDecodedPart(const Schedule &schedule, Operand side, bool isRhs);
 /// Whether `type` holds every value of `side`, with its scales applied.
 bool isExactIn(const Operand &side, Type type);
 
+/// Whether E5M2 holds every code of `side` times its scale.
+bool foldsIntoFp8(const Operand &side);
+
 /// How many bf16 terms add up to any value of `side`.
 int64_t countTerms(const Operand &side);
 

@@ -260,7 +260,10 @@ void OperandCopy::fill(Emitter &b, Value stage) const {
 /// Repeats each column as late as it can, so that a conversion is made once for
 /// each entry.
 static void replaceByRepeat(Value tile, Value entries) {
-  Operation *user = tile.hasOneUse() ? *tile.getUsers().begin() : nullptr;
+  Operation *user =
+      tile.hasOneUse() && tile.use_begin()->getOperandNumber() == 0
+          ? *tile.user_begin()
+          : nullptr;
   SplatElementsAttr constant;
   bool isScaled = isa_and_present<arith::MulFOp>(user) &&
                   matchPattern(user->getOperand(1), m_Constant(&constant));

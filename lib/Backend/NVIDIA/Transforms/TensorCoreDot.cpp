@@ -27,8 +27,8 @@ static Value decodeCodes(Emitter &b, Value codes, Type type,
 }
 
 /// `values` times `scales`, times `factor`, with one rounding at most.
-static Value applyScales(Emitter &b, Value values, Value scales,
-                         double factor) {
+static Value applyScales(Emitter &b, Value values, Value scales, double factor,
+                         bool isBounded) {
   if (auto repeated = scales.getDefiningOp<vector::BroadcastOp>())
     scales = repeated.getSource();
   Type type = getElementTypeOrSelf(values);
@@ -37,6 +37,13 @@ static Value applyScales(Emitter &b, Value values, Value scales,
   };
   auto plain = b.getAttr<ClauseAttr>(Encoding::Signed, 0, BlockAttr(),
                                      ArrayAttr(), 0, 0);
+  if (isBounded && type.isBF16()) {
+    // No code needs care, since any finite number will do for a block of zeros.
+    auto decode =
+        b.make<DecodeOp>(withElement(scales, type), scales, Encoding::Signed);
+    decode.setRaw(true);
+    return b.mul(values, spread(b.mul(decode, factor)));
+  }
   if (isExactIn({scales, {}, plain}, type) &&
       (getElementBits(scales.getType()) == 8 ||
        getElementTypeOrSelf(scales) == type))
@@ -44,6 +51,8 @@ static Value applyScales(Emitter &b, Value values, Value scales,
 
   TileNumerics numerics(b);
   Value exact = numerics.toF32(scales), high = numerics.fromF32(exact, type);
+  if (isBounded)
+    return b.mul(values, spread(high));
   Value low = numerics.fromF32(b.sub(exact, numerics.toF32(high)), type);
   return b.make<vector::FMAOp>(values, spread(high),
                                b.mul(values, spread(low)));
@@ -53,6 +62,13 @@ static Value applyScales(Emitter &b, Value values, Value scales,
 static Value decodeIn(Emitter &b, const Operand &side, Type type,
                       double &factor) {
   Point shape = getShape(side.data);
+  if (isa<Float8E5M2Type>(type) && !side.scales.empty()) {
+    auto decode = b.make<DecodeOp>(
+        withElement(side.data, type), side.data, side.encoding, 0, false,
+        stretch(b, side.scales.front().values, shape));
+    factor *= getDecodingFactor(decode);
+    return decode;
+  }
   Value values =
       decodeCodes(b, side.data, type, side.encoding, side.constantZero);
   auto decode = values.getDefiningOp<DecodeOp>();
@@ -61,19 +77,21 @@ static Value decodeIn(Emitter &b, const Operand &side, Type type,
         values,
         stretch(b, decodeCodes(b, side.zeros->values, type, side.encoding),
                 shape));
-  // An E4M3 scale has the room to make up for most of a raw float's exponent,
-  // which saves a product for each code.
+  // An E4M3 or a bounded scale has the room to make up for most of a raw
+  // float's exponent, which saves a product for each code.
   constexpr double kRoom = 0x1p118;
   bool isRaw =
       decode && type.isBF16() && side.scales.size() == 1 &&
       isa<Float4E2M1FNType>(side.getElementType()) &&
-      isa<Float8E4M3FNType>(getElementTypeOrSelf(side.scales.front().values));
+      (side.hasBoundedScales ||
+       isa<Float8E4M3FNType>(getElementTypeOrSelf(side.scales.front().values)));
   if (decode) {
     decode.setRaw(isRaw);
     factor *= getDecodingFactor(decode) / (isRaw ? kRoom : 1);
   }
   for (const Grid &scale : side.scales)
-    values = applyScales(b, values, scale.values, isRaw ? kRoom : 1);
+    values = applyScales(b, values, scale.values, isRaw ? kRoom : 1,
+                         side.hasBoundedScales);
   return values;
 }
 

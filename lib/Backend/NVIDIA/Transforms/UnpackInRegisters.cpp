@@ -35,6 +35,8 @@ public:
         laneBits(getElementBits(to)) {}
 
   Value run(const Architecture &architecture) {
+    if (op.getScales())
+      return scaledFp4ToFp8();
     if (architecture.hasFp8 && isa<Float8E4M3FNType, Float8E5M2Type>(from) &&
         laneBits == 16 && !op.getRaw())
       return convertFp8();
@@ -79,12 +81,16 @@ private:
 
   /// The result, from a rule for one register.
   Value each(function_ref<Value(PackedCodes)> rule) {
+    return eachRun(
+        [&](ArrayRef<int64_t> run) { return rule(codes->gather(run)); });
+  }
+  Value eachRun(function_ref<Value(ArrayRef<int64_t>)> rule) {
     if (!codes)
       codes.emplace(b, op.getInput());
     int64_t count = getLength(op.getInput()), perWord = 32 / laneBits;
     SmallVector<Value> words;
     for (int64_t first = 0; first < count; first += perWord)
-      words.push_back(rule(codes->gather(listElements(first, perWord))));
+      words.push_back(rule(listElements(first, perWord)));
     Value lanes =
         b.reinterpret(fromElements(b, words), b.getIntegerType(laneBits));
     return b.bitcast(b.slice(lanes, 0, count), to);
@@ -192,6 +198,31 @@ private:
                        std::ldexp(1.0, static_cast<int>(wide.bias - own.bias)));
   }
 
+  /// A `prmt` looks up four magnitudes in a table of eight bytes. The scale
+  /// adds to the exponent of each entry but zero.
+  Value scaledFp4ToFp8() {
+    // The entries under the least scale, and what doubling adds to them.
+    constexpr int64_t kLeastLow = 0x0A080400, kLeastHigh = 0x12100E0C,
+                      kDoubleLow = 0x04040400, kDoubleHigh = 0x04040404;
+    constexpr int64_t kLeastCode = 127 + kLeastBoundedExponent;
+    Value scales = b.bitcast(op.getScales(), b.getI8Type());
+    return eachRun([&](ArrayRef<int64_t> run) {
+      Value doublings = b.max(
+          b.sub(b.zext(b.extract(scales, run[0]), b.getI32Type()), kLeastCode),
+          0);
+      // In this order, one shift brings four nibbles together.
+      Value spread = b.bitAnd(
+          codes->gather({run[0], run[2], run[1], run[3]}).move(b, 0, 0),
+          everyLane(7));
+      Value magnitudes =
+          emitPureAsm(b, "prmt.b32 $0, $1, $2, $3;", "=r,r,r,r", b.getI32Type(),
+                      {b.add(b.mul(doublings, kDoubleLow), kLeastLow),
+                       b.add(b.mul(doublings, kDoubleHigh), kLeastHigh),
+                       b.add(spread, b.shr(spread, 12))});
+      return maskAndFlip(codes->gather(run).move(b, 3, 7), 0x80, magnitudes);
+    });
+  }
+
   /// `cvt` gives pairs of f16. Every FP8 value is the upper half of an f32 too.
   Value convertFp8() {
     codes.emplace(b, op.getInput());
@@ -226,6 +257,8 @@ private:
     Value values = each([&](PackedCodes lanes) {
       return b.bitAnd(lanes.move(b, 0, fraction), everyLane(0xFF << fraction));
     });
+    if (op.getRaw())
+      return values;
     values = b.make<arith::MaxNumFOp>(values,
                                       b.constant(values.getType(), 0x1p-127));
     return b.make<vector::FMAOp>(values, b.constant(values.getType(), 0.0),

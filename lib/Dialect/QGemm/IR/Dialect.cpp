@@ -131,8 +131,8 @@ QGemmDialect::verifyRegionResultAttribute(Operation *op, unsigned regionIndex,
 /// A misspelt option, or one of a later version, must not pass unnoticed.
 LogicalResult QGemmDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
-  constexpr StringRef kFlags[] = {kBatchInvariantAttr, kF16SumsAttr,
-                                  kInexactDecodeAttr};
+  constexpr StringRef kFlags[] = {kBatchInvariantAttr, kBoundedScalesAttr,
+                                  kF16SumsAttr, kInexactDecodeAttr};
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   bool isFlag = llvm::is_contained(kFlags, name);

@@ -23,12 +23,24 @@ void MatmulOp::build(OpBuilder &builder, OperationState &state,
         lhs.getClause(), rhs.data, rhs.getGrids(), rhs.getClause(), dest);
 }
 
+Operand MatmulOp::getRhsOperand() {
+  Operand rhs(getRhs(), getRhsGrids(), getRhsClause());
+  rhs.hasBoundedScales = (*this)->hasAttr(QGemmDialect::kBoundedScalesAttr);
+  return rhs;
+}
+
 LogicalResult MatmulOp::verify() {
   if (failed(verifyClause(*this, "lhs", getLhs(), getLhsGrids(),
                           getLhsClause())) ||
       failed(
           verifyClause(*this, "rhs", getRhs(), getRhsGrids(), getRhsClause())))
     return failure();
+  if (Operand weights = getRhsOperand();
+      weights.hasBoundedScales && (weights.scales.size() != 1 ||
+                                   !isa<Float8E8M0FNUType>(getElementTypeOrSelf(
+                                       weights.scales.front().values))))
+    return emitOpError() << "has " << QGemmDialect::kBoundedScalesAttr
+                         << ", so rhs must have one level of scales, of E8M0";
   Point lhs = getShape(getLhs()), rhs = getShape(getRhs());
   if (failed(verifyCompatibleDims({lhs[kColumn], rhs[kColumn]})))
     return emitOpError() << "lhs has " << lhs[kColumn]

@@ -73,6 +73,16 @@ void ScaledDotOp::build(OpBuilder &b, OperationState &state,
   build(b, state, dest.getType(), lhs.data, lhs.getGrids(), lhs.getClause(),
         rhs.data, rhs.getGrids(), rhs.getClause(), sums, validK, dest,
         instruction);
+  if (rhs.hasBoundedScales)
+    state.addAttribute(QGemmDialect::kBoundedScalesAttr, b.getUnitAttr());
+}
+
+Product ScaledDotOp::getProduct() {
+  Product product{{getLhs(), getLhsGrids(), getLhsClause()},
+                  {getRhs(), getRhsGrids(), getRhsClause()}};
+  product.rhs.hasBoundedScales =
+      (*this)->hasAttr(QGemmDialect::kBoundedScalesAttr);
+  return product;
 }
 
 OpFoldResult LookupOp::fold(FoldAdaptor adaptor) {
@@ -106,7 +116,13 @@ void StoreOp::build(OpBuilder &b, OperationState &state, Value value,
 double tile::getDecodingFactor(DecodeOp op) {
   Type codes = getElementTypeOrSelf(op.getInput()),
        result = getElementTypeOrSelf(op.getType());
-  if (!isa<Float8E4M3FNType>(result) && !op.getRaw())
+  // Half of the least scale is then E5M2's least normal number.
+  if (op.getScales())
+    return std::ldexp(1.0,
+                      kLeastBoundedExponent - 1 -
+                          APFloat::semanticsMinExponent(APFloat::Float8E5M2()));
+  if ((!isa<Float8E4M3FNType>(result) && !op.getRaw()) ||
+      isa<Float8E8M0FNUType>(codes))
     return 1;
   // The codes 0 to 15 are multiples of E4M3's smallest number.
   if (codes.isInteger())

@@ -156,6 +156,19 @@ LogicalResult DecodeOp::verify() {
   if (!from.isIntOrFloat() || !to.isIntOrFloat() || getElementBits(from) > 8 ||
       !llvm::is_contained({8U, 16U}, getElementBits(to)))
     return emitOpError("must convert at most 8 bits to 8 or 16");
+  if (getScales() &&
+      !(isa<Float4E2M1FNType>(from) && isa<Float8E5M2Type>(to) &&
+        isa<Float8E8M0FNUType>(getElementTypeOrSelf(getScales()))))
+    return emitOpError("takes scales only of E8M0, from E2M1 to E5M2");
+  return success();
+}
+
+LogicalResult ReshapeOp::verify() {
+  int64_t from = getShape(getInput())[kColumn], to = getShape(*this)[kColumn];
+  if (std::min(from, to) <= 0 || std::max(from, to) % std::min(from, to) != 0 ||
+      getElementTypeOrSelf(getInput()) != getElementTypeOrSelf(getType()))
+    return emitOpError("must keep the element type, and multiply or divide a "
+                       "static number of columns by an integer");
   return success();
 }
 

@@ -12,6 +12,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/BatchProducts.cpp
   Graph/CheckShapes.cpp
   Graph/DecodeAhead.cpp
+  Graph/DecodedLhs.cpp
   Graph/DescribeWork.cpp
   Graph/Destinations.cpp
   Graph/Epilogue.cpp
@@ -24,6 +25,7 @@ add_qgemm_component(QGemmTileTransforms
   Graph/Rows.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
+  Graph/SplitActivations.cpp
   Graph/Supported.cpp
   Groups/Batches.cpp
   Groups/ExpandBatches.cpp

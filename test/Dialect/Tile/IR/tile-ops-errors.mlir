@@ -216,3 +216,19 @@ func.func @mma_finish(%x: vector<4xf32>) {
   %a = qtile.mma_finish #qgeneric.fma<4, f32> %x : vector<4xf32> -> vector<4xi32>
   return
 }
+
+// -----
+
+func.func @decode_scales(%x: vector<4xi4>, %s: vector<4xf8E8M0FNU>) {
+  // expected-error @below {{takes scales only of E8M0, from E2M1 to E5M2}}
+  %a = qtile.decode signed %x times(%s : vector<4xf8E8M0FNU>) : vector<4xi4> to vector<4xf8E5M2>
+  return
+}
+
+// -----
+
+func.func @reshape(%x: tensor<?x24xf32>) {
+  // expected-error @below {{multiply or divide a static number of columns by an integer}}
+  %a = qtile.reshape %x : tensor<?x24xf32> to tensor<?x16xf32>
+  return
+}

@@ -57,7 +57,13 @@ struct Operand {
   std::optional<Grid> zeros;
   SmallVector<Grid, 2> scales, minimums;
   Point origin;
+  /// Whether it is the rhs of a matmul with `qgemm.bounded_scales`.
+  bool hasBoundedScales = false;
 };
+
+/// The exponents of the scales that `qgemm.bounded_scales` promises. E5M2 holds
+/// any E2M1 number times such a scale, and times 16.
+inline constexpr int kLeastBoundedExponent = -17, kMostBoundedExponent = 9;
 
 /// What messages call the grid that a keyword of the clause introduces.
 StringRef describeGrid(StringRef keyword);

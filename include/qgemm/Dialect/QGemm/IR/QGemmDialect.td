@@ -104,7 +104,8 @@ def QGemm_Dialect : Dialect {
     ### Functions
 
     Sub-byte data crosses a function's boundary as `i8`, through `unpack` and
-    `pack`. Indices are `i32`. Two attributes on arguments and results serve the tools:
+    `pack`. Indices are `i32`. The unit attribute `qgemm.constant` marks an argument
+    that is the same in every call. Two more, on arguments and results, serve the tools:
 
     - `qgemm.name = "w"` is the tensor's name in files and in Python.
     - `qgemm.dims = ["M", "K/128"]` names the dynamic sizes, with `""` for a
@@ -122,6 +123,7 @@ def QGemm_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kBatchInvariantAttr = "qgemm.batch_invariant";
     static constexpr ::llvm::StringLiteral kInexactDecodeAttr = "qgemm.inexact_decode";
     static constexpr ::llvm::StringLiteral kF16SumsAttr = "qgemm.f16_sums";
+    static constexpr ::llvm::StringLiteral kBoundedScalesAttr = "qgemm.bounded_scales";
     /// Internal: why the ops after a kernel's last one were not fused into it.
     static constexpr ::llvm::StringLiteral kNotFusedAttr = "qgemm.not_fused";
 

@@ -41,6 +41,9 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments,
     - `qgemm.batch_invariant` keeps the order of the sum the same for every M.
     - `qgemm.inexact_decode` lets a weight times its scale round to 16 bits.
     - `qgemm.f16_sums` lets a GPU sum up to 128 products in f16.
+    - `qgemm.bounded_scales` is a promise about the one level of E8M0 scales that
+      rhs must then have. No scale is NaN or above 2^9, and none is below 2^-17
+      unless its block is all zeros. The result is undefined if that is untrue.
 
     These rules hold:
 
@@ -75,7 +78,7 @@ def QGemm_MatmulOp : QGemm_Op<"matmul", [AttrSizedOperandSegments,
   let hasCanonicalizeMethod = 1;
   let extraClassDeclaration = [{
     Operand getLhsOperand() { return {getLhs(), getLhsGrids(), getLhsClause()}; }
-    Operand getRhsOperand() { return {getRhs(), getRhsGrids(), getRhsClause()}; }
+    Operand getRhsOperand();
     ::mlir::MutableOperandRange getDpsInitsMutable() { return getDestMutable(); }
   }];
 }

@@ -57,11 +57,20 @@ def Tile_ScaledDotOp : Tile_Op<"scaled_dot", [Pure, AttrSizedOperandSegments]> {
     `into` $dest attr-dict `:` type($dest) `->` type($result)
   }];
   let extraClassDeclaration = [{
-    Product getProduct() {
-      return {{getLhs(), getLhsGrids(), getLhsClause()},
-              {getRhs(), getRhsGrids(), getRhsClause()}};
-    }
+    Product getProduct();
   }];
+  let hasVerifier = 1;
+}
+
+def Tile_ReshapeOp : Tile_Op<"reshape", [Pure]> {
+  let summary = "A matrix's elements, in row-major order, as rows of another length";
+  let description = [{
+    One length must be a multiple of the other. It only changes how memory is
+    viewed, so the rows of its input must need no padding in the workspace.
+  }];
+  let arguments = (ins 2DTensorOf<[AnyFloat]>:$input);
+  let results = (outs 2DTensorOf<[AnyFloat]>:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
   let hasVerifier = 1;
 }
 
@@ -171,13 +180,26 @@ def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise]> {
   let summary = "Widens narrow elements exactly, and subtracts `zero`";
   let description = [{
     An E4M3 result, or a `raw` one, is too small by getDecodingFactor(), which
-    saves correcting the exponent. Floats that are decoded to `i8` keep their
+    saves correcting the exponent. A `raw` E8M0 is right but for its least code and
+    NaN. Floats that are decoded to `i8` keep their
     bits, and only get a byte each.
+
+    With `scales`, E2M1 codes become E5M2 and are multiplied by them, which is off
+    by getDecodingFactor() too. They must be as `qgemm.bounded_scales` promises,
+    and equal for each aligned run of four elements.
   }];
   let arguments = (ins AnyVectorOfNonZeroRank:$input, QGemm_Encoding:$encoding,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$zero, UnitAttr:$raw);
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$zero, UnitAttr:$raw,
+                       Optional<AnyVectorOfNonZeroRank>:$scales);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+                                 "Encoding":$encoding, CArg<"int64_t", "0">:$zero), [{
+    build($_builder, $_state, type, input, encoding, zero, false, ::mlir::Value());
+  }]>];
   let results = (outs AnyVectorOfNonZeroRank:$result);
-  let assemblyFormat = "$encoding $input attr-dict `:` type($input) `to` type($result)";
+  let assemblyFormat = [{
+    $encoding $input (`times` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
+    type($input) `to` type($result)
+  }];
   let hasVerifier = 1;
 }
 

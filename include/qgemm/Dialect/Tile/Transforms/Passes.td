@@ -26,6 +26,8 @@ def FuseEpilogue : Pass<"qgemm-fuse-epilogue", "::mlir::ModuleOp"> {
 }
 def BatchProducts : Tile_Pass<"batch-products",
   "Make one launch of products that share their lhs and differ in their N">;
+def SplitActivations : Tile_Pass<"split-activations",
+  "Split activations that no operand type holds into bf16 terms">;
 def DecodeAhead : Tile_Pass<"decode-ahead",
   "Decode activations once, ahead of a matmul that cannot take them as they are">;
 def ExpandGraph : Tile_Pass<"expand-graph",

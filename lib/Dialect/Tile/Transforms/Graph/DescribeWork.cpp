@@ -85,6 +85,8 @@ Workload tile::describeWork(KernelOp kernel) {
     });
   };
   work.mayRoundDecoding = allAllow(QGemmDialect::kInexactDecodeAttr);
+  work.product.rhs.hasBoundedScales =
+      allAllow(QGemmDialect::kBoundedScalesAttr);
   work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
     side->forEachGrid([&](StringRef, const Grid &grid) {

@@ -155,6 +155,8 @@ private:
     if (auto unpack = tensor.getDefiningOp<UnpackOp>()) {
       view = memory.reinterpret(getRowMajorView(unpack.getStorage()), tensor,
                                 unpack.getStorageLayout());
+    } else if (auto reshape = tensor.getDefiningOp<ReshapeOp>()) {
+      view = memory.reshape(getView(reshape.getInput()), reshape);
     } else if (auto enter = tensor.getDefiningOp<GroupEnterOp>()) {
       view = enter.getType().getRank() == 2
                  ? getView(enter.getInput())

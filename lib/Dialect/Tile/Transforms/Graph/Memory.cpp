@@ -107,6 +107,14 @@ ViewOp Memory::reinterpret(ViewOp storage, Value matrix, const Layout &layout) {
                         storage.getStride(), getSizes(b, matrix), layout);
 }
 
+ViewOp Memory::reshape(ViewOp buffer, Value matrix) {
+  Position sizes = getSizes(b, matrix);
+  requireSizesInRange(b, "an intermediate tensor", sizes);
+  return b.make<ViewOp>(buffer.getElementType(), buffer.getData(),
+                        b.i64(getShape(matrix)[kColumn] * buffer.getBits() / 8),
+                        sizes, Layout::rowMajor());
+}
+
 ViewOp Memory::viewColumns(ViewOp whole, int64_t first, int64_t count) {
   return b.make<ViewOp>(whole.getElementType(),
                         b.advance(whole.getData(), first * whole.getBits() / 8),

@@ -24,6 +24,8 @@ public:
   ViewOp allocate(Value tensor, std::optional<unsigned> problem = {});
   /// `storage` seen as the matrix that it holds.
   ViewOp reinterpret(ViewOp storage, Value matrix, const Layout &layout);
+  /// A buffer with no padding, seen with the rows of `matrix`.
+  ViewOp reshape(ViewOp buffer, Value matrix);
   /// Some columns of a row-major matrix of whole bytes.
   ViewOp viewColumns(ViewOp whole, int64_t first, int64_t count);
   /// The rows or the elements of a row-major tensor, as a stack of `entry`.

@@ -110,6 +110,13 @@ std::optional<Position> SizeFinder::infer(OpResult result) {
               return std::nullopt;
             return Position{get(op->getOperand(0))[kRow], b.index(columns)};
           })
+      .Case([&](ReshapeOp reshape) -> Position {
+        int64_t from = getShape(reshape.getInput())[kColumn],
+                to = getShape(reshape)[kColumn];
+        Value rows = get(reshape.getInput())[kRow];
+        return {from > to ? b.mul(rows, from / to) : b.div(rows, to / from),
+                b.index(to)};
+      })
       .Case<GatherOp, GatherSumOp>([&](auto gather) -> Position {
         Value indices = gather.getIndices();
         bool isVector = cast<ShapedType>(indices.getType()).getRank() == 1;

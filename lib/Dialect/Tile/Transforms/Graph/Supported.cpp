@@ -66,7 +66,7 @@ LogicalResult tile::checkSupport(Operation *op) {
   if (isa<GroupedOp, BatchOp>(op))
     return refuse() << " must be inlined first";
   if (isa_and_present<QGemmDialect>(op->getDialect()) || isMarker(op) ||
-      isa<GroupsOp, RequireOp>(op) ||
+      isa<GroupsOp, RequireOp, ReshapeOp>(op) ||
       isa<func::ReturnOp, linalg::FillOp, tensor::CastOp, tensor::EmptyOp,
           tensor::SplatOp>(op))
     return success();

@@ -10,7 +10,6 @@
 // RUN: %{run} two_scales | FileCheck %s --check-prefix=RIGHT
 // RUN: %{run} long_blocks | FileCheck %s --check-prefix=RIGHT
 // RUN: %{run} bytes | FileCheck %s --check-prefix=RIGHT
-// RUN: %{run} terms | FileCheck %s --check-prefix=RIGHT
 // RIGHT: check result0: passed
 
 // Only a block's scale is exact in bf16. Gate and up share what is decoded.
@@ -63,24 +62,6 @@ func.func @bytes(%a: tensor<?x64xi8> {qgemm.dims = ["M", ""]}, %w: tensor<16x64x
   %d = qgemm.matmul lhs(%a : tensor<?x64xi8> as unsigned zero 128) rhs(%w : tensor<16x64xi8>)
       into %c : tensor<?x16xf32>
   return %d : tensor<?x16xf32>
-}
-
-// The least term is summed first, and the result is rounded once.
-// CHECK-LABEL: @terms
-// CHECK: %[[FACTORS:.*]]:2 = qgemm.fused
-// CHECK: %[[A:.*]]:3 = qgemm.fused
-// CHECK: qgemm.dequantize(%arg0 : tensor<?x64xf32> scale %[[FACTORS]]#0
-// CHECK: %[[LOW:.*]] = qgemm.matmul lhs(%[[A]]#2 : tensor<?x64xbf16> scale %[[FACTORS]]#1
-// CHECK: %[[REST:.*]] = qgemm.matmul lhs(%[[A]]#1 {{.*}} into %[[LOW]] {qgemm.batch_invariant}
-// CHECK: qgemm.fused
-// CHECK: %[[HIGH:.*]] = qgemm.matmul lhs(%[[A]]#0 {{.*}} : tensor<?x16xf32>
-// CHECK: arith.addf %[[HIGH]], %[[REST]]
-// CHECK: arith.truncf
-func.func @terms(%a: tensor<?x64xf32> {qgemm.dims = ["M", ""]}, %w: tensor<16x64xi8>,
-    %c: tensor<?x16xf16> {qgemm.dims = ["M", ""]}) -> tensor<?x16xf16> {
-  %d = qgemm.matmul lhs(%a : tensor<?x64xf32>) rhs(%w : tensor<16x64xi8>)
-      into %c {qgemm.batch_invariant} : tensor<?x16xf16>
-  return %d : tensor<?x16xf16>
 }
 
 // These stay: an instruction takes the activations, a schedule fits only the
