@@ -48,8 +48,8 @@ PAIRS = [(lhs, rhs) for lhs in ELEMENTS for rhs in ELEMENTS]
 MODULE = "\n".join(write_pair(number, *pair) for number, pair in enumerate(PAIRS))
 
 for target in sys.argv[1:]:
-    passes = [f"set-target=target={target}", "check-shapes", "decode-ahead", "expand-graph"]
-    passes += ["form-kernels", "select-schedules"]
+    passes = [f"set-target=target={target}", "check-shapes", "split-activations", "decode-ahead"]
+    passes += ["expand-graph", "form-kernels", "select-schedules"]
     command = ["qgemm-opt", *(f"--qtile-{name}" for name in passes)]
     scheduled = subprocess.run(command, input=MODULE, stdout=subprocess.PIPE, text=True, check=True)
     for (lhs, rhs), text in zip(PAIRS, scheduled.stdout.split("func.func")[1:], strict=True):
