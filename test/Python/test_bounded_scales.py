@@ -59,6 +59,21 @@ def test_so_is_a_scale_outside_it(tensor_cores, least, most):
     np.testing.assert_array_equal(found, wanted)
 
 
+@pytest.mark.parametrize("way", ["gated", "listed"])
+def test_one_launch_takes_weights_of_both_kinds(tensor_cores, way):
+    parts = [make_parts(), make_parts(137, 140)]
+    machine, a = tensor_cores, np.eye(K, dtype=BF16)[::3].copy()
+    weights = [machine.prepack(machine.wrap(d, s.view(E8M0), "mxfp4")) for d, s in parts]
+    wanted = [qg.dequantize(qg.QTensor(d, s.view(E8M0), "mxfp4")).T[::3] for d, s in parts]
+    options = {"target": machine.target, "schedule": "v1:tile=32x64", "out_dtype": "f32"}
+    if way == "gated":
+        found = [qg.matmul(machine.put(a), tuple(weights), epilogue=lambda g, u: g * u, **options)]
+        wanted = [wanted[0] * wanted[1]]
+    else:
+        found = qg.grouped_matmul([machine.put(a)] * 2, weights, **options)
+    np.testing.assert_array_equal([machine.get(each) for each in found], wanted)
+
+
 def test_only_a_block_of_zeros_may_have_a_lesser_scale():
     data, scale = make_parts()
     assert is_bounded(data, scale)
@@ -75,14 +90,15 @@ def test_data_that_the_caller_can_change_gets_no_promise():
     assert not is_bounded(*make_parts(), target="sm_120a")
 
 
-def test_a_layer_takes_new_weights_outside_the_range(gpu_torch):
+@pytest.mark.parametrize("activations", ["fp8_row", None])
+def test_a_layer_takes_new_weights_outside_the_range(gpu_torch, activations):
     import qgemm.torch as qt
 
     torch = gpu_torch
     values = torch.from_numpy(oracle.gaussian(ROWS, K)).cuda()
-    layer = qt.Linear(qg.quantize(values, "mxfp4"), activations="fp8_row")
-    x = torch.eye(K, device="cuda") * 448
+    x = (torch.eye(K, device="cuda") * 448).bfloat16()
     for change in (lambda w: w.mul_(2.0**-30), lambda w: w.copy_(values * 2.0**20)):
-        layer.weight.copy_(values)
+        layer = qt.Linear(qg.quantize(values, "mxfp4"), activations=activations)
+        layer(x)
         change(layer.weight)
-        torch.testing.assert_close(layer(x), 448 * layer.weight.T, rtol=0, atol=0)
+        torch.testing.assert_close(layer(x), (448 * layer.weight.T).bfloat16(), rtol=0, atol=0)

@@ -76,7 +76,8 @@ def _generalize(what: str, operands: Sequence[Operand], region: Function) -> Ope
         shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
         return region.argument(f"{what}.{name}", shape, matrices[0].element)
 
-    storage = operands[0].storage
+    are_bounded = all(operand.storage.has_bounded_scales for operand in operands)
+    storage = operands[0].storage._replace(has_bounded_scales=are_bounded)
     names = storage.list_names() if storage.scale else ["data"]
     columns = zip(names, *(operand.list_matrices() for operand in operands), strict=True)
     declared = {name: declare(name, *matrices) for name, *matrices in columns}

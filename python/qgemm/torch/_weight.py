@@ -91,8 +91,6 @@ class Weight(torch.nn.Module):
         format: Any = self.activations
         if format == "auto":
             format = choose_activations(given.format, device)
-        # Only FP8 inputs gain much from bounded scales, which new weights may not have.
-        may_promise &= bool(format) and as_format(format).element in ("e4m3", "e5m2")
         with torch.no_grad():
             if is_meta:
                 weight = to_plain(given)
@@ -224,14 +222,16 @@ class Weight(torch.nn.Module):
 
     def overwrite(self, layer: Layer) -> None:
         """Take new values. They go in place if they can, where a CUDA graph still finds them."""
-        has_promised = parse(self.spec).storage.has_bounded_scales
-        arrays, spec = self._pack(layer, self.device, has_promised)
+        old = parse(self.spec)
+        arrays, spec = self._pack(layer, self.device, old.storage.has_bounded_scales)
         is_frozen = self.arrays()[0].is_inference() and not torch.is_inference_mode_enabled()
-        if spec != self.spec or is_frozen:
-            self._hold(layer, self.device, has_promised)
+        unbounded = old._replace(storage=old.storage._replace(has_bounded_scales=False))
+        if parse(spec) not in (old, unbounded) or is_frozen:
+            self._hold(layer, self.device)
             return
-        for old, new in zip(self.arrays(), arrays, strict=True):
-            old.copy_(new)
+        for name, new in zip(list(self._buffers), arrays, strict=True):
+            self._buffers[name].copy_(new)
+        self.spec = spec
 
 
 def _lacks_zeros(state: Any, prefix: str, layer: Layer) -> bool:

@@ -18,6 +18,7 @@ from ..torch._models.stored_weight import Source
 from ..torch._products import GPT_OSS
 from ..torch._shards import find_column_step, split_evenly, take_layer_columns, take_layer_rows
 from ..torch._weight import Weight
+from ._merged import may_promise
 from ._reader import Reader, add_placeholders, is_float, remove_placeholders
 
 #: vLLM's names for the matrices of an expert.
@@ -159,7 +160,9 @@ class QGemmMoEMethod(FusedMoEMethodBase):
             stacks = (
                 [*map(self._wrap_mxfp4, ("w13", "w2"))] if is_gpt_oss else self._stack_experts()
             )
-            *first, down = (Weight(each, device, dtype, may_promise=False) for each in stacks)
+            *first, down = (
+                Weight(each, device, dtype, may_promise=may_promise(each)) for each in stacks
+            )
             experts = Experts.of(first, down, self._activation, self.moe.is_act_and_mul)
             for name, stored in {"gate_up": "w13", "down": "w2"}.items() if is_gpt_oss else ():
                 bias = self._take_stack(f"{stored}_bias").to(device, dtype, copy=True)

@@ -37,6 +37,11 @@ def vllm_linear(x: Tensor, weight: list[Tensor], spec: str, bias: Tensor | None)
     return _ops.linear(x, weight, spec, bias, x.dtype)
 
 
+def may_promise(layer: Layer) -> bool:
+    """Whether a cached graph for bounded scales would still suit weights whose scales are not."""
+    return layer.activations in (None, "auto")
+
+
 def _scale_each_row(weight: QTensor) -> QTensor:
     """Repeat a scale that all rows share, so that other rows can follow with theirs."""
     weight = to_plain(weight)
@@ -114,7 +119,7 @@ class MergedLinear(torch.nn.Module):
         self.padding = padding
         self.widths = [(e.weight if isinstance(e, Layer) else e).shape[0] for e in joined]
         self.parts = torch.nn.ModuleList(
-            Weight(each, device, dtype, may_promise=False)
+            Weight(each, device, dtype, may_promise=may_promise(each))
             if isinstance(each, Layer)
             else _Float(each.to(device, dtype))
             for each in joined

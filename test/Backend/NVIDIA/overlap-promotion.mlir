@@ -16,7 +16,6 @@
 // SUMS-NEXT: qtile.mma_begin
 // SUMS-NEXT: %[[SECOND:.*]] = qtile.mma #
 // SUMS-NEXT: qtile.mma_finish {{.*}} %[[FIRST]] {pending = 1
-// DECODING-NEXT: @never bra
 // DECODING-NEXT: qtile.mma_finish {{.*}} %[[FIRST]] :
 // CHECK-NEXT: arith.addf
 // CHECK-NEXT: qtile.consumer_release
@@ -49,7 +48,6 @@ func.func @partial_sums(%n: index, %a: i64, %codes: vector<8xi4>, %start: !sums)
 // A sum that only goes on stays in flight.
 // CHECK-LABEL: @one_sum
 // CHECK: %[[FIRST:.*]] = qtile.mma #
-// DECODING-NEXT: @never bra
 // DECODING-NEXT: %[[HALF:.*]] = qtile.mma_finish
 // DECODING-NEXT: qtile.mma_begin{{.*}} from(%[[HALF]] :
 // SUMS: %[[SECOND:.*]] = qtile.mma #{{.*}}, %[[FIRST]] :
@@ -64,28 +62,6 @@ func.func @one_sum(%n: index, %a: i64, %start: !sums) {
       %begun1 = qtile.mma_begin(#wgmma) from(%half : !sums) : !flying
       %flying1 = qtile.mma #wgmma %a, %a, %begun1 : i64, i64 -> !flying
       %next = qtile.mma_finish #wgmma %flying1 : !flying -> !sums
-      scf.yield %next : !sums
-    }
-  }
-  return
-}
-
-// The scales of rows and columns are multiplied after the wait.
-// CHECK-LABEL: @outer_product
-// SUMS: arith.mulf
-// CHECK: qtile.mma_finish
-// DECODING-NEXT: vector.broadcast
-// DECODING-NEXT: arith.mulf
-// CHECK-NEXT: vector.fma
-func.func @outer_product(%n: index, %a: i64, %row: f32, %columns: !sums, %start: !sums) {
-  qtile.kernel attributes {schedule = #qtile.schedule<"v1:instruction=wgmma,warps=4x1,overlap=OVERLAP">} {
-    scf.for %k = %n to %n step %n iter_args(%sum = %start) -> !sums {
-      %rows = vector.broadcast %row : f32 to !sums
-      %scales = arith.mulf %rows, %columns : !sums
-      %begun = qtile.mma_begin(#wgmma) : !flying
-      %flying = qtile.mma #wgmma %a, %a, %begun : i64, i64 -> !flying
-      %partial = qtile.mma_finish #wgmma %flying : !flying -> !sums
-      %next = vector.fma %scales, %partial, %sum : !sums
       scf.yield %next : !sums
     }
   }

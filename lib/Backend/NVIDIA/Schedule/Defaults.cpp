@@ -118,15 +118,9 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
   bool waitsForDecoding = !hasPartialAccumulators(s, work) &&
                           !isReady(s, work, s.swapOperands) &&
                           s.tile[kRow] <= 16;
-  auto fits = [&](Overlap overlap) {
-    s.overlap = overlap;
-    return countRegisters(s, work) <= getRegisterLimit(s);
-  };
-  if (!waitsForDecoding && fits(Overlap::Mma))
-    return Overlap::Mma;
-  return !isReady(s, work, s.swapOperands) && fits(Overlap::Decoding)
-             ? Overlap::Decoding
-             : Overlap::None;
+  s.overlap = waitsForDecoding ? Overlap::Decoding : Overlap::Mma;
+  return countRegisters(s, work) <= getRegisterLimit(s) ? s.overlap
+                                                        : Overlap::None;
 }
 
 static int64_t chooseUnroll(const Schedule &s, const Workload &work) {

@@ -8,7 +8,6 @@
 
 #include "../IR/TensorCores.h"
 #include "Passes.h"
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
@@ -35,41 +34,6 @@ void postpone(MmaFinishOp finish, Operation *anchor) {
     op->moveBefore(anchor);
 }
 
-/// ptxas would sink the decoding below the wait, to reuse the registers of the
-/// last operand. A loop that never repeats ends its basic block.
-void keepDecodingBefore(MmaFinishOp finish) {
-  Emitter b(finish);
-  emitAsm(b,
-          "{ .reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; "
-          "setp.eq.u32 never, blocks, 0xFFFFFFFF; "
-          "AGAIN: pmevent.mask 0; @never bra.uni AGAIN; }",
-          "", nullptr, {});
-}
-
-/// Where rows and columns both have scales, ptxas would compute all their
-/// products while the MMA runs, and spill. It does not move a load above the
-/// wait.
-void readScalesAfter(MmaFinishOp finish) {
-  auto promotion = finish->hasOneUse()
-                       ? dyn_cast<vector::FMAOp>(*finish->user_begin())
-                       : nullptr;
-  if (!promotion)
-    return;
-  llvm::SetVector<Operation *> slice;
-  BackwardSliceOptions options([&](Operation *op) {
-    return op->getBlock() == finish->getBlock() &&
-           llvm::all_equal(op->getUsers()) &&
-           isa<VectorType>(op->getResult(0).getType());
-  });
-  options.inclusive = true;
-  Operation *scales = promotion.getLhs().getDefiningOp();
-  if (!isa_and_present<arith::MulFOp>(scales) ||
-      failed(getBackwardSlice(scales, &slice, options)))
-    return;
-  for (Operation *op : llvm::reverse(slice))
-    op->moveAfter(finish);
-}
-
 void overlapPromotion(Block *body, Overlap overlap) {
   auto begins = llvm::to_vector(body->getOps<MmaBeginOp>());
   auto finishes = llvm::to_vector(body->getOps<MmaFinishOp>());
@@ -83,7 +47,6 @@ void overlapPromotion(Block *body, Overlap overlap) {
       continue;
     if (overlap == Overlap::Decoding) {
       postpone(finish, next);
-      keepDecodingBefore(finish);
       continue;
     }
     // An accumulator that only feeds the next MMA need not be read in between.
@@ -94,8 +57,6 @@ void overlapPromotion(Block *body, Overlap overlap) {
     postpone(finish, finishes[i + 1]);
     finish.setPending(1);
   }
-  if (overlap == Overlap::Decoding)
-    llvm::for_each(finishes, readScalesAfter);
 }
 
 /// LLVM would sink the arithmetic on a partial accumulator below the next one's
