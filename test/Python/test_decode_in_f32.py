@@ -1,5 +1,6 @@
 """Weights that 16 bits do not hold, which a GPU decodes in f32, and then splits or rounds."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -28,6 +29,29 @@ def test_terms_keep_every_bit(tensor_cores, format):
     a = np.eye(256, dtype=BF16)[::7]
     found = tensor_cores.matmul(a, w, schedule=choose_tile(tensor_cores))
     np.testing.assert_array_equal(found, values.T[::7])
+
+
+@pytest.mark.parametrize(
+    ("activations", "format"),
+    [
+        (np.float16, "q4_k"),
+        (BF16, "q5_k"),
+        ("int8_row", "q4_k"),
+        ("fp8_1x128", qg.Format("int4", (1, 64), "f16", minimum=True)),
+    ],
+)
+def test_minimums_multiply_row_sums(tensor_cores, activations, format):
+    w, values = make_weights(tensor_cores, format)
+    a = np.random.default_rng(0).integers(-1, 2, (19, 256)).astype(F32)
+    exact = np.float64(a) @ values.T
+    if isinstance(activations, str):
+        codes = a.astype(np.int8 if activations == "int8_row" else ml_dtypes.float8_e4m3fn)
+        grid = (len(a), 1 if activations == "int8_row" else 2)
+        a = tensor_cores.wrap(codes, np.ones(grid, F32), activations)
+    else:
+        a = a.astype(activations)
+    found = tensor_cores.matmul(a, w, schedule=choose_tile(tensor_cores))
+    np.testing.assert_allclose(found, exact, atol=2**-18 * np.abs(values).sum(1).min(), rtol=0)
 
 
 @pytest.mark.parametrize(("format", "dtype"), [*((f, BF16) for f in FORMATS), ("q4_k", np.float16)])

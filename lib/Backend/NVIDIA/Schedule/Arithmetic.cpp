@@ -13,19 +13,24 @@ static const Operand &getSide(const Workload &work, bool isRhs) {
   return isRhs ? work.product.rhs : work.product.lhs;
 }
 
-static Operand withoutScales(Operand side) {
-  side.scales.clear();
-  return side;
-}
-
-/// The longest step within which none of a side's scales changes.
-static int64_t getConstantK(const Operand &side) {
+/// The longest step within which none of a side's scales or minimums changes.
+static int64_t getConstantK(Operand side) {
+  llvm::append_range(side.scales, side.minimums);
   return Product{side, side}.getConstantScaleK(kPromotionInterval);
 }
 
-static bool holdsCodes(OperandKind kind, const Operand &side) {
-  return isExactIn(withoutScales(side),
-                   getOperandType({.operands = kind}, side));
+/// The weights' minimums take a second product, whose promotion is then not
+/// worth it for shorter blocks.
+static bool hasLongMinimums(const Workload &work, bool isRhs) {
+  return isRhs && getConstantK(work.product.rhs) >= 32;
+}
+
+static bool holdsCodes(OperandKind kind, const Workload &work, bool isRhs) {
+  Operand side = getSide(work, isRhs);
+  side.scales.clear();
+  if (hasLongMinimums(work, isRhs))
+    side.minimums.clear();
+  return isExactIn(side, getOperandType({.operands = kind}, side));
 }
 
 /// A weight that no scale multiplies in the loop has nothing to round.
@@ -52,7 +57,7 @@ static bool mayFold(const Schedule &s, const Workload &work, bool isRhs) {
 OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
   const auto &[lhs, rhs] = work.product;
   auto holdsBoth = [&](OperandKind kind) {
-    return holdsCodes(kind, lhs) && holdsCodes(kind, rhs);
+    return holdsCodes(kind, work, false) && holdsCodes(kind, work, true);
   };
   auto either = [&](function_ref<bool(Type)> test) {
     return test(lhs.getElementType()) || test(rhs.getElementType());
@@ -72,7 +77,7 @@ OperandKind nvidia::chooseOperands(const Workload &work, const Target &target) {
   bool isF16 = (either(llvm::IsaPred<Float16Type>) &&
                 holdsBoth(OperandKind::F16) && depth >= 16) ||
                (lhs.getElementType().isF16() && mayRoundWeights(work) &&
-                !holdsCodes(OperandKind::Bf16, rhs));
+                !holdsCodes(OperandKind::Bf16, work, true));
   return isF16 ? OperandKind::F16 : OperandKind::Bf16;
 }
 
@@ -96,13 +101,13 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   // A scale that the operands' type does not hold takes two products to fold,
   // which costs more than promoting so few accumulators.
   if (s.tile[kRow] <= kWarpRows && !work.isBatchInvariant &&
-      getConstantK(rhs) >= 32 && holdsCodes(s.operands, rhs) &&
+      getConstantK(rhs) >= 32 && holdsCodes(s.operands, work, true) &&
       rhs.scales.size() == 1 && !isExactIn(rhs, getOperandType(s, rhs)))
     return false;
   return mayFold(s, work, true) &&
          !llvm::all_of(rhs.scales, isConstantAlongK) &&
          (getConstantK(rhs) < kPromotionInterval || s.tile[kRow] > kFewRows ||
-          !holdsCodes(s.operands, rhs) || work.isBatchInvariant);
+          !holdsCodes(s.operands, work, true) || work.isBatchInvariant);
 }
 
 /// The longest step whose sum f32 holds exactly.
@@ -122,8 +127,8 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
                ? step
                : std::min(step, getExactStep(work.product));
   for (bool isRhs : {false, true}) {
-    // With minimums, every scale goes into decoding.
-    if (!getSide(work, isRhs).minimums.empty())
+    // Other minimums take every scale into decoding.
+    if (!getSide(work, isRhs).minimums.empty() && !hasLongMinimums(work, isRhs))
       continue;
     int64_t depth = getConstantK(getSide(work, isRhs));
     // Blocks that are shorter than an instruction are decoded in f32.
@@ -159,7 +164,7 @@ int64_t nvidia::countTerms(const Schedule &s, const Workload &work,
 
 bool nvidia::hasPartialAccumulators(const Schedule &s, const Workload &work) {
   if (s.operands == OperandKind::Fp8 || s.f16Accumulators ||
-      appliesBlockScales(s) ||
+      appliesBlockScales(s) || sumsMinimumsApart(s, work.product.rhs) ||
       (work.product.isInteger() && s.operands != OperandKind::Int8))
     return true;
   return llvm::any_of(std::array{false, true}, [&](bool isRhs) {

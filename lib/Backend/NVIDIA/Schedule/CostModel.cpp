@@ -66,15 +66,17 @@ static StepCost describeStep(const Schedule &s, const Workload &work,
   double groups = std::ceil(static_cast<double>(getComputeThreads(s)) /
                             (kWarpSize * kWarpsPerGroup));
   auto columns = static_cast<double>(s.tile[1 - getStripAxis(s)]);
-  auto terms = static_cast<double>(countTerms(s, work, s.swapOperands));
+  double rowSums = sumsMinimumsApart(s, work.product.rhs) ? 1 : 0;
+  double terms =
+      static_cast<double>(countTerms(s, work, s.swapOperands)) + rowSums;
   double bytes = terms * columns *
                  static_cast<double>(getOperandBits(s, work)) *
                  kPromotionInterval / 8;
   double stages = kPromotionInterval / static_cast<double>(s.tileK);
-  double promotions =
-      hasPartialAccumulators(s, work)
-          ? kPromotionInterval / static_cast<double>(s.getStep())
-          : 0;
+  double promotions = hasPartialAccumulators(s, work)
+                          ? (1 + rowSums) * kPromotionInterval /
+                                static_cast<double>(s.getStep())
+                          : 0;
   double decoding = estimateDecoding(s, work, c);
   StepCost step{
       .lhsBytes = stages * static_cast<double>(countStageBytes(s, work, false)),

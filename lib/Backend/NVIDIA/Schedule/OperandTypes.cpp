@@ -139,8 +139,22 @@ Type nvidia::getOperandType(const Schedule &schedule, const Operand &side) {
   llvm_unreachable("unknown kind of operand");
 }
 
+bool nvidia::sumsMinimumsApart(const Schedule &schedule,
+                               const Operand &weights) {
+  return !weights.minimums.empty() && !schedule.foldScales &&
+         llvm::all_of(
+             llvm::concat<const Grid>(weights.scales, weights.minimums),
+             [&](const Grid &level) {
+               return isConstantAlongK(level) ||
+                      staysInBlock(level.block, weights.origin, kColumn,
+                                   schedule.getStep());
+             });
+}
+
 Operand nvidia::getDecodedPart(const Schedule &schedule, Operand side,
                                bool isRhs) {
+  if (isRhs && sumsMinimumsApart(schedule, side))
+    side.minimums.clear();
   if (!side.minimums.empty())
     return side;
   llvm::erase_if(side.scales, [&](const Grid &scale) {

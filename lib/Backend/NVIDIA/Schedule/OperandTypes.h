@@ -11,7 +11,11 @@ namespace mlir::qgemm::tile::nvidia {
 /// The element that the schedule's instruction takes for one side.
 Type getOperandType(const Schedule &schedule, const Operand &side);
 
-/// `side` with only the scales that `schedule` puts into decoding.
+/// Whether the weights have minimums that multiply a step's row sums, rather
+/// than going into decoding with all the scales.
+bool sumsMinimumsApart(const Schedule &schedule, const Operand &weights);
+
+/// `side` with only the scales and minimums that `schedule` puts into decoding.
 Operand getDecodedPart(const Schedule &schedule, Operand side, bool isRhs);
 
 /// Whether `type` holds every value of `side`, with its scales applied.

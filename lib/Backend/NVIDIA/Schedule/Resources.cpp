@@ -136,6 +136,7 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
   });
   if (hasPartials)
     registers += width * kWarpRows / kWarpSize *
+                 (sumsMinimumsApart(s, work.product.rhs) ? 2 : 1) *
                  (s.overlap == Overlap::Mma ? 2 : 1) * (scalesColumns ? 3 : 2) /
                  2;
   // A step's first operand, where it is decoded.

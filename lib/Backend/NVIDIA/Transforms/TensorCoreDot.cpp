@@ -1,12 +1,13 @@
 // Decodes each operand of a K step into the instruction's type where that is
 // exact. Any other operand is decoded in f32, and then rounded if the product
 // allows it, or else split into two or three bf16 terms, which are multiplied
-// one by one.
+// one by one. Minimums that stay the same within a step are not decoded.
 
 #include "TensorCoreDot.h"
 
 #include "../Schedule/OperandTypes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "qgemm/Dialect/Tile/Transforms/Scales.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 using namespace mlir;
@@ -187,8 +188,16 @@ PartialProduct nvidia::emitTensorCoreDot(Emitter &b, ScaledDotOp op,
     return decodeSide(b, side, getOperandType(schedule, side), mayRound,
                       factor);
   };
-  SmallVector<Value> lhs = getTerms(decoded.lhs, false),
-                     rhs = getTerms(decoded.rhs, schedule.foldScales);
+  Operand weights = decoded.rhs;
+  SmallVector<Grid, 2> minimums;
+  if (weights.scales.empty() && !schedule.foldScales &&
+      llvm::all_of(weights.minimums, [](const Grid &level) {
+        return getShape(level.values)[kColumn] == 1;
+      }))
+    std::swap(minimums, weights.minimums);
+  SmallVector<Value> lhs = getTerms(decoded.lhs, false);
+  double lhsFactor = factor;
+  SmallVector<Value> rhs = getTerms(weights, schedule.foldScales);
 
   // What a side decodes to past the end is finite, so one side's zeros will do.
   bool needsMask =
@@ -206,15 +215,29 @@ PartialProduct nvidia::emitTensorCoreDot(Emitter &b, ScaledDotOp op,
                          left, right, Value(), op.getInstructionAttr());
   };
 
-  Value sum;
-  // The smallest go first. A pair of later terms may be below f32's last digit.
-  for (int64_t i : llvm::reverse(llvm::seq(std::ssize(lhs)))) {
-    for (int64_t j : llvm::reverse(llvm::seq(std::ssize(rhs)))) {
-      if (i + j > 2)
-        continue;
-      Value dot = multiply(lhs[i], rhs[j]);
-      sum = sum ? b.add(dot, sum) : dot;
+  auto multiplyBy = [&](ArrayRef<Value> terms) {
+    Value sum;
+    // The smallest go first. A pair of later terms may be below f32's last
+    // digit.
+    for (int64_t i : llvm::reverse(llvm::seq(std::ssize(lhs)))) {
+      for (int64_t j : llvm::reverse(llvm::seq(std::ssize(terms)))) {
+        if (i + j > 2)
+          continue;
+        Value dot = multiply(lhs[i], terms[j]);
+        sum = sum ? b.add(dot, sum) : dot;
+      }
     }
+    return sum;
+  };
+  Value sum = multiplyBy(rhs);
+  if (!minimums.empty()) {
+    // A product with ones gives the row sums where the accumulators are.
+    Value ones =
+        b.constant(rhs.front().getType(),
+                   factor == lhsFactor ? Term(1) : Term(lhsFactor / factor));
+    return {
+        sum, factor, readLevel(b, multiplyBy(ones), Encoding::Signed),
+        stretch(b, alongColumns(b, multiplyLevels(b, minimums)), getShape(op))};
   }
   // The step is short enough for this to be exact.
   if (op.getProduct().isInteger() && !info.accumulatorElement.isInteger())

@@ -8,8 +8,9 @@
 //                            sub-block's sum if both are integers
 //
 // Integer accumulators stay integers until they meet their first scale. Beside
-// such an accumulator, the weights' minimums multiply the activations' row
-// sums. Otherwise they go into decoding, and take their side's scales along.
+// such an accumulator, or on a GPU where nothing changes within a step, the
+// weights' minimums multiply the activations' row sums. Otherwise they go into
+// decoding, and take their side's scales along.
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -56,12 +57,20 @@ Value combineScales(Emitter &b, ScaledDotOp op, Placement placement) {
   return both ? stretch(b, both, getShape(op)) : Value();
 }
 
-/// The weights' scales times their product, plus their minimums' share.
-Value addMinimums(Emitter &b, ScaledDotOp op, const PartialProduct &partial) {
+/// The weights' scales times their product, plus their minimums' share, plus
+/// `total` if that is not null.
+Value addMinimums(Emitter &b, ScaledDotOp op, const PartialProduct &partial,
+                  Value total) {
   Operand rhs =
       withScalesAt(op.getProduct().rhs, Placement::PartialAccumulator);
-  Value scaled = multiplyTiles(b, partial.tile,
-                               alongColumns(b, multiplyLevels(b, rhs.scales)));
+  Value scales = alongColumns(b, multiplyLevels(b, rhs.scales)), scaled;
+  if (!total)
+    scaled = multiplyTiles(b, partial.tile, scales);
+  else if (scales)
+    scaled = b.make<vector::FMAOp>(stretch(b, scales, getShape(op)),
+                                   partial.tile, total);
+  else
+    scaled = b.add(partial.tile, total);
   return b.make<vector::FMAOp>(partial.rowSums, partial.minimums, scaled);
 }
 
@@ -84,6 +93,11 @@ void foldScales(ScaledDotOp op, bool usesSums) {
   const Schedule &schedule = getSchedule(op);
   bool foldsAll = schedule.foldScales && !schedule.isForGpu();
   auto [lhs, rhs] = op.getProduct();
+  usesSums |= schedule.isForGpu() &&
+              llvm::all_of(llvm::concat<Grid>(rhs.scales, rhs.minimums),
+                           [](const Grid &level) {
+                             return getShape(level.values)[kColumn] == 1;
+                           });
   if (schedule.foldScales || (!rhs.minimums.empty() && !usesSums))
     foldScales(b, rhs, Placement::PartialAccumulator);
   if (foldsAll)
@@ -170,11 +184,16 @@ LogicalResult placeScales(ScaledDotOp op, const Backend &backend) {
                        withScalesAt(product.rhs, Placement::Decoding)});
   if (!product.isInteger())
     step.tile = readLevel(b, step.tile, Encoding::Signed);
-  Value partial = step.minimums ? addMinimums(b, op, step) : step.tile;
   retypeAccumulator(loop, cast<BlockArgument>(op.getDest()),
-                    cast<VectorType>(partial.getType()));
-  Value sum = scale ? b.make<vector::FMAOp>(scale, partial, op.getDest())
-                    : b.add(partial, op.getDest());
+                    cast<VectorType>(step.tile.getType()));
+  Value total = op.getDest(), sum;
+  if (scale)
+    sum = b.make<vector::FMAOp>(
+        scale, step.minimums ? addMinimums(b, op, step, nullptr) : step.tile,
+        total);
+  else
+    sum = step.minimums ? addMinimums(b, op, step, total)
+                        : b.add(step.tile, total);
   finishAfterLoop(op, loop, offset, step.factor);
   replaceOp(op, sum);
   return success();
