@@ -102,7 +102,8 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   // which costs more than promoting so few accumulators.
   if (s.tile[kRow] <= kWarpRows && !work.isBatchInvariant &&
       getConstantK(rhs) >= 32 && holdsCodes(s.operands, work, true) &&
-      rhs.scales.size() == 1 && !isExactIn(rhs, getOperandType(s, rhs)))
+      (rhs.scales.size() == 1 || !rhs.minimums.empty()) &&
+      !isExactIn(rhs, getOperandType(s, rhs)))
     return false;
   return mayFold(s, work, true) &&
          !llvm::all_of(rhs.scales, isConstantAlongK) &&
