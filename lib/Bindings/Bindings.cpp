@@ -3,6 +3,7 @@
 #include "Options.h"
 #include "qgemm/Compile/Report.h"
 #include "qgemm/Compile/TuningFile.h"
+#include "qgemm/Formats/Search.h"
 #include "qgemm/Jit/Program.h"
 #include "qgemm/Runtime/CudaDriver.h"
 #include "qgemm/Tuning/Tuner.h"
@@ -95,6 +96,18 @@ Failure bindings::call(const Function &function, QGemmCall &call) {
 Failure bindings::synchronize(int device) {
   llvm::Expected<const Device &> gpu = Device::get(device);
   return toFailure(gpu ? gpu->synchronize() : gpu.takeError());
+}
+
+Failure bindings::launchSearch(const search::Job &job, int device,
+                               float *workspace, void *stream) {
+  llvm::Expected<const Device &> gpu = Device::get(device);
+  if (!gpu)
+    return toFailure(gpu.takeError());
+  return toFailure(gpu->withContext([&]() -> llvm::Error {
+    if (search::launch(job, workspace, stream) != QGEMM_OK)
+      return llvm::createStringError(qgemmGetLastError());
+    return llvm::Error::success();
+  }));
 }
 
 std::vector<std::string> bindings::listTargets() {

@@ -2,7 +2,7 @@ add_qgemm_component(QGemmBindings
   Bindings.cpp
   PackedStorage.cpp
 
-  DEPENDS QGemmTuning
+  DEPENDS QGemmFormats QGemmTuning
 
   USES
   MLIRAsmParser

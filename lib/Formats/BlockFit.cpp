@@ -3,11 +3,6 @@
 
 #include "BlockFit.h"
 
-#include <array>
-#include <cfloat>
-#include <cmath>
-#include <cstdlib>
-
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::search;
 
@@ -16,7 +11,6 @@ using Words = int32_t __attribute__((ext_vector_type(kLanes)));
 /// The candidates stretch a block's range from a little inside the outermost
 /// levels to a little past them.
 static constexpr int kFirstStretch = -4, kLastStretch = 7;
-static constexpr ScaleType kF32 = {23, FLT_TRUE_MIN, FLT_MIN, FLT_MAX};
 
 Floats search::roundTo(const ScaleType &type, Floats x) {
   Floats magnitude = min(max(abs(x), type.smallest), type.largest);
@@ -40,81 +34,82 @@ void Fit::keepBetter(const Fit &other) {
   error = isBetter ? other.error : error;
 }
 
-BlockFit::BlockFit(const Format &format) : format(format) {
-  std::span<const float> levels = format.levels;
-  bool isUniform = true;
-  for (float wanted = std::floor(levels.front()); float level : levels)
-    isUniform &= level == wanted++;
-  for (size_t i = 1; i < levels.size() && !isUniform; ++i)
-    table.push_back({(levels[i - 1] + levels[i]) / 2, levels[i]});
-}
-
-void BlockFit::setBlock(std::span<const Floats> block) {
-  least = most = block.front();
-  for (Floats value : block) {
-    least = min(least, value);
-    most = max(most, value);
+void BlockFit::setBlock(Span block) {
+  least = most = block[0];
+  for (int64_t i = 0; i < block.size; ++i) {
+    least = min(least, block[i]);
+    most = max(most, block[i]);
   }
-  unit = max(max(-least, most), FLT_MIN);
+  unit = max(max(-least, most), __FLT_MIN__);
   least /= unit;
   most /= unit;
 
-  values.clear();
+  values.size = block.size;
   sumOfX = sumOfXx = 0;
-  for (Floats value : block) {
-    Floats x = values.emplace_back(value / unit);
+  for (int64_t i = 0; i < block.size; ++i) {
+    Floats x = values[i] = block[i] / unit;
     sumOfX += x;
     sumOfXx += x * x;
   }
 }
 
 Floats BlockFit::encode(Floats value, const Fit &fit) const {
-  std::span<const float> levels = format.levels;
+  const Levels &levels = format.levels;
   Floats x =
       fit.scale == 0 ? fit.zero : (value - fit.minimum) / fit.scale + fit.zero;
-  if (table.empty())
-    return roundWithin(x, levels.front(), levels.back()) - levels.front();
+  if (levels.areConsecutive)
+    return roundWithin(x, levels.first, levels.last) - levels.first;
   Floats position = 0;
-  for (const Entry &entry : table)
+#pragma unroll
+  for (const Levels::Entry &entry : levels.table)
     position += x > entry.threshold ? Floats(1) : Floats(0);
   return position;
 }
 
 /// Nearly all the time goes here. A value `x` is rounded as `x * factor +
-/// shift`, to a level from `low` to `high`: an integer, or one of `table`.
+/// shift`, to a level from `low` to `high`: an integer, or one of the table.
 #ifdef __x86_64__
 __attribute__((target_clones("avx2", "default")))
 #endif
-static void addUp(std::span<const Floats> values,
-                  const std::array<Floats, 4> &rounding,
-                  std::span<const Entry> table, std::array<Floats, 3> &sums) {
+static void addUp(Span values, const Floats (&rounding)[4],
+                  const Levels &levels, Floats (&sums)[3]) {
   auto [factor, shift, low, high] = rounding;
   Floats sumOfQ = 0, sumOfQq = 0, sumOfQx = 0;
-  // clang leaves the iterators of a function with clones undefined.
-  // NOLINTBEGIN(modernize-loop-convert)
-  for (size_t at = 0; at < values.size(); ++at) {
-    Floats value = values[at], x = value * factor + shift, q = low;
-    if (table.empty()) {
+  auto add = [&](const Floats &q, const Floats &value)
+                 __attribute__((always_inline)) {
+                   sumOfQ += q;
+                   sumOfQq += q * q;
+                   sumOfQx += q * value;
+                 };
+  if (levels.areConsecutive) {
+    // Several loads must be in flight on a GPU.
+#pragma unroll 4
+    for (int64_t at = 0; at < values.size; ++at) {
+      Floats x = values[at] * factor + shift;
       x = x > low ? x : low;
-      q = (x < high ? x : high) + kNoFraction - kNoFraction;
+      add((x < high ? x : high) + kNoFraction - kNoFraction, values[at]);
     }
-    for (size_t i = 0; i < table.size(); ++i)
-      q = x > table[i].threshold ? table[i].level : q;
-    sumOfQ += q;
-    sumOfQq += q * q;
-    sumOfQx += q * value;
+  } else {
+    for (int64_t at = 0; at < values.size; ++at) {
+      Floats x = values[at] * factor + shift, q = low;
+#pragma unroll
+      for (const Levels::Entry &entry : levels.table)
+        q = x > entry.threshold ? Floats(entry.level) : q;
+      add(q, values[at]);
+    }
   }
-  // NOLINTEND(modernize-loop-convert)
-  sums = {sumOfQ, sumOfQq, sumOfQx};
+  sums[0] = sumOfQ;
+  sums[1] = sumOfQq;
+  sums[2] = sumOfQx;
 }
 
 BlockFit::Sums BlockFit::add(const Fit &fit) const {
   Floats factor = fit.scale == 0 ? Floats(0) : unit / fit.scale;
-  std::array<Floats, 3> sums;
+  Floats sums[3];
   addUp(values,
-        {factor, -fit.minimum / unit * factor, format.levels.front() - fit.zero,
-         format.levels.back() - fit.zero},
-        table, sums);
+        {factor, -fit.minimum / unit * factor, format.levels.first - fit.zero,
+         format.levels.last - fit.zero},
+        format.levels, sums);
   return {sums[0], sums[1], sums[2]};
 }
 
@@ -151,17 +146,16 @@ Fit BlockFit::refine(const Fit &start, const ScaleType &type,
 }
 
 Fit BlockFit::searchScale(const ScaleType &type, Floats zero) const {
-  Floats low = format.levels.front() - zero, high = format.levels.back() - zero;
+  Floats low = format.levels.first - zero, high = format.levels.last - zero;
   // About a tenth of the gap between levels, or a third of that between scales.
-  float step = std::max(0.25F / static_cast<float>(format.levels.size()),
-                        type.fractionBits < 4 ? 0.06F : 0.0F);
+  float step = __builtin_fmaxf(0.25F / static_cast<float>(format.levels.count),
+                               type.fractionBits < 4 ? 0.06F : 0.0F);
   Fit best;
   bool triesBoth = format.allowsNegativeScales &&
                    format.offset == Offset::None &&
-                   format.levels.front() != -format.levels.back();
-  for (float sign : {1.0F, -1.0F}) {
-    if (sign < 0 && !triesBoth)
-      break;
+                   format.levels.first != -format.levels.last;
+  for (int side = 0; side <= int{triesBoth}; ++side) {
+    float sign = side ? -1 : 1;
     Floats up = sign > 0 ? most : -least, down = sign > 0 ? least : -most;
     Floats fitting = max(high > 0 ? up / high : Floats(0),
                          low < 0 ? down / low : Floats(0)) *
@@ -174,7 +168,7 @@ Fit BlockFit::searchScale(const ScaleType &type, Floats zero) const {
 }
 
 Fit BlockFit::searchMinimum(const ScaleType &type) const {
-  float top = format.levels.back(), step = 0.25F / top;
+  float top = format.levels.last, step = 0.25F / top;
   Floats bottom = format.largestSubScale && !format.allowsNegativeScales
                       ? min(least, 0)
                       : least;
@@ -182,7 +176,8 @@ Fit BlockFit::searchMinimum(const ScaleType &type) const {
   for (int i = kFirstStretch; i <= kLastStretch; ++i) {
     Floats scale = (most - bottom) / top / (1 + static_cast<float>(i) * step);
     // The levels start at the least value, or end at the greatest.
-    for (Floats minimum : {bottom, min(most - scale * top, most)}) {
+    for (int side = 0; side < 2; ++side) {
+      Floats minimum = side ? min(most - scale * top, most) : bottom;
       if (format.largestSubScale && !format.allowsNegativeScales)
         minimum = min(minimum, 0);
       best.keepBetter(refine({scale * unit, 0, minimum * unit}, type, true));
@@ -193,14 +188,22 @@ Fit BlockFit::searchMinimum(const ScaleType &type) const {
 }
 
 Fit BlockFit::search(const ScaleType &type) const {
-  const ScaleType &own = format.largestSubScale ? kF32 : type;
+  // A sub-block's ideal scale is an f32.
+  ScaleType own = type;
+  if (format.largestSubScale)
+    own = {23, __FLT_DENORM_MIN__, __FLT_MIN__, __FLT_MAX__};
   if (format.offset == Offset::Minimum)
     return searchMinimum(own);
-  if (format.offset == Offset::None)
-    return searchScale(own, 0);
-  float top = format.levels.back();
+  bool hasZero = format.offset == Offset::ZeroPoint;
+  float top = format.levels.last;
   Floats below = -min(least, 0), zero = top * below / (max(most, 0) + below);
-  Fit best = searchScale(own, roundWithin(zero - 0.5F, 0, top));
-  best.keepBetter(searchScale(own, roundWithin(zero + 0.5F, 0, top)));
+  Fit best;
+  for (int side = 0; side <= int{hasZero}; ++side) {
+    Fit fit = searchScale(
+        own, hasZero ? roundWithin(zero + (side ? 0.5F : -0.5F), 0, top) : 0);
+    if (side == 0)
+      best = fit;
+    best.keepBetter(fit);
+  }
   return best;
 }

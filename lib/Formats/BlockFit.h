@@ -6,11 +6,15 @@
 
 #include "qgemm/Formats/Search.h"
 
-#include <vector>
-
 namespace mlir::qgemm::search {
 
-inline constexpr int64_t kLanes = 8;
+inline constexpr int64_t kWarpSize = 32;
+#ifdef __NVPTX__
+/// A thread has one lane, and a warp's threads interleave their arrays.
+inline constexpr int64_t kLanes = 1, kStride = kWarpSize;
+#else
+inline constexpr int64_t kLanes = 8, kStride = 1;
+#endif
 using Floats = float __attribute__((ext_vector_type(kLanes)));
 
 /// Adding this and taking it away again rounds to an integer.
@@ -36,17 +40,26 @@ struct Fit {
   Floats error = __builtin_inff();
 };
 
-/// A level, and the value above which it is nearer than the one before.
-struct Entry {
-  Floats threshold, level;
+/// Part of an array in scratch memory.
+struct Span {
+  Floats &operator[](int64_t index) const { return data[index * kStride]; }
+  /// It is cut short at the end of this one.
+  Span slice(int64_t start, int64_t most) const {
+    return {data + start * kStride, size - start < most ? size - start : most};
+  }
+
+  Floats *data;
+  int64_t size;
 };
 
 class BlockFit {
 public:
-  explicit BlockFit(const Format &format);
+  /// `scratch` has room for any block that it is given.
+  BlockFit(const Format &format, Floats *scratch)
+      : format(format), values{scratch, 0} {}
 
   /// Makes `block` the one that the other methods work on. It must be finite.
-  void setBlock(std::span<const Floats> block);
+  void setBlock(Span block);
 
   /// The best that it finds, with a scale and a minimum of `type`.
   Fit search(const ScaleType &type) const;
@@ -60,7 +73,7 @@ private:
   struct Sums {
     Floats q = 0, qq = 0, qx = 0;
   };
-  float count() const { return static_cast<float>(values.size()); }
+  float count() const { return static_cast<float>(values.size); }
   Sums add(const Fit &fit) const;
   Fit withError(Fit fit, const Sums &sums) const;
   Fit refine(const Fit &start, const ScaleType &type, bool movesMinimum) const;
@@ -68,11 +81,9 @@ private:
   Fit searchMinimum(const ScaleType &type) const;
 
   const Format &format;
-  /// Empty if the levels are consecutive integers.
-  std::vector<Entry> table;
   /// The values over `unit`, their largest magnitude, so that no square
   /// overflows.
-  std::vector<Floats> values;
+  Span values;
   Floats unit, least, most, sumOfX, sumOfXx;
 };
 

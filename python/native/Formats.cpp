@@ -2,10 +2,14 @@
 
 #include "Gil.h"
 #include "View.h"
+#include "qgemm/Bindings/Bindings.h"
 #include "qgemm/Formats/Gguf.h"
 #include "qgemm/Formats/Search.h"
 
+#include <bit>
+
 using namespace qgemm::python;
+namespace bindings = mlir::qgemm::bindings;
 namespace gguf = mlir::qgemm::gguf;
 namespace fitting = mlir::qgemm::search;
 
@@ -52,25 +56,46 @@ PyObject *qgemm::python::splitGguf(PyObject *, PyObject *arguments) {
   return Py_NewRef(Py_None);
 }
 
+/// `gpu` is an ordinal, a stream, and a function that allocates a row of
+/// floats.
+static PyObject *launchSearch(const fitting::Job &job, PyObject *gpu) {
+  int device = 0;
+  unsigned long long stream = 0;
+  PyObject *allocate = nullptr;
+  if (!PyArg_ParseTuple(gpu, "iKO", &device, &stream, &allocate))
+    return nullptr;
+  Py_ssize_t count = fitting::measureWorkspace(job);
+  Object view(PyObject_CallFunction(allocate, "n", count));
+  auto *workspace = getMatrix<float>(view.get(), 1, count);
+  if (PyErr_Occurred())
+    return nullptr;
+  if (bindings::Failure failure = withoutGil([&] {
+        return bindings::launchSearch(job, device, workspace,
+                                      std::bit_cast<void *>(stream));
+      }))
+    return raise(*failure);
+  return Py_NewRef(Py_None);
+}
+
 PyObject *qgemm::python::search(PyObject *, PyObject *arguments) {
   fitting::Format format{};
   fitting::ScaleType &scale = format.scale;
   int isSigned = 0, offset = 0;
   Py_ssize_t count = 0, rows = 0, columns = 0;
+  PyObject *gpu = nullptr;
   std::array<PyObject *, 7> arrays{};
   auto &[levels, values, codes, scales, offsets, subScales, subMinimums] =
       arrays;
-  if (!PyArg_ParseTuple(arguments, "(nO(ifff)pinni)(nn)O(OOOOO)", &count,
-                        &levels, &scale.fractionBits, &scale.smallest,
-                        &scale.smallestNormal, &scale.largest, &isSigned,
-                        &offset, &format.block, &format.subBlock,
-                        &format.largestSubScale, &rows, &columns, &values,
-                        &codes, &scales, &offsets, &subScales, &subMinimums))
+  if (!PyArg_ParseTuple(
+          arguments, "(nO(ifff)pinni)(nn)O(OOOOO)O", &count, &levels,
+          &scale.fractionBits, &scale.smallest, &scale.smallestNormal,
+          &scale.largest, &isSigned, &offset, &format.block, &format.subBlock,
+          &format.largestSubScale, &rows, &columns, &values, &codes, &scales,
+          &offsets, &subScales, &subMinimums, &gpu))
     return nullptr;
   format.allowsNegativeScales = isSigned != 0;
   format.offset = static_cast<fitting::Offset>(offset);
-  format.levels = {getMatrix<float>(levels, 1, count),
-                   static_cast<size_t>(count)};
+  const auto *row = getMatrix<float>(levels, 1, count);
   int64_t blocks = (columns + format.block - 1) / format.block,
           subBlocks = (columns + format.subBlock - 1) / format.subBlock;
   const auto *matrix = getMatrix<float>(values, rows, columns);
@@ -81,8 +106,12 @@ PyObject *qgemm::python::search(PyObject *, PyObject *arguments) {
                          getMatrix<int8_t>(subMinimums, rows, subBlocks)};
   if (PyErr_Occurred())
     return nullptr;
+  format.levels = fitting::Levels::of(row, static_cast<int>(count));
+  fitting::Job job{format, matrix, rows, columns, result};
+  if (gpu != Py_None)
+    return launchSearch(job, gpu);
   withoutGil([&] {
-    fitting::quantize(format, matrix, rows, columns, result);
+    fitting::quantize(job);
     return true;
   });
   return Py_NewRef(Py_None);

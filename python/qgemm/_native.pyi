@@ -128,7 +128,13 @@ _SearchFormat: TypeAlias = tuple[
     int, View, tuple[int, float, float, float], bool, int, int, int, int
 ]
 
-# Fills in the arrays of `search::Result`.
+# Fills in the arrays of `search::Result`. If the matrices are on a GPU, `gpu` is its ordinal, a
+# stream, and a function that allocates one row of so many floats there.
 def search(
-    format: _SearchFormat, shape: tuple[int, int], values: View, results: tuple[View, ...], /
+    format: _SearchFormat,
+    shape: tuple[int, int],
+    values: View,
+    results: tuple[View, ...],
+    gpu: tuple[int, int, Callable[[int], View]] | None,
+    /,
 ) -> None: ...

@@ -115,3 +115,31 @@ def test_what_it_refuses():
     ]:
         with pytest.raises(qg.Error, match=message):
             call()
+
+
+_RULES = [
+    ("int4_g128", "search_zero"),
+    (Q4_0, "search"),
+    ("mxfp4", "search"),
+    ("nvfp4", "search_nvfp4"),
+    ("int8_row", "search"),
+    *((name, None) for name in ("q2_k", "q3_k", "q4_k", "q6_k", "q5_1", "iq4_xs", "nf4")),
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("format", "rule"), _RULES, ids=str)
+def test_pytorch_gives_the_bytes_of_numpy(format, rule, device, monkeypatch):
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("it needs a GPU")
+    x = np.random.default_rng(0).standard_normal((43, 777), np.float32)
+    x[0], x[1], x[2, 3], x[3, 300] = 0, -3, np.nan, np.inf
+    x[4:8] *= np.float32([[1e-30], [1e-41], [1e-5], [1e3 if format == "nvfp4" else 1e30]])
+    wanted = qg.quantize(x, format, rule=rule)
+    for name in ("_CHUNK", "_GPU_CHUNK"):
+        monkeypatch.setattr(f"qgemm._ops.search.{name}", 1)
+    found = qg.quantize(torch.from_numpy(x.T.copy()).to(device).T, format, rule=rule)
+    for theirs, ours in zip(wanted._arrays, found._arrays, strict=True):
+        assert ours.device.type == device
+        np.testing.assert_array_equal(ours.view(torch.uint8).cpu(), theirs.view(np.uint8))

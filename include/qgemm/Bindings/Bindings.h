@@ -15,6 +15,9 @@
 
 namespace mlir::qgemm {
 class Program;
+namespace search {
+struct Job;
+} // namespace search
 } // namespace mlir::qgemm
 
 namespace mlir::qgemm::bindings {
@@ -75,6 +78,10 @@ QGEMM_EXPORT Failure call(const Function &function, QGemmCall &call);
 
 /// Waits for all work on `device`.
 QGEMM_EXPORT Failure synchronize(int device);
+
+/// Launches a search of matrices on `device`, and does not wait.
+QGEMM_EXPORT Failure launchSearch(const search::Job &job, int device,
+                                  float *workspace, void *stream);
 
 /// `element` and `encoding` are spelled as in IR.
 QGEMM_EXPORT Failure findPackedStorage(std::string_view target, int device,

@@ -1,13 +1,12 @@
 // Quantizes weights by searching each block's scale and offset for the least
 // squared error. It needs no calibration data, and gives the same bytes on any
-// machine.
+// machine. A GPU runs the same source, which is compiled for it with no
+// standard library.
 
 #ifndef QGEMM_FORMATS_SEARCH_H
 #define QGEMM_FORMATS_SEARCH_H
 
 #include "qgemm/Runtime/Runtime.h"
-
-#include <span>
 
 namespace mlir::qgemm::search {
 
@@ -26,10 +25,28 @@ struct ScaleType {
   float smallest, smallestNormal, largest;
 };
 
+/// What the codes stand for.
+struct Levels {
+  static constexpr int kMostEntries = 15;
+  /// A level, and the value above which it is nearer than the one before.
+  struct Entry {
+    float threshold, level;
+  };
+
+  /// `values` are in increasing order: at most 16 numbers, or up to 256
+  /// consecutive integers.
+  QGEMM_EXPORT static Levels of(const float *values, int count);
+
+  float first, last;
+  int count;
+  bool areConsecutive;
+  /// Otherwise, all but the first, and then entries that no value reaches.
+  Entry table[kMostEntries];
+};
+
 struct Format {
-  /// What the codes stand for, in increasing order: at most 16 numbers, or up
-  /// to 256 consecutive integers. With an offset, those start from 0.
-  std::span<const float> levels;
+  /// With an offset, they start from 0.
+  Levels levels;
   ScaleType scale;
   bool allowsNegativeScales;
   Offset offset;
@@ -49,8 +66,23 @@ struct Result {
 };
 
 /// A block with a NaN or an infinity gets a scale of NaN.
-QGEMM_EXPORT void quantize(const Format &format, const float *values,
-                           int64_t rows, int64_t columns, const Result &result);
+struct Job {
+  Format format;
+  /// A row-major matrix.
+  const float *values;
+  int64_t rows, columns;
+  Result result;
+};
+
+/// Does it on the host's threads.
+QGEMM_EXPORT void quantize(const Job &job);
+
+/// The floats of a GPU's memory that `launch` needs.
+QGEMM_EXPORT int64_t measureWorkspace(const Job &job);
+
+/// Launches a job whose matrices are on the current context's GPU. Returns a
+/// QGemmStatus.
+int32_t launch(const Job &job, float *workspace, void *stream);
 
 } // namespace mlir::qgemm::search
 

@@ -1,5 +1,6 @@
 """Codes that share bytes, lowest bits first, along an array's last axis."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ def split_bits(packed: Stored, bits: int) -> Stored:
     return codes.reshape(*stored.shape[:-1], stored.shape[-1] * 8 // bits)
 
 
-def join_bits(codes: Stored, bits: int) -> Stored:
-    """Return the bytes that hold the codes, with zeros after the last."""
+def join_bits(codes: Stored, bits: int, copy: Callable[[Stored], Stored] = np.ndarray.copy) -> Stored:
+    """Return the bytes that hold the codes, with zeros after the last.
+
+    Another library's array needs that library's `copy`.
+    """
     count = 8 // bits
-    packed = np.array(codes[..., ::count], order="C")
+    packed = copy(codes[..., ::count])
     for position in range(1, count):
         part = codes[..., position::count]
         packed[..., : part.shape[-1]] |= part << (position * bits)

@@ -17,7 +17,7 @@ class Rule(NamedTuple):
     uses_amax: bool = False
     #: Whether one f32 for the whole tensor brings the blocks' scales into their type's range.
     has_global_scale: bool = False
-    #: Whether scales are searched for on the host, and no kernel can find them.
+    #: Whether scales are searched for, which no generated kernel can do.
     is_search: bool = False
     #: Whether each block gets a zero point.
     finds_zeros: bool = False

@@ -1,12 +1,16 @@
-"""Quantizes by the rules that search for the least error. They run on the host."""
+"""Quantizes by the rules that search for the least error.
 
+A tensor of PyTorch is searched where it is, and any other array on the host.
+"""
+
+import functools
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from .. import _native
-from .._arrays.devices import NUMPY, Array, find_view, locate
+from .._arrays.devices import NUMPY, Array, Device, find_view, locate
 from .._checks import check_matrix
 from .._formats.bits import join_bits
 from .._formats.format import Format
@@ -17,36 +21,63 @@ from .._formats.tables import E2M1
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import from_numpy, rebuild, to_numpy
 
-#: The elements that are held as f32 at once.
-_CHUNK = 1 << 20
+#: The elements that are held as f32 at once, on the host and on a GPU.
+_CHUNK, _GPU_CHUNK = 1 << 20, 1 << 24
 
 
 def search(x: Array, format: Format, rule_name: str, global_scale: float | None) -> QTensor:
     """Return a matrix in a format, with row-major scales, in the library and device of `x`."""
-    rule, device = RULES[rule_name], locate("x", x)
+    rule, home = RULES[rule_name], locate("x", x)
+    device = home if home.library == "PyTorch" else NUMPY
     find_wide("the dtype of x", x.dtype)
     rows, columns = check_matrix("x", x.shape)
-    height = max(_CHUNK // max(columns, 1), 16)
+    height = max((_CHUNK if device.gpu is None else _GPU_CHUNK) // max(columns, 1), 16)
     starts = range(0, max(rows, 1), height)
 
-    def read(start: int) -> Any:
-        return np.ascontiguousarray(to_numpy(x[start : start + height]), np.float32)
+    def read(start: int) -> Array:
+        chunk = x[start : start + height]
+        values = device.empty(chunk.shape, device.dtype("float32"))
+        device.assign(values, chunk if device is home else to_numpy(chunk))
+        return values
 
     divisor = np.float32(global_scale or 1)
     if rule.has_global_scale and global_scale is None:
-        amax = max(np.abs(each[np.isfinite(each)]).max(initial=0) for each in map(read, starts))
+        amax = np.float32(max(map(_find_finite_amax, map(read, starts))))
         largest = ELEMENTS[format.element].largest * SCALES[format.scale].largest
         divisor = np.float32(max(amax / np.float32(largest), MIN_GLOBAL_SCALE))
-    chunks = [_search_rows(read(start) / divisor, format, rule) for start in starts]
-    parts = {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
-    if rule.has_global_scale:
-        parts["global_scale"] = np.array([[divisor]])
 
     storage = Storage.quantized(format, columns)._replace(has_global_scale=rule.has_global_scale)
     if rule.finds_zeros:
         storage = storage._replace(encoding="unsigned", zero=ELEMENTS["int4"])
-    arrays = [from_numpy(parts[name], device) for name in storage.list_names()]
+    parts: dict[str, Array] = {}
+    for start in starts:
+        values = read(start)
+        if divisor != 1:
+            # Given a number, PyTorch would multiply by its reciprocal on a GPU.
+            values /= device.scalar(float(divisor))
+        for name, each in _search_rows(device, values, format, rule).items():
+            if not start:
+                parts[name] = device.empty((rows, each.shape[1]), each.dtype)
+            device.assign(parts[name][start : start + height], each)
+    if rule.has_global_scale:
+        parts["global_scale"] = device.scalar(float(divisor)).reshape(1, 1)
+    arrays = [parts[name] for name in storage.list_names()]
+    if device is not home:
+        arrays = [from_numpy(each, home) for each in arrays]
     return rebuild(format, storage, rows, arrays, None)
+
+
+def _find_finite_amax(values: Array) -> float:
+    """It overwrites the values."""
+    values[~(abs(values) < np.inf)] = 0
+    return 0 if 0 in values.shape else float(abs(values).max())
+
+
+@functools.cache
+def _list_levels(format: Format, rule: Rule) -> tuple[Any, Any]:
+    """Return what the codes stand for, in increasing order, and the code of each."""
+    levels, codes = np.unique(_list_values(format, rule), return_index=True)
+    return levels, codes.astype(np.uint8)
 
 
 def _list_values(format: Format, rule: Rule) -> Any:
@@ -61,10 +92,10 @@ def _list_values(format: Format, rule: Rule) -> Any:
     return np.roll(codes, half) - half if is_twos_complement else codes - half
 
 
-def _search_rows(values: Any, format: Format, rule: Rule) -> dict[str, Any]:
-    """Return every array that the format may have, by name."""
+def _search_rows(device: Device, values: Array, format: Format, rule: Rule) -> dict[str, Array]:
+    """Return the format's arrays, by name."""
     (rows, columns), element = values.shape, ELEMENTS[format.element]
-    levels, code_of_level = np.unique(_list_values(format, rule), return_index=True)
+    levels, code_of_level = _list_levels(format, rule)
     block = format.block[1] or max(columns, 1)
     sub_block, sub_scale = format.sub_block or block, SUB_SCALES[format.sub_scale]
     dtype = NUMPY.dtype(SCALES[format.scale].dtype)
@@ -80,27 +111,49 @@ def _search_rows(values: Any, format: Format, rule: Rule) -> dict[str, Any]:
         sub_block,
         int(sub_scale.largest) if format.sub_block else 0,
     )
-    codes = np.empty((rows, columns), np.uint8)
-    scale, offset = np.zeros((2, rows, ceil_divide(columns, block)), np.float32)
-    integers = np.zeros((2, rows, ceil_divide(columns, sub_block)), np.int8)
-    results = tuple(map(find_view, (codes, scale, offset, *integers)))
-    _native.search(description, (rows, columns), find_view(values), results)
-    if format.block[1] is None and not columns:
-        scale = offset = np.zeros((rows, 1), np.float32)
 
-    codes = code_of_level.astype(np.uint8)[codes]
+    def allocate(length: int, dtype: str) -> Array:
+        return device.empty((rows, ceil_divide(columns, length)), device.dtype(dtype))
+
+    def allocate_workspace(count: int) -> "_native.View":
+        return find_view(device.empty((1, count), values.dtype))
+
+    codes, scale, offset = allocate(1, "uint8"), *(allocate(block, "float32") for _ in range(2))
+    integers = [allocate(sub_block, "int8") for _ in range(2)]
+    results = tuple(map(find_view, (codes, scale, offset, *integers)))
+    gpu = None if device.gpu is None else (device.gpu, device.stream(), allocate_workspace)
+    _native.search(description, (rows, columns), find_view(values), results, gpu)
+    if format.block[1] is None and not columns:
+        scale = offset = from_numpy(np.zeros((rows, 1), np.float32), device)
+
+    join = functools.partial(join_bits, copy=device.copy)
+    if (code_of_level != np.arange(len(levels))).any():
+        codes = from_numpy(code_of_level, device)[_convert(device, codes, "int32")]
     if element.bits == 8:
-        data = codes.view(np.int8)
+        data = codes.view(device.dtype("int8"))
     else:
-        low = codes & (2**element.bits - 1)
-        data = low if format.packing == "byte" else join_bits(low, element.bits)
-    parts = {"data": data, "scale": scale.astype(dtype)}
+        low = codes & (2**element.bits - 1) if element.high_bits else codes
+        data = low if format.packing == "byte" else join(low, element.bits)
+    parts = {"data": data, "scale": _convert(device, scale, dtype.name)}
+    # Libraries and devices differ in the bits that they give a NaN.
+    bits = np.array(np.nan, np.float32).astype(dtype).view(f"i{dtype.itemsize}")
+    parts["scale"].view(device.dtype(bits.dtype.name))[~(abs(scale) < np.inf)] = int(bits)
     if element.high_bits:
-        parts["high_bits"] = join_bits(codes >> element.bits, element.high_bits)
+        parts["high_bits"] = join(codes >> element.bits, element.high_bits)
     if rule.finds_zeros:
-        parts["zero"] = join_bits(offset.astype(np.uint8), 4)
+        parts["zero"] = join(_convert(device, offset, "uint8"), 4)
     if format.minimum:
-        parts["minimum"] = offset.astype(dtype)
-    for name, each in zip(("sub_scale", "sub_minimum"), integers, strict=True):
-        parts[name] = each if sub_scale.bits == 8 else join_bits(each.view(np.uint8), 4)
+        parts["minimum"] = _convert(device, offset, dtype.name)
+    names = ["sub_scale", *["sub_minimum"] * format.minimum] if format.sub_block else []
+    for name, each in zip(names, integers, strict=False):
+        is_packed = sub_scale.bits < 8
+        parts[name] = join(each.view(codes.dtype), 4) if is_packed else each
     return parts
+
+
+def _convert(device: Device, array: Array, dtype: str) -> Array:
+    result = device.empty(array.shape, device.dtype(dtype))
+    device.assign(result, array)
+    return result
+
+
