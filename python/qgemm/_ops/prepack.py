@@ -1,5 +1,7 @@
 """`prepack`."""
 
+import functools
+
 from .. import _native
 from .._arrays.devices import Array, align_rows
 from .._arrays.stacks import stack
@@ -36,10 +38,15 @@ def prepack(w: QTensor, *, target: str = "auto") -> QTensor:
     return assemble(w.format, packed._storage, w.shape[-2], (aligned, *rest), given)
 
 
+# A model has thousands of matrices of a few shapes, and each of these takes longer than a launch.
+_remember = functools.lru_cache(maxsize=256)
+_find_form = _remember(_native.find_packed_storage)
+
+
 def _prepack_matrix(w: QTensor, target: str) -> QTensor:
     old, device, rows = w._storage, w._device, w.shape[0]
     target = resolve_target(target, device)
-    form = _native.find_packed_storage(
+    form = _find_form(
         target, device.gpu or 0, old.element.ir, old.encoding, *w.shape
     )
     new = old._replace(
@@ -88,7 +95,7 @@ def _pack_extra(extra: Extra, shape: tuple[int, ...], target: str, gpu: int | No
     rows, entries, bits = shape[0], extra.count_entries(shape[1]), extra.element.bits
     is_like_data = extra.keyword == "high" or (bits < 8 and gpu is None)
     element = extra.element.ir if is_like_data else "f32"
-    form = _native.find_packed_storage(target, gpu or 0, element, "signed", rows, entries)
+    form = _find_form(target, gpu or 0, element, "signed", rows, entries)
     if form is None:
         return extra
     layout, _, _, (panels, length) = form
@@ -120,13 +127,14 @@ def _find_packed_scales(
     if storage.block[0] != 1 or storage.block[1] is None:
         return None
     grid_rows, grid_columns = (size or 0 for size in storage.grid(rows))
-    form = _native.find_packed_storage(target, gpu, "f32", "signed", grid_rows, grid_columns)
+    form = _find_form(target, gpu, "f32", "signed", grid_rows, grid_columns)
     if form is None:
         return None
     layout, _, _, (panels, panel_bytes) = form
     return layout, (panels, panel_bytes // 4)
 
 
+@_remember
 def _write_repack_scales(old: Storage, new: Storage, rows: int) -> str:
     function = Function("prepack_scales")
     operand = function.operand("w", old, rows)
@@ -150,6 +158,7 @@ def _prepack_stack(w: QTensor, target: str) -> QTensor:
     return _assemble_packed(w, packed[0]._storage, arrays)
 
 
+@_remember
 def write_repack(old: Storage, new: Storage, rows: int) -> str:
     """Return a function from the data of `old` to that of `new`."""
     function = Function("prepack")

@@ -64,7 +64,12 @@ def flatten(layer: Layer, activations: Format | None) -> tuple[list[torch.Tensor
     spec = Spec(weight.format, weight._storage, weight.shape, zero, dtypes, inputs, activations)
     arrays = [array.detach() for array in parts.values()]
     integers = [array.view(_INTEGERS[array.element_size()]) for array in arrays]
-    return integers, json.dumps(_encode(spec), separators=(",", ":"))
+    return integers, _spell(spec)
+
+
+@functools.cache
+def _spell(spec: Spec) -> str:
+    return json.dumps(_encode(spec), separators=(",", ":"))
 
 
 @functools.cache

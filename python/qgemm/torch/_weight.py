@@ -1,6 +1,7 @@
 """A `QTensor` inside a module: it follows the module to a device, and into a `state_dict`."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,7 @@ def _holds_bytes(weight: Format) -> bool:
     return weight.element.startswith(("int", "e2m1"))
 
 
+@functools.cache
 def choose_activations(weight: Format, device: torch.device) -> Format | None:
     """Return what ``activations="auto"`` means."""
     if weight.element == "ternary":
@@ -88,7 +90,7 @@ class Weight(torch.nn.Module):
             return [
                 torch.empty(each.shape, dtype=each.dtype, device=device) for each in arrays
             ], spec
-        borrowed = {each.data_ptr() for each in flatten(Layer(given, inputs=inputs), None)[0]}
+        borrowed = {each.data_ptr() for each in list_parts(Layer(given, inputs=inputs)).values()}
         for index, array in enumerate(arrays):
             if array.data_ptr() in borrowed:
                 arrays[index] = array.clone(memory_format=torch.contiguous_format)

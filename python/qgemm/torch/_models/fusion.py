@@ -25,7 +25,7 @@ def _spell(node: object) -> object:
     return "x" if node.op == "placeholder" else (node.target, *map(_spell, node.args))
 
 
-def _is_gated(module: torch.nn.Module) -> bool:
+def is_gated(module: torch.nn.Module) -> bool:
     """Many modules have these children, and also clamp, scale or normalize between them."""
     try:
         nodes = list(_ChildTracer().trace(module).nodes)
@@ -69,13 +69,13 @@ def name_gating(gating: Callable[[torch.Tensor], torch.Tensor]) -> str | None:
     return None
 
 
-def fuse(module: torch.nn.Module) -> None:
+def fuse(module: torch.nn.Module, is_gated: Callable[[torch.nn.Module], bool] = is_gated) -> None:
     """Turn a module into a `GatedMLP`, if that does the same."""
     children = dict(module.named_children())
     if children.keys() != set(_CHILDREN) or isinstance(module, GatedMLP):
         return
     gate, up, down, function = (children[name] for name in _CHILDREN)
-    if explain_mismatch(gate, up, down) or not _is_gated(module):
+    if explain_mismatch(gate, up, down) or not is_gated(module):
         return
     if activation := name_activation(function):
         module.__class__, module.activation, module.act_type = GatedMLP, activation, type(function)

@@ -1,5 +1,6 @@
 """Turns a model's modules into quantized layers."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -16,11 +17,12 @@ from ..._ops.quantize import quantize
 from ..._qtensor.tensor import QTensor
 from ..._qtensor.transfer import rebuild
 from .._norm import compile_norm
-from .._warm_up import compile_together
+from .._warm_up import compile_together, run_in_parallel
 from .._weight import Weight
+from .alike import once_for_each_kind
 from .assemble import assemble, can_assemble, check_parts
 from .config import QGemmConfig
-from .fusion import fuse
+from .fusion import fuse, is_gated
 from .selection import choose, is_kept_in_f32
 from .stored_weight import StoredWeight
 from .targets import Target, find_targets
@@ -84,6 +86,7 @@ class Installer:
             t: [(id(t.module._parameters[name]), self._formats.get(t)) for name in t.parameters]
             for t in self.pending
         }
+        self._compile_ahead(device)
         built: dict[object, list[Weight]] = {}
         for target in tqdm(self.pending, "Converting", unit="layer", disable=not progress):
             pairs = list(zip(target.parameters, keys[target], strict=True))
@@ -93,12 +96,29 @@ class Installer:
             target.install({name: built[key] for name, key in pairs})
         _make_skeleton.cache_clear()
         _own_tensors(self._model)
-        for module in list(self._model.modules()):
-            fuse(module)
-            compile_norm(module)
+        _fuse_modules(self._model)
         if device is not None:
             self._model.to(device)
         compile_together(self._model)
+
+    def _compile_ahead(self, device: Any) -> None:
+        """Compile the kernels that quantize and prepack for a GPU in parallel, by running them.
+
+        Another thread has its own stream and modes, so the weights that it builds are dropped.
+        """
+        kinds = {}
+        for target in self.pending:
+            for name in target.parameters:
+                values = target.module._parameters[name]
+                if (place := torch.device(device or values.device)).type == "cuda":
+                    kind = values.shape, values.dtype, self._formats.get(target), place
+                    kinds[kind] = target, name, torch.empty(0, device=place).device
+
+        def build(arguments: tuple[Target, str, Any]) -> None:
+            with contextlib.suppress(torch.OutOfMemoryError):
+                self._build(*arguments)
+
+        run_in_parallel(build, [*kinds.values()])
 
     def _build(self, target: Target, name: str, device: Any) -> list[Weight]:
         values, config = target.module._parameters[name], self._config
@@ -116,6 +136,18 @@ class Installer:
             )
             layers = [Layer(weight, config.activations)]
         return [Weight(layer, device, values.dtype) for layer in layers]
+
+
+def _fuse_modules(model: torch.nn.Module) -> None:
+    def find_class(norm: torch.nn.Module) -> type:
+        compile_norm(norm)
+        return type(norm)
+
+    is_kind_gated, find_kinds_class = once_for_each_kind(is_gated), once_for_each_kind(find_class)
+    for module in list(model.modules()):
+        fuse(module, is_kind_gated)
+        if not module._modules and module._parameters:
+            module.__class__ = find_kinds_class(module)
 
 
 def _stays_quantized(target: Target, name: str, values: torch.Tensor) -> bool:
