@@ -111,6 +111,12 @@ def check_bf16(result: Tensor, exact: Tensor, bound: Tensor) -> None:
     check_product(result.double(), exact, bound + 2**-8 * exact.abs(), frobenius=2**-8)
 
 
+def check_norm(result: Tensor, wanted: Tensor, most: float) -> None:
+    """Judge a result by its error's share of the norm."""
+    if not (error := (result.float() - wanted).norm() / wanted.float().norm()) < most:
+        raise WrongResultError(f"the error is {error:.3f}")
+
+
 def check_fp8(data: Tensor, scale: Tensor, exact: Tensor, bound: Tensor) -> Tensor:
     """Do the same for one that was quantized to ``fp8_1x128``, and return its values."""
     exact, bound, codes = (

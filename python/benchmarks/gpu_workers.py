@@ -34,8 +34,9 @@ def compile_ahead(function: Callable[..., object], calls: Sequence[tuple[object,
             pool.submit(function, *arguments)
 
 
-def _serve(connection: Connection) -> None:
+def _serve(connection: Connection, environment: dict[str, str]) -> None:
     """Answer each request with an outcome or a reason, and with whether the GPU still works."""
+    os.environ |= environment
     connection.send(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     while True:
         try:
@@ -68,7 +69,9 @@ class Worker:
 
     def _start(self) -> None:
         self._connection, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_serve, args=(theirs,), daemon=True)
+        # The server that forks it has the environment of the first start.
+        arguments = theirs, dict(os.environ)
+        self._process = _CONTEXT.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
         self.hardware = f"{self._connection.recv()}, qgemm {qg.__version__}"
@@ -95,9 +98,9 @@ class Worker:
         self._process.join()
 
 
-def start_worker(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Worker]:
+def start_worker(parser: argparse.ArgumentParser, timeout: float = 30) -> tuple[argparse.Namespace, Worker]:
     """Add ``--timeout``, read the command line, and start a worker."""
-    parser.add_argument("--timeout", type=float, default=30, help="seconds for one measurement")
+    parser.add_argument("--timeout", type=float, default=timeout, help="seconds for one measurement")
     flags = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
