@@ -98,9 +98,13 @@ class Worker:
         self._process.join()
 
 
-def start_worker(parser: argparse.ArgumentParser, timeout: float = 30) -> tuple[argparse.Namespace, Worker]:
+def start_worker(
+    parser: argparse.ArgumentParser, timeout: float = 30
+) -> tuple[argparse.Namespace, Worker]:
     """Add ``--timeout``, read the command line, and start a worker."""
-    parser.add_argument("--timeout", type=float, default=timeout, help="seconds for one measurement")
+    parser.add_argument(
+        "--timeout", type=float, default=timeout, help="seconds for one measurement"
+    )
     flags = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")

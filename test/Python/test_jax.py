@@ -138,6 +138,51 @@ def test_grad(x, w):
     assert jax.grad(loss)(x.astype(jnp.bfloat16), w, g).dtype == jnp.bfloat16
 
 
+#: Each takes qgemm's functions or JAX's, two products, a bias, a residual and a number.
+EPILOGUES = {
+    "swiglu": lambda f, g, u, bias, residual, n: f.silu(g + bias) * u * n + residual,
+    "slices": lambda f, g, u, bias, residual, n: f.tanh(g[:, 1::2]) * f.sigmoid(u + bias)[:, :20],
+    "where": lambda f, g, u, bias, residual, n: (jnp if f is jax.nn else f).where(
+        ~(g > u) | (g < residual), abs(g) / (2 + bias * bias), -f.relu(u - n)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_grad_through_an_epilogue(name, x, w):
+    up, values = jnp.asarray(WEIGHT[::-1]), qg.dequantize(w)
+    residual, factors = (jnp.asarray(oracle.gaussian(6, 40, seed)) for seed in (2, 3))
+    # The last row is large enough for `exp` to overflow.
+    arguments = x * jnp.array([0.1] * 5 + [20])[:, None], residual[0], residual
+
+    def fused(n, x, *arrays):
+        y = qg.matmul(x, (w, up), epilogue=lambda g, u: EPILOGUES[name](qg, g, u, *arrays, n))
+        return (y * factors[:, : y.shape[1]]).sum()
+
+    def plain(n, x, *arrays):
+        products = (jnp.matmul(x, each.T, precision="highest") for each in (values, up))
+        y = EPILOGUES[name](jax.nn, *products, *arrays, n)
+        return (y * factors[:, : y.shape[1]]).sum()
+
+    grad = jax.grad(fused, (1, 2, 3))
+    for n, run in [(0.5, grad), (1.5, jax.jit(grad, static_argnums=0))]:
+        wanted = jax.grad(plain, (1, 2, 3))(n, *arguments)
+        for ours, theirs in zip(run(n, *arguments), wanted, strict=True):
+            errors, sizes = (np.linalg.norm(each, axis=-1) for each in (ours - theirs, theirs))
+            assert (errors <= 1e-4 * sizes + 1e-6).all()
+
+
+def test_grad_through_an_epilogue_in_bf16_under_vmap(x, w):
+    def loss(x):
+        y = qg.matmul(x, w, epilogue=lambda d: d * 3, out_dtype="bf16")
+        return y.astype(jnp.float32).sum()
+
+    found = jax.vmap(jax.grad(loss))(x.reshape(2, 3, 160).astype(jnp.bfloat16))
+    assert found.dtype == jnp.bfloat16
+    wanted = np.broadcast_to(3 * qg.dequantize(w).sum(0), found.shape)
+    np.testing.assert_allclose(found.astype(jnp.float32), wanted, rtol=2**-8, atol=1e-4)
+
+
 def test_grad_of_groups(x):
     experts = qg.quantize(jnp.asarray(WEIGHT).reshape(2, 20, 160), "mxfp4")
     y, backward = jax.vjp(lambda x: qg.grouped_matmul(x, experts, offsets=jnp.array([1, 5])), x)
@@ -150,7 +195,11 @@ def test_grad_of_groups(x):
 def test_no_gradient_is_dropped(x, w):
     for run in [
         lambda x: qg.matmul(x, x),
-        lambda x: qg.matmul(x, w, epilogue=qg.silu),
+        lambda x: qg.matmul(x, x, epilogue=qg.silu),
+        lambda x: qg.dequantize(qg.matmul(x, w, epilogue=qg.silu, out_format="int8_row")),
+        lambda x: qg.grouped_matmul(
+            x, jnp.ones((2, 3, 160)), offsets=jnp.array([1, 5]), epilogue=qg.silu
+        ),
         lambda x: qg.dequantize(qg.quantize(x, "int8_row")),
     ]:
         with pytest.raises(qg.Error, match="no gradient"):

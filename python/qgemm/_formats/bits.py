@@ -18,7 +18,9 @@ def split_bits(packed: Stored, bits: int) -> Stored:
     return codes.reshape(*stored.shape[:-1], stored.shape[-1] * 8 // bits)
 
 
-def join_bits(codes: Stored, bits: int, copy: Callable[[Stored], Stored] = np.ndarray.copy) -> Stored:
+def join_bits(
+    codes: Stored, bits: int, copy: Callable[[Stored], Stored] = np.ndarray.copy
+) -> Stored:
     """Return the bytes that hold the codes, with zeros after the last.
 
     Another library's array needs that library's `copy`.

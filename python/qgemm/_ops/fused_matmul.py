@@ -24,7 +24,7 @@ from .._tracing.values import Requantized, Traced, read_number
 from .operands import OPERAND_NAMES, choose_result, find_device, write_products
 from .quantize import quantize
 from .quantized_result import Encoder, GlobalScale, finish_quantized
-from .rules import describe_product
+from .rules import decompose_epilogue, describe_product
 
 
 class Options(NamedTuple):
@@ -240,5 +240,9 @@ def _make_plan(
     if ending or len(trace.steps) > 1:
         is_row_local = rules.is_row_local and not ending and all(assumed.has_one_row)
         rules = Rules(is_row_local)
+        if not (ending or groups or isinstance(a, QTensor)):
+            plain = options._replace(out_dtype=None, schedule=None)._asdict()
+            steps = trace.steps[: last + 1]
+            rules = rules._replace(decompose=decompose_epilogue(weights, steps, assumed, plain))
     launch = make_own_launcher(source, device, options.target, options.schedule, operands, rules)
     return Plan(launch, assumed, encoder)

@@ -46,9 +46,7 @@ _find_form = _remember(_native.find_packed_storage)
 def _prepack_matrix(w: QTensor, target: str) -> QTensor:
     old, device, rows = w._storage, w._device, w.shape[0]
     target = resolve_target(target, device)
-    form = _find_form(
-        target, device.gpu or 0, old.element.ir, old.encoding, *w.shape
-    )
+    form = _find_form(target, device.gpu or 0, old.element.ir, old.encoding, *w.shape)
     new = old._replace(
         packed_scales=_find_packed_scales(old, rows, target, device.gpu or 0),
         extras=tuple(_pack_extra(each, w.shape, target, device.gpu) for each in old.extras),

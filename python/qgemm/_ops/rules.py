@@ -1,14 +1,16 @@
 """What JAX's transformations may do with a product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from .._arrays.devices import Array
 from .._formats.format import Format, as_format
 from .._formats.scale_rules import RULES
+from .._ir.epilogue import Specialization
 from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import rebuild
 from .._runtime.programs import Rules
-from .._tracing.trace import Groups
+from .._tracing.trace import Groups, Step
 from .operands import find_storage
 
 
@@ -41,3 +43,31 @@ def describe_product(
         return input_gradient(gradient, weight, out_dtype=dtype, target=target, **bounds)
 
     return Rules(not groups and has_local_scales(quantize), differentiate, len(names))
+
+
+def decompose_epilogue(
+    weights: Sequence[QTensor | Array],
+    steps: Sequence[Step],
+    assumed: Specialization,
+    options: dict[str, Any],
+) -> Callable[[Sequence[Array]], Array]:
+    """Return `Rules.decompose` for a floating-point `a`, given the options of a plain `matmul`."""
+    forms = [
+        (w.format, w._storage, w.shape[0], len(w._arrays)) if isinstance(w, QTensor) else None
+        for w in weights
+    ]
+
+    def decompose(arguments: Sequence[Array]) -> Array:
+        # The first needs JAX, and the second imports this module.
+        from ..jax._epilogue import evaluate
+        from .matmul import matmul
+
+        (a, *rest), products = arguments, []
+        for form in forms:
+            count = form[3] if form else 1
+            weight = rebuild(*form[:3], rest[:count], None) if form else rest[0]
+            products.append(matmul(a, weight, **options))
+            del rest[:count]
+        return evaluate(steps, assumed, products, rest)
+
+    return decompose

@@ -42,7 +42,7 @@ def search(x: Array, format: Format, rule_name: str, global_scale: float | None)
 
     divisor = np.float32(global_scale or 1)
     if rule.has_global_scale and global_scale is None:
-        amax = np.float32(max(map(_find_finite_amax, map(read, starts))))
+        amax = max(np.float32(_find_finite_amax(read(start))) for start in starts)
         largest = ELEMENTS[format.element].largest * SCALES[format.scale].largest
         divisor = np.float32(max(amax / np.float32(largest), MIN_GLOBAL_SCALE))
 
@@ -155,5 +155,3 @@ def _convert(device: Device, array: Array, dtype: str) -> Array:
     result = device.empty(array.shape, device.dtype(dtype))
     device.assign(result, array)
     return result
-
-

@@ -53,6 +53,8 @@ class Rules(NamedTuple):
     #: Takes the one result's gradient and the other arguments, and returns that of the input.
     differentiate: Callable[[Array, Sequence[Array]], Array] | None = None
     input_position: int = 0
+    #: In its place: takes the arguments, and computes the result in steps that have gradients.
+    decompose: Callable[[Sequence[Array]], Array] | None = None
 
 
 class Program:

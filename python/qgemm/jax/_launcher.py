@@ -15,8 +15,9 @@ from ._custom_call import emit_call, vary_like
 Call = Callable[..., tuple[jax.Array, ...]]
 
 _REFUSAL = (
-    "qgemm has no gradient but that of a floating-point `a`, in matmul and grouped_matmul without "
-    "an epilogue or a quantized result: use jax.lax.stop_gradient on the rest"
+    "qgemm has no gradient but that of a floating-point `a` in matmul and grouped_matmul, and of "
+    "the arrays of matmul's epilogue. The result must not be quantized, and grouped_matmul can "
+    "have no epilogue: use jax.lax.stop_gradient on the rest"
 )
 
 
@@ -25,7 +26,10 @@ def make_launcher(program: Program, launch: "_native.Launcher", rules: Rules) ->
     call: Call = functools.partial(emit_call, program)
     if rules.is_row_local:
         call = _fold_batches(call)
-    call = _add_gradient(call, rules) if rules.differentiate else _refuse_gradient(call)
+    if rules.decompose:
+        call = _add_recomputed_gradient(call, rules.decompose)
+    else:
+        call = _add_gradient(call, rules) if rules.differentiate else _refuse_gradient(call)
 
     def run(arguments: tuple[Any, ...], out: Any = None, like: Any = None, /) -> Any:
         assert like is None
@@ -94,3 +98,27 @@ def _add_gradient(call: Call, rules: Rules) -> Call:
 
     product.defvjp(forward, backward, symbolic_zeros=True)
     return lambda *arguments: product(*arguments)
+
+
+def _add_recomputed_gradient(call: Call, decompose: Callable[[Sequence[Any]], Any]) -> Call:
+    """The kernel keeps no product, so the backward pass computes them again."""
+    fused = jax.custom_vjp(lambda *arguments: call(*arguments))
+
+    def forward(*arguments: Any) -> Any:
+        values = [each.value for each in arguments]
+        perturbed = {index: each.value for index, each in enumerate(arguments) if each.perturbed}
+        return fused(*values), (values, perturbed)
+
+    def backward(saved: Any, gradients: tuple[Any, ...]) -> tuple[Any, ...]:
+        (values, perturbed), (gradient,) = saved, gradients
+        if isinstance(gradient, jax.custom_derivatives.SymbolicZero):
+            return (None,) * len(values)
+
+        def run(own: dict[int, jax.Array]) -> Any:
+            return decompose([own.get(index, each) for index, each in enumerate(values)])
+
+        (found,) = jax.vjp(run, perturbed)[1](gradient.astype(jnp.float32))
+        return tuple(map(found.get, range(len(values))))
+
+    fused.defvjp(forward, backward, symbolic_zeros=True)
+    return lambda *arguments: fused(*arguments)

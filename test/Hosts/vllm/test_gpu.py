@@ -24,8 +24,8 @@ SETTINGS = {
     "max_model_len": 128,
     "attention_backend": "TRITON_ATTN",
 }
-#: Of a result's norm. Rounding to bf16 changes it by 0.002, and rounding to FP8 by 0.03. A gated MLP
-#: does either at several places.
+#: Of a result's norm. Rounding to bf16 changes it by 0.002, and rounding to FP8 by 0.03. A gated
+#: MLP does either at several places.
 MOST_ERROR, MOST_FP8_ERROR = 0.02, 0.1
 
 

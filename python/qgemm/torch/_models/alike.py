@@ -25,7 +25,7 @@ def _describe(module: torch.nn.Module) -> Hashable:
         for name, each in (*module._parameters.items(), *module._buffers.items())
     ]
     children = [(name, type(each)) for name, each in module._modules.items()]
-    return type(module), *map(tuple, (attributes, tensors, children))
+    return type(module), tuple(attributes), tuple(tensors), tuple(children)
 
 
 def once_for_each_kind(
