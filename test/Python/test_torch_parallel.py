@@ -14,6 +14,7 @@ from manual import read_examples
 from models import TOKENS, assert_same_logits, make_model, torch, transformers
 
 qt = pytest.importorskip("qgemm.torch")
+split_experts = pytest.importorskip("qgemm.torch._parallel").split_experts
 
 
 def assert_product(found, x, weight, bias, rows=slice(None)):
@@ -111,7 +112,23 @@ def check_a_tp_plan(folder):
     packed = {"model.layers.*.mlp.up_proj": "packed_colwise"}
     with pytest.raises(qg.Error, match=r"up_proj: the plan splits this Linear as packed_colwise"):
         qt.parallelize(whole, transformers.distributed.DistributedConfig(tp_size=2, tp_plan=packed))
-    assert_split(load(folder / "saved", distributed_config=two), load(folder / "saved"))
+    mixture = load(folder / "saved", distributed_config=two)
+    assert mixture.model.layers[0].mlp.experts.down_proj.restore().shape == (2, 128, 32)
+    assert_split(mixture, load(folder / "saved"))
+
+
+def check_uneven_experts_with_biases():
+    torch.manual_seed(0)
+    gate_up, down = (qg.quantize(torch.randn(3, n, 128), "int4_g128") for n in (256, 64))
+    whole = qt.Experts(gate_up, down, torch.randn(3, 256), torch.randn(3, 64), activations=None)
+    split_experts(split := copy.deepcopy(whole), None)
+    assert split.num_experts == 2 - torch.distributed.get_rank()
+    x, weights = (torch.randn(4, n, requires_grad=True) for n in (128, 2))
+    index = torch.tensor([[0, 2], [2, 1], [-1, 0], [1, 3]])
+    results = [each(x, index, weights) for each in (split, whole)]
+    found, wanted = ([y, *torch.autograd.grad(y.square().sum(), (x, weights))] for y in results)
+    for ours, theirs in zip(found, wanted, strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5 * theirs.abs().max().item())
 
 
 def run_rank(rank, folder):
@@ -133,6 +150,7 @@ def run_rank(rank, folder):
     check_a_pair(rank)
     check_gradients(rank)
     check_a_tp_plan(folder)
+    check_uneven_experts_with_biases()
     exec(read_examples("docs/distributed.md"), {})
     torch.distributed.destroy_process_group()
 

@@ -1,4 +1,4 @@
-"""Linear layers whose weights are split among the ranks of a `torch.distributed` group."""
+"""Layers whose weights are split among the ranks of a `torch.distributed` group."""
 
 from typing import Any
 
@@ -6,14 +6,16 @@ import torch
 import torch.distributed as distributed
 
 from .._arrays.devices import Array
-from .._checkpoint.layer import Activations
+from .._checkpoint.layer import Activations, Layer
 from .._native import Error
 from .._qtensor.tensor import QTensor
 from . import _ops
 from ._collectives import gather_columns, sum_gradient, sum_ranks
+from ._experts import Experts
 from ._layers import check_rank, describe_argument, hold_bias
 from ._library import follow_autocast
 from ._shards import split_evenly, take_layer_columns, take_layer_rows
+from ._spec import parse
 from ._weight import QuantizedModule, Weight
 
 
@@ -116,3 +118,37 @@ class RowParallelLinear(QuantizedModule):
         y = _ops.linear(own, self.packed.arrays(), self.packed.spec, None, torch.float32)
         y = sum_ranks(y, self.group)
         return (y if self.bias is None else y + self.bias).to(x.dtype)
+
+
+class ParallelExperts(Experts):
+    """`Experts` of which each rank has some. All ranks see all tokens, and add their sums in f32."""
+
+    group: Any
+    #: The number of this rank's first expert.
+    first: int
+
+    def forward(
+        self, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
+    ) -> torch.Tensor:
+        """Return the whole result on every rank."""
+        x, weights = (sum_gradient(each, self.group) for each in (hidden_states, top_k_weights))
+        y = super().forward(x, top_k_index - self.first, weights)
+        return sum_ranks(y.float(), self.group).to(y.dtype)
+
+
+def split_experts(experts: Experts, group: Any) -> None:
+    """Make them `ParallelExperts` in place, unless they are too few or need their own numbers."""
+    parts, own = _split(experts.num_experts, group)
+    weights = {name: each for name, each in experts.named_children() if isinstance(each, Weight)}
+    if not all(parts) or experts.post_norm or any(parse(w.spec).inputs for w in weights.values()):
+        return
+    kept = slice(own.start, own.stop)
+    for name, weight in weights.items():
+        stack = parse(weight.spec).wrap([each[kept] for each in weight.arrays()])
+        setattr(experts, name, Weight(Layer(stack, weight.activations), dtype=weight.dtype))
+        experts.get_submodule(name).train(weight.training)
+    for name in (experts._first_bias, "down_proj_bias"):
+        if (bias := getattr(experts, name)) is not None:
+            setattr(experts, name, torch.nn.Parameter(bias[kept].clone(), bias.requires_grad))
+    experts.__class__ = ParallelExperts
+    experts.num_experts, experts.first, experts.group = len(own), own.start, group

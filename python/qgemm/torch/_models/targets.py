@@ -112,7 +112,7 @@ class _ExpertsTarget(Target):
 def _run_experts(module: torch.nn.Module, *arguments: Any, **named: Any) -> torch.Tensor:
     if not isinstance(module, Experts):
         raise Error(f"the experts implementation {METHOD!r} needs experts that qgemm has quantized")
-    return Experts.forward(module, *arguments, **named)
+    return type(module).forward(module, *arguments, **named)
 
 
 ALL_EXPERTS_FUNCTIONS.register(METHOD, _run_experts)

@@ -11,9 +11,10 @@ from transformers import PreTrainedModel
 
 from ..._checkpoint.tensors import naming
 from ..._native import Error
+from .._experts import Experts
 from .._layer_weight import view_weight
 from .._layers import Linear
-from .._parallel import ColumnParallelLinear, RowParallelLinear
+from .._parallel import ColumnParallelLinear, ParallelExperts, RowParallelLinear, split_experts
 from .._weight import QuantizedModule
 
 #: Each style's layer, and whether it both takes and returns all features.
@@ -57,7 +58,8 @@ def parallelize(model: Any, distributed_config: Any = None) -> Any:
 
 def is_split(model: torch.nn.Module) -> bool:
     """Whether it has a layer of which this rank holds only a part."""
-    return any(isinstance(m, ColumnParallelLinear | RowParallelLinear) for m in model.modules())
+    kinds = ColumnParallelLinear, RowParallelLinear, ParallelExperts
+    return any(isinstance(module, kinds) for module in model.modules())
 
 
 def defer_plan(model: Any, config: Any) -> dict[str, str]:
@@ -96,6 +98,10 @@ def apply_plan(model: Any, plan: dict[str, str]) -> None:
             rest[name] = style
     for name, shard in shards.items():
         model.set_submodule(name, shard)
+    # The plan does not name them, but they are most of such a model.
+    for module in modules.values():
+        if type(module) is Experts and plan:
+            split_experts(module, mesh.get_group())
     apply_tensor_parallelism(model, mesh, rest)
 
 
