@@ -1,16 +1,14 @@
 // The search as a GPU kernel, in which a thread takes one block at a time.
 
+#ifdef __NVPTX__
 #include "qgemm/Formats/Search.h"
 
 // Nothing but the kernel is left once all is inlined.
 #pragma clang attribute push([[clang::internal_linkage]], apply_to = function)
-// NOLINTBEGIN(bugprone-suspicious-include)
 #include "BlockFit.cpp"
 #include "Strip.cpp"
-// NOLINTEND(bugprone-suspicious-include)
 #pragma clang attribute pop
 
-#ifdef __NVPTX__
 extern "C" [[clang::nvptx_kernel]] void qgemm_search(const Job job,
                                                      Floats *workspace) {
   int64_t size = __nvvm_read_ptx_sreg_ntid_x(),

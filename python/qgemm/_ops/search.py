@@ -42,7 +42,7 @@ def search(x: Array, format: Format, rule_name: str, global_scale: float | None)
 
     divisor = np.float32(global_scale or 1)
     if rule.has_global_scale and global_scale is None:
-        amax = max(np.float32(_find_finite_amax(read(start))) for start in starts)
+        amax = np.max([_find_finite_amax(read(start)) for start in starts]).astype(np.float32)
         largest = ELEMENTS[format.element].largest * SCALES[format.scale].largest
         divisor = np.float32(max(amax / np.float32(largest), MIN_GLOBAL_SCALE))
 

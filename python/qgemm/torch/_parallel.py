@@ -121,7 +121,7 @@ class RowParallelLinear(QuantizedModule):
 
 
 class ParallelExperts(Experts):
-    """`Experts` of which each rank has some. All ranks see all tokens, and add their sums in f32."""
+    """`Experts` of which each rank has some. All see all tokens, and add their sums in f32."""
 
     group: Any
     #: The number of this rank's first expert.

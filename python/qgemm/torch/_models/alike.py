@@ -1,6 +1,6 @@
 """Traces one of each kind of module. A model has hundreds, of a few kinds."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
@@ -13,7 +13,7 @@ Outcome = TypeVar("Outcome")
 _BOOKKEEPING = vars(torch.nn.Module()).keys() - {"training"}
 
 
-def _describe(module: torch.nn.Module) -> Hashable:
+def _describe(module: torch.nn.Module) -> tuple[object, ...]:
     """Return all that a trace of its `forward` can depend on, if children are not entered."""
     attributes = [
         (name, type(each), each if is_constant(each) else id(each))
@@ -35,7 +35,7 @@ def once_for_each_kind(
 
     It knows attributes by their identity, so it must not outlive them.
     """
-    outcomes: dict[Hashable, Outcome] = {}
+    outcomes: dict[object, Outcome] = {}
 
     def answer(module: torch.nn.Module) -> Outcome:
         if (key := _describe(module)) not in outcomes:
