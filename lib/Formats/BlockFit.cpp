@@ -36,21 +36,21 @@ void Fit::keepBetter(const Fit &other) {
 
 void BlockFit::setBlock(Span block) {
   least = most = block[0];
-  for (int64_t i = 0; i < block.size; ++i) {
-    least = min(least, block[i]);
-    most = max(most, block[i]);
-  }
+  block.forEach([&](int64_t, const Floats &value) {
+    least = min(least, value);
+    most = max(most, value);
+  });
   unit = max(max(-least, most), __FLT_MIN__);
   least /= unit;
   most /= unit;
 
   values.size = block.size;
   sumOfX = sumOfXx = 0;
-  for (int64_t i = 0; i < block.size; ++i) {
-    Floats x = values[i] = block[i] / unit;
+  block.forEach([&](int64_t i, const Floats &value) {
+    Floats x = values[i] = value / unit;
     sumOfX += x;
     sumOfXx += x * x;
-  }
+  });
 }
 
 Floats BlockFit::encode(Floats value, const Fit &fit) const {
@@ -83,13 +83,14 @@ static void addUp(Span values, const Floats (&rounding)[4],
                  };
   if (levels.areConsecutive) {
     // Several loads must be in flight on a GPU.
-#pragma unroll 4
+#pragma unroll 8
     for (int64_t at = 0; at < values.size; ++at) {
       Floats x = values[at] * factor + shift;
       x = x > low ? x : low;
       add((x < high ? x : high) + kNoFraction - kNoFraction, values[at]);
     }
   } else {
+#pragma unroll 2
     for (int64_t at = 0; at < values.size; ++at) {
       Floats x = values[at] * factor + shift, q = low;
 #pragma unroll

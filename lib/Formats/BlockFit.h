@@ -48,6 +48,23 @@ struct Span {
     return {data + start * kStride, size - start < most ? size - start : most};
   }
 
+  /// Calls `use` on each index and value. A GPU needs several loads in flight,
+  /// and the compiler cannot move them over what `use` stores.
+  template <typename Use>
+  void forEach(Use use) const {
+    constexpr int64_t kBatch = 4;
+    int64_t at = 0;
+    for (; at + kBatch <= size; at += kBatch) {
+      Floats batch[kBatch] = {(*this)[at], (*this)[at + 1], (*this)[at + 2],
+                              (*this)[at + 3]};
+#pragma unroll
+      for (int64_t i = 0; i < kBatch; ++i)
+        use(at + i, batch[i]);
+    }
+    for (; at < size; ++at)
+      use(at, (*this)[at]);
+  }
+
   Floats *data;
   int64_t size;
 };

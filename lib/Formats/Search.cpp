@@ -45,7 +45,7 @@ void search::quantize(const Job &job) {
 /// Each candidate reads the scratch memory again, so the threads are as many as
 /// keep most of that in L2.
 static int64_t countThreadBlocks(const Job &job) {
-  constexpr int64_t kMostFloats = int64_t{1} << 24;
+  constexpr int64_t kMostFloats = int64_t{17} << 20;
   int64_t tasks = job.rows * countBlocks(job.columns, job.format.block);
   int64_t rounds =
       countBlocks(tasks * Strip::measureScratch(job.format), kMostFloats);

@@ -21,8 +21,9 @@ Floats Strip::read(int64_t first) {
     block[i] = value;
     isFinite = search::abs(value) <= __FLT_MAX__ ? isFinite : Floats(0);
   }
-  for (int64_t i = 0; i < block.size; ++i)
-    block[i] = isFinite != 0 ? block[i] : Floats(0);
+  if (__builtin_reduce_or(isFinite == 0))
+    for (int64_t i = 0; i < block.size; ++i)
+      block[i] = isFinite != 0 ? block[i] : Floats(0);
   return isFinite;
 }
 
@@ -37,8 +38,9 @@ void Strip::write(Entry *matrix, int64_t length, int64_t column,
 }
 
 void Strip::writeCodes(Span values, int64_t first, const Fit &fit) {
-  for (int64_t i = 0; i < values.size; ++i)
-    write(job.result.codes, 1, first + i, fitter.encode(values[i], fit));
+  values.forEach([&](int64_t i, const Floats &value) {
+    write(job.result.codes, 1, first + i, fitter.encode(value, fit));
+  });
 }
 
 Fit Strip::fitBlock(int64_t first) {
