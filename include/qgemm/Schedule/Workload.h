@@ -7,6 +7,12 @@
 
 namespace mlir::qgemm {
 
+/// The rows `origin + i * step` of a product's weights.
+struct WeightSlice {
+  Operand weights;
+  int64_t origin = 0, step = 1;
+};
+
 struct Workload {
   Product product;
   /// Of the result, which may be a slice of the product. It may be dynamic.
@@ -27,8 +33,14 @@ struct Workload {
   SmallVector<int64_t, 2> resultBits;
   /// Whether the rows of those are whole multiples of 16 bytes.
   bool hasAlignedResults = false;
-  /// How many rows of the weights are copied for each one that it takes.
-  int64_t rowStep = 1;
+  /// What each product takes. If there are none, each takes all of
+  /// `product.rhs`.
+  SmallVector<WeightSlice, 0> slices;
+  /// How each tensor of the operands is stored. One that is missing has its
+  /// side's layout if it is data, and is otherwise row-major.
+  llvm::SmallDenseMap<Value, Layout> layouts{};
+  /// Whether a tile may start at any row of the lhs, as a group's does.
+  bool startsAtAnyRow = false;
   /// The K over which a row of each tensor of narrow scales or zero points
   /// fills 32 bits, or 0 if no such tensor is contiguous along K.
   int64_t scaleWordK = 0;

@@ -4,6 +4,7 @@
 #include "Schedule/Heuristics.h"
 #include "Schedule/Rows.h"
 #include "Transforms/Passes.h"
+#include "Transforms/SharedMemory.h"
 #include "Transforms/TensorCoreDot.h"
 #include "Transforms/Threads.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
@@ -206,6 +207,15 @@ class NvidiaBackend final : public Backend {
   }
   std::shared_ptr<Assembler> findAssembler() const override {
     return findPtxas();
+  }
+
+  void planMemory(KernelOp kernel, const Workload &work) const override {
+    setSharedMemoryPlan(kernel, planSharedMemory(getSchedule(kernel), work));
+  }
+  std::optional<Schedule>
+  scheduleTransposingQuantizer(int64_t block,
+                               const Target &target) const override {
+    return nvidia::scheduleTransposingQuantizer(block, target);
   }
 };
 } // namespace

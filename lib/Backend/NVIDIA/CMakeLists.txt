@@ -15,6 +15,8 @@ add_qgemm_backend(Nvidia
   Schedule/Resources.cpp
   Schedule/Rows.cpp
   Schedule/Select.cpp
+  Schedule/SharedBuffers.cpp
+  Schedule/StageLayout.cpp
   Schedule/Tcgen05.cpp
   Schedule/Tcgen05Tiles.cpp
   Schedule/TmaBoxes.cpp

@@ -23,8 +23,18 @@ def Nvidia_MmaSyncAttr
 def Nvidia_WgmmaAttr : Tile_InstructionAttr<Nvidia_Dialect, "Wgmma", "wgmma",
                                             ["emitBegin", "emitFinish"]> {
   let summary = "A warpgroup's m64nN on 32 bytes of K. Only lhs may be in registers";
+  let description = "A 16-bit operand in shared memory may be M- or N-major.";
   let parameters = (ins "int64_t":$columns, "::mlir::Type":$lhs,
-                        "::mlir::Type":$rhs, "::mlir::Type":$accumulator);
+                        "::mlir::Type":$rhs, "::mlir::Type":$accumulator,
+                        DefaultValuedParameter<"bool", "false">:$m_major,
+                        DefaultValuedParameter<"bool", "false">:$n_major);
+  let builders = [AttrBuilder<(ins "int64_t":$columns, "::mlir::Type":$lhs,
+      "::mlir::Type":$rhs, "::mlir::Type":$accumulator), [{
+    return $_get($_ctxt, columns, lhs, rhs, accumulator, false, false);
+  }]>];
+  let assemblyFormat = [{
+    `<` $columns `,` $lhs `,` $rhs `,` $accumulator (`,` struct($m_major, $n_major)^)? `>`
+  }];
 }
 
 def Nvidia_MmaBlockScaleAttr
@@ -95,13 +105,14 @@ def Nvidia_LdMatrixOp : Tile_FragmentReadOp<Nvidia_Dialect, "ldmatrix"> {
   let summary = "A warp loads 8x16-byte matrices, four bytes of each to a lane";
   let description = [{
     The position is the warp's. The fragment's last digit counts the elements in
-    those four bytes, and its other digits place the matrices.
+    those four bytes, and its other digits place the matrices. If the view is
+    contiguous along the other axis, the matrices are transposed.
   }];
 }
 
 def Nvidia_StMatrixOp : Tile_FragmentWriteOp<Nvidia_Dialect, "stmatrix"> {
   let summary = "A warp stores 8x8 matrices of 16-bit elements, two from each lane";
-  let description = "As for `ldmatrix`, but the two may be neighbours in a column.";
+  let description = "As for `ldmatrix`.";
 }
 
 def Nvidia_WgmmaDescriptorOp

@@ -65,8 +65,11 @@ Value WgmmaAttr::emitStep(Emitter &b, const MmaStep &step) const {
   // Floats may be negated, and 16-bit ones in shared memory transposed.
   if (!getLhs().isInteger())
     wgmma.addText("1, 1");
-  if (getElementBits(getLhs()) == 16)
-    wgmma.addText(isInRegisters ? "0" : "0, 0");
+  if (getElementBits(getLhs()) == 16) {
+    if (!isInRegisters)
+      wgmma.addText(getMMajor() ? "1" : "0");
+    wgmma.addText(getNMajor() ? "1" : "0");
+  }
   return wgmma.emit(step.isFirst ? ".reg .pred keep;\nmov.pred keep, 0;"
                                  : ".reg .pred keep;\nmov.pred keep, 1;");
 }
@@ -85,7 +88,10 @@ LogicalResult MmaSyncAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult WgmmaAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                 int64_t columns, Type lhs, Type rhs,
-                                Type accumulator) {
+                                Type accumulator, bool isMMajor,
+                                bool isNMajor) {
+  if ((isMMajor || isNMajor) && !lhs.isF16() && !lhs.isBF16())
+    return emitError() << "wgmma transposes only f16 and bf16, and not " << lhs;
   if (columns < 8 || columns > 256 || columns % 8 != 0)
     return emitError() << "wgmma has an N of " << columns
                        << ", but needs a multiple of 8 up to 256";

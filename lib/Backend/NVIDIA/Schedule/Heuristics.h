@@ -37,12 +37,12 @@ std::optional<DecodedForm> chooseDecodedForm(const Workload &work,
 void checkArithmetic(Rules &rules, const Schedule &s, const Workload &work,
                      const Target &target);
 
-// Resources.cpp.
+// SharedBuffers.cpp and Resources.cpp.
 
 /// What one stage of a side takes, with its scales and zero points.
 int64_t countStageBytes(const Schedule &s, const Workload &work, bool isRhs);
-/// Upper bounds, for a block and for a thread.
 int64_t countSharedBytes(const Schedule &s, const Workload &work);
+/// An upper bound, for a thread.
 int64_t countRegisters(const Schedule &s, const Workload &work);
 int64_t getSharedLimit(const Schedule &s, const Target &target);
 
@@ -76,6 +76,7 @@ llvm::Expected<Schedule> scheduleElementwise(const Layout &layout,
                                              unsigned elementBits,
                                              int64_t block,
                                              const Target &target);
+Schedule scheduleTransposingQuantizer(int64_t block, const Target &target);
 Schedule scheduleReduction(int64_t length, const Target &target);
 SmallVector<Schedule, 0> listCandidates(const Workload &work,
                                         const Target &target, int64_t rows);

@@ -2,6 +2,7 @@
 // every number of rows.
 
 #include "CostModel.h"
+#include "StageLayout.h"
 #include "Tcgen05.h"
 #include "qgemm/Schedule/Elementwise.h"
 
@@ -32,7 +33,13 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
         }
   };
   TileConfig plain, swapped{.swapOperands = true};
-  bool isReordered = work.rhsLayout.digits != Layout::rowMajor().digits;
+  std::array isTransposed = {
+      isReadTransposed(work.lhsLayout,
+                       getElementBits(work.product.lhs.getElementType())),
+      isReadTransposed(work.rhsLayout,
+                       getElementBits(work.product.rhs.getElementType()))};
+  bool isReordered = work.rhsLayout.digits != Layout::rowMajor().digits &&
+                     !isTransposed[kColumn];
   if (!getArchitecture(target).hasWgmma) {
     add(swapped, {8, 16, 32, 64, 128}, {32, 64, 128}, {1});
     add(plain, {64, 128}, {32, 64, 128}, {1});
@@ -85,6 +92,12 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
   if (isReordered)
     llvm::erase_if(configs,
                    [](const TileConfig &each) { return !each.swapOperands; });
+  // Other sizes would cut a transposed operand into many narrow boxes.
+  for (unsigned axis : {kRow, kColumn})
+    llvm::erase_if(configs, [&](const TileConfig &each) {
+      int64_t size = each.tile[axis];
+      return isTransposed[axis] && size % 64 != 0 && size != 16 && size != 32;
+    });
   return configs;
 }
 
@@ -262,6 +275,22 @@ llvm::Expected<Schedule> nvidia::scheduleElementwise(const Layout &layout,
       .tile = getElementwiseTile(block > 1 ? Layout::rowMajor() : layout,
                                  vector, {kElementwiseWarps, kWarpSize}),
       .band = kWholeRows,
+      .vector = vector,
+      .warps = {kElementwiseWarps, 1},
+      .dependentLaunch = getArchitecture(target).hasClusters};
+}
+
+/// A thread transposes its part in registers. It reads runs down the columns,
+/// and writes runs along the rows.
+Schedule nvidia::scheduleTransposingQuantizer(int64_t block,
+                                              const Target &target) {
+  Point vector = {4, 16};
+  // A warp must span a block.
+  int64_t columns = std::max<int64_t>(block, 128);
+  int64_t across = columns / vector[kColumn];
+  return {
+      .tile = {kElementwiseWarps * kWarpSize / across * vector[kRow], columns},
+      .band = 16,
       .vector = vector,
       .warps = {kElementwiseWarps, 1},
       .dependentLaunch = getArchitecture(target).hasClusters};

@@ -1,10 +1,16 @@
-// The sizes of the buffers in shared memory that follow from a schedule alone.
-// The scheduler adds these up, and the passes allocate them.
+// The plan of a matmul's shared memory. The scheduler adds it up, and the
+// passes size their buffers with the same functions. The plan stays on the
+// kernel, which is an error if it comes to allocate more.
+//
+// A new buffer needs a function here for its size, and a line in
+// planSharedMemory().
 
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_SHAREDBUFFERS_H
 #define QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_SHAREDBUFFERS_H
 
 #include "Block.h"
+#include "StageLayout.h"
+#include "qgemm/Schedule/Workload.h"
 #include "llvm/Support/MathExtras.h"
 
 namespace mlir::qgemm::tile::nvidia {
@@ -20,8 +26,22 @@ inline int64_t countPipelineBarrierBytes(int64_t stages) {
 
 /// The f32 buffer that holds an accumulator tile between two K loops. Its
 /// padding spreads the rows over the banks.
-inline Point getAccumulatorBufferShape(Point tile) {
-  return {tile[kRow], tile[kColumn] + 8};
+inline TileBuffer getAccumulatorBuffer(Builder b, Point tile) {
+  return {b.getF32Type(), {tile[kRow], tile[kColumn] + 8}};
+}
+
+/// Where warps that share a block of the result trade their maxima.
+inline TileBuffer getReductionBuffer(Builder b, const Schedule &s) {
+  return {b.getI32Type(), {s.tile[kRow], s.warps[kColumn]}};
+}
+
+/// One strip of a result that leaves through shared memory.
+inline TileBuffer getResultBuffer(Type element, const Schedule &s) {
+  TileBuffer buffer{element, getStrip(s)};
+  // Neighbours may come from different lanes, so they must not share a byte.
+  if (getElementBits(element) < 8)
+    buffer.layout.packing = {1, 8};
+  return buffer;
 }
 
 /// What a block needs to receive the other blocks' partial tiles.
@@ -36,6 +56,17 @@ struct SplitKBuffers {
   }
   int64_t partialTileBytes, barrierBytes;
 };
+
+struct SharedMemoryPlan {
+  void add(StringRef purpose, int64_t bytes) {
+    buffers.emplace_back(purpose, bytes);
+  }
+  int64_t countBytes() const;
+
+  SmallVector<std::pair<StringRef, int64_t>, 8> buffers;
+};
+
+SharedMemoryPlan planSharedMemory(const Schedule &s, const Workload &work);
 
 } // namespace mlir::qgemm::tile::nvidia
 

@@ -2,6 +2,7 @@
 
 #include "../IR/TensorCores.h"
 #include "Distributor.h"
+#include "MatrixDescriptor.h"
 #include "SharedMemory.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -24,7 +25,22 @@ bool Distributor::isReady(Value tile, const InstructionInfo &info) {
   ArrayRef<Digit> digits = layout.digits;
   return view.getScratch() && view.getSwizzle() &&
          view.getBits() == getRegisterBits(info) && layout.packing.isDense() &&
-         digits[digits.size() - 2] == Digit{kRow};
+         (digits[digits.size() - 2] == Digit{kRow} ||
+          (view.getBits() == 16 && isColumnMajor(view)));
+}
+
+/// The instruction for two operands, which wgmma must be told the order of.
+static Instruction orient(Instruction instruction, Value lhs, Value rhs) {
+  auto wgmma = dyn_cast<WgmmaAttr>(instruction);
+  if (!wgmma)
+    return instruction;
+  auto isTransposed = [&](Value tile) {
+    return Distributor::isReady(tile, wgmma.getInfo()) &&
+           isColumnMajor(tile.getDefiningOp<LoadOp>().getPosition().view);
+  };
+  return WgmmaAttr::get(wgmma.getContext(), wgmma.getColumns(), wgmma.getLhs(),
+                        wgmma.getRhs(), wgmma.getAccumulator(),
+                        isTransposed(lhs), isTransposed(rhs));
 }
 
 /// Where a lane's part of an operand starts. It is made once, so that tiles
@@ -98,11 +114,11 @@ Value Distributor::getOperand(Value tile, const OperandLayout &spread,
 }
 
 Value Distributor::multiply(DotOp dot, const Fragment &strip, Value initial) {
-  Instruction instruction = dot.getInstruction();
   unsigned down = getStripAxis(schedule);
   Value lhs = dot.getLhs(), rhs = dot.getRhs();
   if (schedule.swapOperands)
     std::swap(lhs, rhs);
+  Instruction instruction = orient(dot.getInstruction(), lhs, rhs);
   int64_t depth = getShape(lhs)[kColumn], size = info.result.fragment.size();
   auto getLhs = [&](int64_t k) {
     return getOperand(lhs, info.lhs, warpCorner[down], {strip.offset[down], k});
@@ -201,11 +217,11 @@ Value Distributor::combineThreads(Value own, const Fragment &results,
 Value Distributor::combineWarps(Value own, const Fragment &results,
                                 int64_t count,
                                 function_ref<Value(Value, Value)> combine) {
-  TileBuffer parts{b.getI32Type(),
-                   {schedule.tile[kRow], schedule.warps[kColumn]}};
-  Value memory = allocateShared(b, parts, 1);
+  TileBuffer parts = getReductionBuffer(b, schedule);
+  if (!reductionMemory)
+    reductionMemory = allocateShared(b, parts, 1);
   ViewPosition place =
-      results.without(kColumn).within(b, parts.getPosition(b, memory));
+      results.without(kColumn).within(b, parts.getPosition(b, reductionMemory));
   auto at = [&](Value warp) {
     return ViewPosition{place.view, {place.position[kRow], warp}};
   };

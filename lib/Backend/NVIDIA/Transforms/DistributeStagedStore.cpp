@@ -70,10 +70,7 @@ void Distributor::writeThroughShared(StoreOp store) {
   ViewOp view = store.getPosition().view;
   unsigned bits = view.getBits();
   Point strip = getStrip(schedule);
-  TileBuffer buffer{view.getElementType(), strip};
-  // Neighbours may come from different lanes, so they must not share a byte.
-  if (bits < 8)
-    buffer.layout.packing = {1, 8};
+  TileBuffer buffer = getResultBuffer(view.getElementType(), schedule);
   std::optional<TmaBoxes> boxes = TmaBoxes::of(buffer.layout, bits, strip);
   if (boxes) {
     buffer.layout = boxes->layout;

@@ -77,6 +77,8 @@ private:
   InstructionInfo info;
   Position warpCorner, laneCorner;
   DenseMap<std::pair<const OperandLayout *, Value>, Position> operandCorners;
+  /// Reductions across warps take turns in it.
+  Value reductionMemory;
   TensorMaps maps;
   bool hasTmaStores = false;
 };

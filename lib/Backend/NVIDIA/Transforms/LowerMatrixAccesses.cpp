@@ -15,9 +15,20 @@ namespace mlir::qgemm::tile::nvidia {
 
 namespace {
 
+unsigned getContiguousAxis(ViewOp view) {
+  return view.getLayout().digits.back().axis;
+}
+
+/// Whether the instruction transposes its matrices.
+NVVM::MMALayout getOrder(ViewOp view, const Layout &fragment) {
+  return fragment.digits.back().axis == getContiguousAxis(view)
+             ? NVVM::MMALayout::row
+             : NVVM::MMALayout::col;
+}
+
 /// Each lane names one row of one matrix. Null unless rows are whole.
 Value getRowAddress(Emitter &b, ViewPosition place, Layout fragment) {
-  fragment.digits.back() = {kRow, 1, 8};
+  fragment.digits.back() = {1 - getContiguousAxis(place.view), 1, 8};
   Value lane = b.zext(b.make<NVVM::LaneIdOp>(b.getI32Type()), b.getIndexType());
   Position own = locateInFragment(b, fragment, lane);
   for (unsigned axis : {kRow, kColumn})
@@ -37,7 +48,7 @@ LogicalResult lowerReadMatrices(LdMatrixOp op) {
   int64_t matrices = fragment.size() / fragment.digits.back().radix;
   Value words = b.make<NVVM::LdMatrixOp>(
       getStructType(VectorType::get(matrices, b.getI32Type())), address,
-      matrices, NVVM::MMALayout::row,
+      matrices, getOrder(op.getPosition().view, fragment),
       b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
   Value codes = b.reinterpret(structToVector(b, words),
                               b.getIntegerType(getElementBits(op.getType())));
@@ -53,8 +64,7 @@ LogicalResult lowerWriteMatrices(StMatrixOp op) {
     return op.emitOpError("needs a row-major view");
   b.make<NVVM::StMatrixOp>(
       address, getElements(b, b.reinterpret(op.getValue(), b.getI32Type())),
-      fragment.digits.back().axis == kColumn ? NVVM::MMALayout::row
-                                             : NVVM::MMALayout::col,
+      getOrder(op.getPosition().view, fragment),
       b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
   op.erase();
   return success();

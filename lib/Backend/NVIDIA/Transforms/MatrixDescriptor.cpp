@@ -1,6 +1,7 @@
 #include "MatrixDescriptor.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
 
 using namespace mlir;
@@ -20,6 +21,13 @@ Value nvidia::emitMatrixDescriptor(Emitter &b, const ViewPosition &place) {
   uint64_t mode = width ? 8 - llvm::Log2_64(width) : 0;
   auto fields = static_cast<int64_t>(
       mode << 62 | (8 * std::max<uint64_t>(width, kUnit) / kUnit) << 32);
+  // The other stride leads from one box of an M- or N-major matrix to the next.
+  if (width && isColumnMajor(place.view)) {
+    std::optional<int64_t> k = getConstantIntValue(place.view.getColumns());
+    if (!k)
+      return nullptr;
+    fields |= *k * static_cast<int64_t>(width) / kUnit << 16;
+  }
   auto [varying, fixed] = addresses.getLinearOffset(*distance);
   Type i32 = b.getI32Type();
   // The tensor cores wait for this, so all but the stage is kept out of the

@@ -7,9 +7,15 @@
 
 namespace mlir::qgemm::tile::nvidia {
 
-/// The fields that the two share, for a K-major matrix that starts at `place`.
-/// Without a swizzle its rows have 16 bytes. Null unless it starts on a byte
-/// that is known.
+/// Whether a stage is M- or N-major, whole or in boxes.
+inline bool isColumnMajor(ViewOp view) {
+  Layout layout = view.getLayout();
+  return layout.digits.end()[-2] == Digit{kColumn};
+}
+
+/// The fields that the two share, for a matrix that starts at `place`. Without
+/// a swizzle it is K-major, with rows of 16 bytes. Null unless it starts on a
+/// byte that is known.
 Value emitMatrixDescriptor(Emitter &b, const ViewPosition &place);
 
 } // namespace mlir::qgemm::tile::nvidia

@@ -9,7 +9,6 @@
 //                                qtile.dot (load %shared[%full]), ...
 //                                qtile.consumer_release %pipeline
 
-#include "../Schedule/SharedBuffers.h"
 #include "OperandCopy.h"
 #include "Passes.h"
 #include "SharedMemory.h"
@@ -36,63 +35,51 @@ void hoist(Operation *op, Operation *anchor) {
 /// those.
 class BufferedPipeline {
 public:
-  BufferedPipeline(KernelOp kernel, int64_t stages)
-      : kernel(kernel), stages(stages) {}
+  BufferedPipeline(KernelOp kernel, int64_t stages, int64_t operandBits)
+      : kernel(kernel), stages(stages),
+        buffers(getSchedule(kernel), operandBits) {}
 
-  /// Sends `copies` through a stage, which is held until after `lastUse`.
-  void send(ArrayRef<OperandCopy> copies, Operation *lastUse) {
+  /// Sends `loads` through a stage, which is held until after `lastUse`.
+  void send(ArrayRef<LoadOp> loads, Operation *lastUse) {
     if (!pipeline)
       pipeline =
           Emitter(kernel.getLoc(), OpBuilder::atBlockBegin(kernel.getBody()))
               .make<PipelineOp>(stages);
-    LoadOp start = copies.front().getLoads().front();
+    std::vector<OperandCopy> copies;
+    for (StageLayout &layout :
+         buffers.add(llvm::map_to_vector<0>(loads, describeLoad)))
+      copies.emplace_back(std::move(layout), loads);
+    LoadOp start = loads.front();
     for (const OperandCopy &copy : copies)
-      for (Value operand : copy.getLoads().front()->getOperands())
+      for (Value operand : copy.getFirstLoad()->getOperands())
         hoist(operand.getDefiningOp(), start);
 
     Emitter b(start);
     Value empty = b.make<ProducerAcquireOp>(pipeline);
-    for (auto [position, copy] : llvm::enumerate(copies))
-      copy.fill(b, getStage(b, position, copy.getBuffer(), empty));
+    for (const OperandCopy &copy : copies)
+      copy.fill(b, getStage(b, copy, empty));
     b.make<ProducerCommitOp>(pipeline, Value());
     Value full = b.make<ConsumerWaitOp>(pipeline);
-    for (auto [position, copy] : llvm::enumerate(copies))
-      copy.serve(b, getStage(b, position, copy.getBuffer(), full));
+    for (const OperandCopy &copy : copies)
+      copy.serve(b, getStage(b, copy, full));
     b.setInsertionPointAfter(lastUse);
     b.make<ConsumerReleaseOp>(pipeline);
   }
 
 private:
-  Value getStage(Emitter &b, size_t position, const TileBuffer &buffer,
-                 Value stage) {
-    Value &memory =
-        buffers[{position, buffer.countBytes(), buffer.swizzle.width}];
+  Value getStage(Emitter &b, const OperandCopy &copy, Value stage) {
+    Value &memory = memories[copy.getBufferIndex()];
     if (!memory)
-      memory = allocateShared(b, buffer, stages);
-    return b.advance(memory, b.mul(stage, countStageBytes(buffer)));
+      memory = allocateShared(b, copy.getBuffer(), stages);
+    return b.advance(memory, b.mul(stage, countStageBytes(copy.getBuffer())));
   }
 
   KernelOp kernel;
   int64_t stages;
+  StageBuffers buffers;
   Value pipeline;
-  DenseMap<std::tuple<size_t, int64_t, int64_t>, Value> buffers;
+  DenseMap<size_t, Value> memories;
 };
-
-std::vector<OperandCopy> planCopies(scf::ForOp loop) {
-  std::vector<OperandCopy> copies;
-  bool sharesRows = false;
-  // Each side's data comes first, and its scales and zero points follow.
-  for (auto load : loop.getOps<LoadOp>()) {
-
-    if (!load.getBlock())
-      sharesRows = load.getPosition().view.getLayout().digits !=
-                   Layout::rowMajor().digits;
-    if (llvm::none_of(copies,
-                      [&](OperandCopy &copy) { return copy.tryToServe(load); }))
-      copies.emplace_back(load, sharesRows);
-  }
-  return copies;
-}
 
 /// Keeps a finished accumulator in shared memory while the next K loop runs.
 /// Each thread reads back what it wrote, so nothing needs to wait.
@@ -100,7 +87,7 @@ void park(Value sum) {
   Emitter b(sum.getDefiningOp());
   b.setInsertionPointAfterValue(sum);
   Point shape = getShape(sum);
-  TileBuffer buffer{b.getF32Type(), getAccumulatorBufferShape(shape)};
+  TileBuffer buffer = getAccumulatorBuffer(b, shape);
   auto store =
       b.make<StoreOp>(sum, buffer.getPosition(b, allocateShared(b, buffer, 1)));
   sum.replaceAllUsesExcept(b.make<LoadOp>(store.getPosition(), shape), store);
@@ -110,28 +97,34 @@ LogicalResult multibuffer(KernelOp kernel) {
   const Schedule &schedule = getSchedule(kernel);
   if (!schedule.isForGpu())
     return success();
+  // An instruction takes this many bits of each row.
+  constexpr int64_t kDepthBits = 256;
+  int64_t operandBits = 0;
   llvm::SetVector<Operation *> loops;
   for (auto dot : collect<DotOp>(kernel)) {
     if (!isa<scf::ForOp>(dot->getParentOp()) || !findSource<LoadOp>(dot))
       return dot.emitOpError("must multiply loads inside a K loop");
     loops.insert(dot->getParentOp());
+    operandBits = kDepthBits / dot.getInstruction().getInfo().k;
   }
 
-  BufferedPipeline pipeline(kernel, schedule.getLhsStages()),
-      weights(kernel, schedule.stages);
+  BufferedPipeline pipeline(kernel, schedule.getLhsStages(), operandBits),
+      weights(kernel, schedule.stages, operandBits);
   for (Operation *op : loops) {
     auto loop = cast<scf::ForOp>(op);
-    std::vector<OperandCopy> copies = planCopies(loop);
-    ArrayRef<OperandCopy> rest = copies;
+    auto loads = llvm::to_vector(loop.getOps<LoadOp>());
+    ArrayRef<LoadOp> rest = loads;
     if (schedule.gating == Gating::Shared) {
-      auto isData = [](const OperandCopy &copy) {
-        return !LoadOp(copy.getLoads().front()).getBlock();
-      };
-      for (Value sum : llvm::reverse(loop.getYieldedValues())) {
-        size_t count =
-            llvm::find_if(llvm::reverse(rest), isData) - rest.rbegin() + 1;
-        weights.send(rest.take_back(count), sum.getDefiningOp());
-        rest = rest.drop_back(count);
+      // Each product's weights are loaded after the product before.
+      ValueRange sums = loop.getYieldedValues();
+      for (size_t i : llvm::reverse(llvm::seq(sums.size()))) {
+        auto isEarlier = [&](LoadOp load) {
+          return i == 0 ? !load.getWeights()
+                        : load->isBeforeInBlock(sums[i - 1].getDefiningOp());
+        };
+        size_t earlier = rest.take_while(isEarlier).size();
+        weights.send(rest.drop_front(earlier), sums[i].getDefiningOp());
+        rest = rest.take_front(earlier);
       }
     }
     pipeline.send(rest, loop.getBody()->getTerminator()->getPrevNode());

@@ -1,6 +1,5 @@
 #include "OperandCopy.h"
 
-#include "../Schedule/TensorMemory.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 
 #include <numeric>
@@ -31,131 +30,25 @@ static int64_t getOffset(LoadOp load) {
   return sum ? getConstantIntValue(sum.getRhs()).value_or(0) : 0;
 }
 
-OperandCopy::OperandCopy(LoadOp load, bool sharesRows)
-    : isWeights(load.getWeights()), loads{load}, first(load),
-      schedule(getSchedule(load)),
-      buffer{load.getType().getElementType(),
-             {getShape(load)[kRow], schedule.tileK}},
-      rows(IndexMap::of(load, kRow)) {
-  if (load.getBlock() && schedule.uses<Tcgen05BlockScaleAttr>())
-    planScaleChunks();
-  else if (load.getBlock())
-    planScales(sharesRows);
-  else if (usesTcgen05(schedule))
-    planTcgen05Data();
-  else
-    planData();
+TileLoad nvidia::describeLoad(LoadOp load) {
+  ViewOp view = load.getPosition().view;
+  return {.source = view,
+          .element = view.getElementType(),
+          .layout = view.getLayout(),
+          .block = load.getBlockAttr(),
+          .height = getShape(load)[kRow],
+          .rows = IndexMap::of(load, kRow),
+          .columns = IndexMap::of(load, kColumn),
+          .isWeights = load.getWeights(),
+          .startsOnTile = isa<BlockArgument>(load.getRow()),
+          .columnsInBounds = load.getColumnsInBounds()};
 }
 
-void OperandCopy::takeWholeRows() {
-  buffer.shape[kRow] *= rows.step;
-  rows = {rows.origin - rows.origin % rows.step, 1};
-}
-
-void OperandCopy::planScales(bool sharesRows) {
-  BlockAttr block = first.getBlockAttr();
-  if (rows.step == 1 && buffer.shape[kRow] > 1)
-    runs[kRow] =
-        std::gcd(std::gcd(block.getRows(), rows.origin), buffer.shape[kRow]);
-  runs[kColumn] = std::gcd(
-      std::gcd(block.getColumns(), IndexMap::of(first, kColumn).origin),
-      schedule.tileK);
-  for (unsigned axis : {kRow, kColumn})
-    buffer.shape[axis] /= runs[axis];
-
-  // In the source's order, neighbours can be copied together.
-  Digit last = first.getPosition().view.getLayout().digits.back();
-  if (last.axis == kRow && block.getRows() == 1 && sharesRows)
-    takeWholeRows();
-  // Nibbles are copied in whole words, or else get a byte each.
-  constexpr int64_t kPerWord = 8;
-  unsigned bits = getElementBits(buffer.element);
-  bool fillsWords = bits == 4 && isWeights && block.getRows() == 1 &&
-                    last.axis == kRow && last.step == 1 && !last.isLeading() &&
-                    last.radix % kPerWord == 0 && rows.step == 1 &&
-                    rows.origin % kPerWord == 0 &&
-                    first.getPosition().view.getLayout().packing.isDense() &&
-                    schedule.copy != CopyMethod::Plain;
-  if (bits < 8 && !fillsWords)
-    buffer.layout.packing = {1, 8};
-  else if (last.axis == kRow)
-    buffer.layout = buffer.layout.transposed();
-}
-
-void OperandCopy::planScaleChunks() {
-  runs[kColumn] = first.getBlockAttr().getColumns();
-  buffer.shape = {schedule.tile[isWeights ? kColumn : kRow],
-                  schedule.tileK / runs[kColumn]};
-  buffer.layout = getScaleChunkLayout();
-}
-
-/// Both operands are row-major. Unless both are FP4, each 16 narrow elements
-/// start 16 bytes, and padding follows them.
-void OperandCopy::planTcgen05Data() {
-  ViewOp view = first.getPosition().view;
-  DotOp dot = *first->getBlock()->getOps<DotOp>().begin();
-  Layout stage = Layout::rowMajor();
-  if (view.getBits() < 8 && dot.getInstruction().getInfo().k == 32)
-    stage.packing = {16, 128};
-  TmaBoxes form = *TmaBoxes::of(stage, view.getBits(), buffer.shape);
-  buffer.layout = form.layout;
-  buffer.swizzle = form.swizzle;
-  if (view.getLayout() == Layout::rowMajor() &&
-      (stage.packing.isDense() || schedule.copy != CopyMethod::Plain))
-    boxes = form;
-}
-
-void OperandCopy::planData() {
-  ViewOp view = first.getPosition().view;
-  Layout storage = view.getLayout();
-  unsigned bits = view.getBits();
-  bool isRowMajor = storage.digits == Layout::rowMajor().digits;
-  // The second operand of wgmma cannot be read any other way.
-  bool mustBeRowMajor =
-      schedule.uses<WgmmaAttr>() && isWeights != schedule.swapOperands;
-  // Padding may hold anything, a NaN too.
-  bool hasPadding = bits >= 8 && storage.getGranule(kColumn) > 1 &&
-                    !first.getColumnsInBounds();
-
-  IndexMap all{rows.origin - rows.origin % rows.step, 1};
-  Point shape = {buffer.shape[kRow] * (isRowMajor ? 1 : rows.step),
-                 schedule.tileK};
-  // A group may start at any row.
-  bool startsOnTile = isa<BlockArgument>(first.getRow());
-  if (isRowMajor || (!mustBeRowMajor && !hasPadding && startsOnTile))
-    boxes = TmaBoxes::of(storage, bits, shape);
-  if (boxes && !isRowMajor) {
-    auto [bytes, indices] = getBytesPerIndex(storage, bits);
-    if (all.origin % storage.getGranule(kRow) != 0 ||
-        (storage.digits[1].axis == kRow &&
-         all.origin * bytes % (indices * Swizzle::kChunkBytes) != 0))
-      boxes.reset();
-  }
-  if (boxes && !isRowMajor)
-    takeWholeRows();
-
-  std::optional<TmaBoxes> form =
-      boxes ? boxes
-            : TmaBoxes::of(getPlainStageLayout(bits), bits, buffer.shape);
-  buffer.layout = form ? form->layout : getPlainStageLayout(bits);
-  buffer.swizzle = form ? form->swizzle : Swizzle();
-}
-
-bool OperandCopy::tryToServe(LoadOp load) {
-  IndexMap wanted = IndexMap::of(load, kRow), own = IndexMap::of(first, kRow);
-  bool hasRows = wanted == own ||
-                 (rows.step < own.step && wanted.step == own.step &&
-                  wanted.origin - wanted.origin % wanted.step == rows.origin);
-  // Weights that take turns in a pipeline cannot share a stage.
-  if (schedule.gating == Gating::Shared || !hasRows ||
-      load.getView() != first.getView() || load.getRow() != first.getRow() ||
-      load.getBlockAttr() != first.getBlockAttr() ||
-      load.getType() != first.getType() ||
-      IndexMap::of(load, kColumn) != IndexMap::of(first, kColumn))
-    return false;
-  loads.push_back(load);
-  return true;
-}
+OperandCopy::OperandCopy(StageLayout layout, ArrayRef<LoadOp> all)
+    : StageLayout(std::move(layout)),
+      loadOps(llvm::map_to_vector(loads, [&](size_t i) { return all[i]; })),
+      first(loadOps.front()), isWeights(first.getWeights()),
+      schedule(getSchedule(first)) {}
 
 LoadOp OperandCopy::loadFromSource(Emitter &b) const {
   ViewPosition place = first.getPosition();
@@ -219,13 +112,15 @@ void OperandCopy::fillWithBoxes(Emitter &b, Value stage) const {
   ViewOp source = viewStorage(b, first->getParentOfType<KernelOp>(), tile.view,
                               box.element);
 
+  bool splitsRows =
+      keepsSlice || isReadTransposed(storage, tile.view.getBits());
   std::optional<Engine> engine;
   // A copy engine cannot gather.
   if (schedule.copy == CopyMethod::Async || isSpread ||
       source.getData().getDefiningOp<IndirectOp>())
     engine = Engine::Async;
   else if (schedule.copy == CopyMethod::Bulk)
-    engine = schedule.cluster > 1 && !isWeights && keepsSlice
+    engine = schedule.cluster > 1 && !isWeights && splitsRows
                  ? Engine::Multicast
                  : Engine::Bulk;
   for (int64_t i : llvm::seq(boxes->count)) {
@@ -287,7 +182,7 @@ void OperandCopy::serve(Emitter &b, Value stage) const {
   // A lane's part of an instruction's operand lies within a run this long.
   constexpr int64_t kLaneRun = 16;
   ViewPosition place = buffer.getPosition(b, stage);
-  for (LoadOp load : loads) {
+  for (LoadOp load : loadOps) {
     Point shape = getShape(load), block = runs;
     int64_t offset = getOffset(load);
     if (runs[kColumn] % kLaneRun == 0 || shape[kColumn] == 1) {

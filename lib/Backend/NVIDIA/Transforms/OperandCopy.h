@@ -1,27 +1,25 @@
 // The copy of one operand, or of one tensor of its scales or zero points, into
-// a pipeline stage: its layout in shared memory, the ops that fill it, and the
-// loads that then read it.
+// a pipeline stage: the ops that fill its buffer, and the loads that then read
+// it.
 
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_OPERANDCOPY_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_OPERANDCOPY_H
 
-#include "../Schedule/TmaBoxes.h"
-#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "../Schedule/StageLayout.h"
 
 namespace mlir::qgemm::tile::nvidia {
 
-class OperandCopy {
-public:
-  /// `load` is of the first step of a stage. With `sharesRows`, the data that
-  /// these scales belong to is stored in an order that mixes the rows of a
-  /// slice with others.
-  OperandCopy(LoadOp load, bool sharesRows);
+TileLoad describeLoad(LoadOp load);
 
-  /// Takes on another load, if what is copied serves it too.
-  bool tryToServe(LoadOp load);
+class OperandCopy : StageLayout {
+public:
+  /// `layout` is one of those that were made for `all`. The first load that it
+  /// serves is of the first step of a stage.
+  OperandCopy(StageLayout layout, ArrayRef<LoadOp> all);
 
   const TileBuffer &getBuffer() const { return buffer; }
-  ArrayRef<LoadOp> getLoads() const { return loads; }
+  size_t getBufferIndex() const { return bufferIndex; }
+  LoadOp getFirstLoad() const { return first; }
 
   /// Emits the copies into `stage`.
   void fill(Emitter &b, Value stage) const;
@@ -29,26 +27,13 @@ public:
   void serve(Emitter &b, Value stage) const;
 
 private:
-  void takeWholeRows();
-  void planScales(bool sharesRows);
-  void planScaleChunks();
-  void planTcgen05Data();
-  void planData();
   void fillWithBoxes(Emitter &b, Value stage) const;
   LoadOp loadFromSource(Emitter &b) const;
 
-  bool isWeights;
-  SmallVector<LoadOp> loads;
+  SmallVector<LoadOp> loadOps;
   mutable LoadOp first;
+  bool isWeights;
   const Schedule &schedule;
-  TileBuffer buffer;
-  /// The rows that are copied. Of a slice whose rows lie among others in
-  /// storage, those others are copied too.
-  IndexMap rows;
-  std::optional<TmaBoxes> boxes;
-  /// The rows and columns of the tile that share an entry of a buffer of
-  /// scales.
-  Point runs = {1, 1};
 };
 
 } // namespace mlir::qgemm::tile::nvidia

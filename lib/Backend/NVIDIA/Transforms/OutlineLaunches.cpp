@@ -3,6 +3,7 @@
 // on the host.
 
 #include "Passes.h"
+#include "SharedMemory.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "qgemm/Dialect/Tile/IR/Symbols.h"
@@ -173,6 +174,8 @@ struct OutlineLaunches : impl::OutlineLaunchesBase<OutlineLaunches> {
         kernel.emitOpError("has no tasks; run qtile-rasterize-tiles first");
         return signalPassFailure();
       }
+      if (failed(checkSharedMemoryPlan(kernel)))
+        return signalPassFailure();
       if (!device)
         device = createDeviceModule(getOperation());
       launch(kernel, device, number++);

@@ -3,14 +3,17 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_SHAREDMEMORY_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_SHAREDMEMORY_H
 
-#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "../Schedule/SharedBuffers.h"
 
 namespace mlir::qgemm::tile::nvidia {
 
-/// The bytes of one tile, with the padding that aligns the next one.
-int64_t countStageBytes(const TileBuffer &buffer);
 /// Allocates `count` tiles, at the start of the kernel around `b`.
 Value allocateShared(Emitter &b, const TileBuffer &buffer, int64_t count);
+
+/// Writes the plan on the kernel, as the bytes for each purpose.
+void setSharedMemoryPlan(KernelOp kernel, const SharedMemoryPlan &plan);
+/// Reports a kernel that has a plan, and allocates more.
+LogicalResult checkSharedMemoryPlan(KernelOp kernel);
 
 } // namespace mlir::qgemm::tile::nvidia
 

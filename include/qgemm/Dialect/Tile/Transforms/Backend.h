@@ -159,6 +159,17 @@ public:
   virtual SmallVector<StringRef> getLLVMFlags() const { return {}; }
   /// Null if the back end has none, or it is not installed.
   virtual std::shared_ptr<Assembler> findAssembler() const { return nullptr; }
+
+  // Refinements of a schedule.
+
+  /// Records on a matmul's kernel the memory that its schedule was chosen for.
+  virtual void planMemory(KernelOp kernel, const Workload &work) const {}
+  /// For a kernel that reads column-major storage, and finds scales for blocks
+  /// of `block` columns. Nothing if scheduleElementwise() does as well.
+  virtual std::optional<Schedule>
+  scheduleTransposingQuantizer(int64_t block, const Target &target) const {
+    return std::nullopt;
+  }
 };
 
 /// The target of the nearest module that has one, from `op` outwards. If none

@@ -45,6 +45,12 @@ static void describeAsOneProduct(ScaledDotOp dot, Workload &work) {
   });
 }
 
+static void addLayouts(Workload &work, const Operand &side) {
+  for (Value tensor : side.getGrids())
+    work.layouts[tensor] = getViewOf(tensor).getLayout();
+  work.layouts[side.data] = getViewOf(side.data).getLayout();
+}
+
 Workload tile::describeWork(KernelOp kernel) {
   SmallVector<Branch> branches = findBranches(getOutputs(kernel));
   Workload work{cast<ScaledDotOp>(branches.front().product).getProduct(),
@@ -67,6 +73,8 @@ Workload tile::describeWork(KernelOp kernel) {
       });
   work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
   work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
+  addLayouts(work, work.product.lhs);
+  work.startsAtAnyRow = static_cast<bool>(kernel.getGroups());
   work.hasAlignedResults = ShapedType::isStatic(work.columns);
   for (ViewOp view : getFullResults(kernel)) {
     work.resultBits.push_back(view.getBits());
@@ -75,8 +83,9 @@ Workload tile::describeWork(KernelOp kernel) {
   }
   for (const Branch &branch : branches) {
     auto dot = cast<ScaledDotOp>(branch.product);
-    if (getViewOf(dot.getRhs()).getLayout().digits != Layout::rowMajor().digits)
-      work.rowStep = std::max(work.rowStep, branch.columns.step);
+    work.slices.push_back(
+        {dot.getProduct().rhs, branch.columns.origin, branch.columns.step});
+    addLayouts(work, dot.getProduct().rhs);
     work.isBatchInvariant |= dot->hasAttr(QGemmDialect::kBatchInvariantAttr);
   }
   auto allAllow = [&](StringRef name) {

@@ -151,6 +151,7 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
           target.backend->getInstruction(schedule, each.getProduct(), target));
     auto copy = cast<KernelOp>(b.clone(*kernel));
     setSchedule(copy, schedule);
+    target.backend->planMemory(copy, describeWork(kernel));
     copy.addToReport("instruction", schedule.instruction);
     copy.addToReport("schedule", schedule.str());
     if (!words.empty())
@@ -186,6 +187,19 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
   emitVariants(b, kernel, dot, target, *variants);
   kernel.erase();
   return success();
+}
+
+/// Whether a kernel reads only column-major matrices, and `result` is
+/// row-major.
+bool transposes(KernelOp kernel, ViewOp result) {
+  auto matrices = llvm::make_filter_range(
+      kernel.getOps<AsTensorOp>(),
+      [](AsTensorOp input) { return !llvm::is_contained(getShape(input), 1); });
+  return result.getLayout() == Layout::rowMajor() && !matrices.empty() &&
+         llvm::all_of(matrices, [](AsTensorOp input) {
+           return getViewOf(input).getLayout() ==
+                  Layout::rowMajor().transposed();
+         });
 }
 
 LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
@@ -224,7 +238,11 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
       view.getBits(), getScaleBlock(kernel), target);
   if (!schedule)
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
-  setSchedule(kernel, *schedule);
+  std::optional<Schedule> transposing;
+  if (getScaleBlock(kernel) > 1 && transposes(kernel, view))
+    transposing = target.backend->scheduleTransposingQuantizer(
+        getScaleBlock(kernel), target);
+  setSchedule(kernel, transposing.value_or(*schedule));
   kernel.addToReport("computes", isa<AsTensorOp>(root)
                                      ? "copy"
                                      : root->getName().stripDialect());
