@@ -45,6 +45,7 @@ public:
   }
 
   bool readOut(PyObject *array) { return look(share(array), out); }
+  bool readOuts(PyObject *arrays);
   bool readLike(PyObject *shape);
   bool readArguments(PyObject *arguments);
   bool query();
@@ -60,8 +61,8 @@ private:
   bool allocate(std::span<const int64_t> shape, PyObject *dtype,
                 Operand &operand, bool isPadded = false) const;
   bool fold(const bindings::Slot &slot, Operand &operand) const;
-  bool checkOut(const bindings::Slot &slot,
-                std::span<const int64_t> shape) const;
+  static bool checkOut(const bindings::Slot &slot, const Operand &out,
+                       std::span<const int64_t> shape);
   bool prepareDevice(Operand &workspace);
 
   const Launcher &launcher;
@@ -174,6 +175,23 @@ bool Call::readArguments(PyObject *arguments) {
   return true;
 }
 
+/// Takes an array for each of several results. The arguments come first.
+bool Call::readOuts(PyObject *arrays) {
+  for (size_t index = function.arguments.size(); index < operands.size();
+       ++index) {
+    auto number = static_cast<Py_ssize_t>(index - function.arguments.size());
+    if (!look(share(PyTuple_GetItem(arrays, number)), operands[index]))
+      return false;
+    const View &view = *operands[index].view;
+    if (!view.isUsable())
+      return fail("the rows of each of several outs must be contiguous");
+    for (const Operand &other : std::span(operands).first(index))
+      if (view.overlaps(*other.view))
+        return fail("an out overlaps an input, or another out");
+  }
+  return true;
+}
+
 bool Call::query() {
   call.isQuery = 1;
   bindings::Failure failure = bindings::call(function, call);
@@ -181,8 +199,8 @@ bool Call::query() {
   return !failure || fail(*failure);
 }
 
-bool Call::checkOut(const bindings::Slot &slot,
-                    std::span<const int64_t> shape) const {
+bool Call::checkOut(const bindings::Slot &slot, const Operand &out,
+                    std::span<const int64_t> shape) {
   if (!std::ranges::equal(out.view->getShape(), shape))
     return fail("out has shape " + spell(out.view->getShape()) +
                 ", but must have shape " + spell(shape));
@@ -198,8 +216,14 @@ bool Call::makeResults() {
   for (Py_ssize_t number = 0; const bindings::Slot &slot : function.results) {
     std::span<const int64_t> shape(tensors[index].shape, slot.rank);
     PyObject *dtype = PyTuple_GetItem(launcher.resultDtypes.get(), number++);
-    if (out.view && !checkOut(slot, shape))
+    if (out.view && !checkOut(slot, out, shape))
       return false;
+    if (const Operand &given = operands[index]; given.view) {
+      if (!checkOut(slot, given, shape))
+        return false;
+      tensors[index++] = given.view->getTensor();
+      continue;
+    }
     if (!like.empty()) {
       like.back() = shape.back();
       if (slot.rank != 2 ||
@@ -301,14 +325,18 @@ static PyObject *launch(PyObject *self, PyObject *const *arguments,
                         Py_ssize_t count) {
   const Launcher &launcher = *unwrap<Launcher>(self);
   bool hasOut = count >= 2 && arguments[1] != Py_None;
+  auto results = std::ssize(launcher.function->results);
+  bool hasOuts = hasOut && results > 1 && PyTuple_Check(arguments[1]) &&
+                 PyTuple_Size(arguments[1]) == results;
   if (count < 1 || count > (hasOut ? 2 : 3) ||
-      (hasOut && launcher.function->results.size() != 1))
-    return raise("a launcher takes its arguments, and either like, or out for "
-                 "a single result");
+      (hasOut && !hasOuts && results != 1))
+    return raise("a launcher takes its arguments, and either like, or an out "
+                 "for each result");
   Call call(launcher);
-  if ((hasOut && !call.readOut(arguments[1])) ||
+  if ((hasOut && !hasOuts && !call.readOut(arguments[1])) ||
       (count == 3 && !call.readLike(arguments[2])) ||
-      !call.readArguments(arguments[0]) || !call.query() ||
+      !call.readArguments(arguments[0]) ||
+      (hasOuts && !call.readOuts(arguments[1])) || !call.query() ||
       !call.makeResults() || !call.track(arguments[0]) || !call.run() ||
       (recordedCalls && !call.record()))
     return nullptr;

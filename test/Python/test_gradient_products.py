@@ -73,6 +73,8 @@ def test_the_weight_gradient(main_machine, format):
     g, a = oracle.gaussian(340, 40, 5), oracle.gaussian(340, 70, 6)
     options = {"quantize": format, "target": machine.target}
     dense = qg.weight_gradient(machine.put(g), machine.put(a), **options)
+    others = ends_of(machine, [5, 5, 0, 5])
+    qg.weight_gradient(machine.put(g[:20]), machine.put(a[:20]), offsets=others, **options)
     count, offsets = len(kernels), ends_of(machine, sizes)
     grouped = qg.weight_gradient(machine.put(g), machine.put(a), offsets=offsets, **options)
     assert len(kernels) == count
@@ -85,6 +87,28 @@ def test_the_weight_gradient_in_the_simulator():
     g, a = oracle.gaussian(200, 40, 5), oracle.gaussian(200, 70, 6)
     found = qg.weight_gradient(g, a, quantize="fp8_1x128", target=SIMULATED)
     oracle.assert_product(found, transpose(g, "fp8_1x128"), transpose(a, "fp8_1x128"), True)
+
+
+def test_more_groups_than_one_launch_takes(compiling_machine):
+    machine, sizes = compiling_machine, [3, 0, 2] * 11
+    g, a = oracle.gaussian(60, 8, 5), oracle.gaussian(60, 24, 6)
+    offsets = np.cumsum(sizes, dtype=np.int32)
+    found = qg.weight_gradient(
+        machine.put(g), machine.put(a), offsets=offsets, target=machine.target
+    )
+    for each, span in zip(machine.get(found), spans_of(sizes), strict=True):
+        oracle.assert_product(each, g[span].T, a[span].T, machine.is_gpu)
+
+
+@pytest.mark.parametrize("format", [None, "fp8_1x128"])
+def test_groups_in_the_simulator(format):
+    sizes = [130, 0, 61]
+    g, a = (oracle.gaussian(200, n, n).astype(checkpoints.BF16) for n in (40, 72))
+    offsets = np.cumsum(sizes, dtype=np.int32)
+    found = qg.weight_gradient(g, a, offsets=offsets, quantize=format, target=SIMULATED)
+    for each, span in zip(found, spans_of(sizes), strict=True):
+        sides = [transpose(side[span].astype(np.float32), format) for side in (g, a)]
+        oracle.assert_product(each, *sides, True)
 
 
 def test_bad_operands():

@@ -80,6 +80,17 @@ class Function:
         lines = [head, *label, *body._lines, f"qgemm.yield {names} : {types}"]
         self._lines.append("\n    ".join(lines) + "\n  }")
 
+    def add_batch(
+        self, body: "Function", inputs: Sequence[Matrix], result: Matrix, shapes: Sequence[Shape]
+    ) -> list[Matrix]:
+        """Add a `qgemm.batch` that yields `result`, which has one of `shapes` in each problem."""
+        results = [Matrix(f"%results#{i}", shape, result.element) for i, shape in enumerate(shapes)]
+        names = ", ".join(matrix.name for matrix in inputs)
+        types = " -> ".join(f"({', '.join(m.type for m in each)})" for each in (inputs, results))
+        head = f"%results:{len(results)} = qgemm.batch({names}) : {types} {{"
+        self.add_region(head, body, [result])
+        return results
+
     def argument(self, name: str, shape: Shape, element: str) -> Matrix:
         """Add an argument."""
         self._arguments.append(Matrix(f"%{name}", shape, element))

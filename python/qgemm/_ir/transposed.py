@@ -8,7 +8,7 @@ Swapping the axes in the layout of each `qgemm.unpack`, and in each block, moves
 import re
 
 from .._formats.number_types import NumberType
-from .._formats.storage import Shape, Storage
+from .._formats.storage import SCALE_LAYOUTS, Shape, Storage
 from .builder import Function
 from .grouped import GroupedFunction
 from .operand import Matrix, Operand
@@ -29,6 +29,19 @@ class TransposingFunction(Function):
         operand = self.operand(name, storage, rows)
         self._is_transposing = False
         return operand._replace(is_transposed=True)
+
+    def store_scale(self, operand: Operand, layout: str) -> Operand:
+        """Do the same as `Function`, for static rows and a dynamic K."""
+        grid = operand.scale
+        assert grid
+        if layout == "row_major":
+            return operand
+        stored = self.pack_scale(grid, layout)
+        columns = self._emit(f"tensor.dim {grid.name}, {self._index(1)} : {grid.type}")
+        text = f"qgemm.unpack {stored} as #qgemm.layout<(r, c) -> {SCALE_LAYOUTS[layout]}>"
+        return operand._replace(
+            scale=self._op(f"{text} sizes({columns}) ->", grid.shape, grid.element)
+        )
 
     def _unpack(
         self,

@@ -108,12 +108,5 @@ def _write_batch(problems: Sequence[Problem], options: Options) -> str:
     product = region.matmul(lhs, rhs, element)
 
     inputs = [matrix for pair in pairs for side in pair for matrix in side.list_matrices()]
-    results = [
-        Matrix(f"%results#{number}", (a.data.shape[0], w.data.shape[0]), element.ir)
-        for number, (a, w) in enumerate(pairs)
-    ]
-    names = ", ".join(matrix.name for matrix in inputs)
-    types = " -> ".join(f"({', '.join(m.type for m in each)})" for each in (inputs, results))
-    head = f"%results:{len(results)} = qgemm.batch({names}) : {types} {{"
-    function.add_region(head, region, [product])
-    return function.finish(*results)
+    shapes = [(a.data.shape[0], w.data.shape[0]) for a, w in pairs]
+    return function.finish(*function.add_batch(region, inputs, product, shapes))
