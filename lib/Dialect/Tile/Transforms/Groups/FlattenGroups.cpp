@@ -22,8 +22,10 @@ Value boundPaddedRows(Emitter &b, GroupsOp groups, int64_t tile) {
 }
 
 /// Gives an access its group's member of a stack, and a store its group's end.
+/// Accesses that shared a view still do, so that one copy can serve them.
 template <typename Access>
-void narrowView(Emitter &b, Access access, FindGroupOp place) {
+void narrowView(Emitter &b, Access access, FindGroupOp place,
+                DenseMap<Value, ViewOp> &narrowed) {
   ViewOp view = access.getPosition().view;
   if (view.getScratch())
     return;
@@ -34,16 +36,19 @@ void narrowView(Emitter &b, Access access, FindGroupOp place) {
   constexpr bool kIsStore = std::is_same_v<Access, StoreOp>;
   if (!stack && !kIsStore)
     return;
-  OpBuilder::InsertionGuard guard(b);
-  if (place->getBlock() == view->getBlock())
-    b.setInsertionPointAfter(view);
-  Value data =
-      stack ? b.make<StackSliceOp>(stack.getType(), stack, place.getGroup())
-            : view.getData();
-  auto own = cast<ViewOp>(b.clone(*view));
-  own.getDataMutable().set(data);
-  if (kIsStore)
-    own.getRowsMutable().set(place.getEnd());
+  ViewOp &own = narrowed[view];
+  if (!own) {
+    OpBuilder::InsertionGuard guard(b);
+    if (place->getBlock() == view->getBlock())
+      b.setInsertionPointAfter(view);
+    Value data =
+        stack ? b.make<StackSliceOp>(stack.getType(), stack, place.getGroup())
+              : view.getData();
+    own = cast<ViewOp>(b.clone(*view));
+    own.getDataMutable().set(data);
+    if (kIsStore)
+      own.getRowsMutable().set(place.getEnd());
+  }
   access.getViewMutable().set(own);
 }
 
@@ -77,10 +82,11 @@ LogicalResult flattenGroups(scf::ForallOp tiles) {
   Value padded = tiles.getInductionVar(kRow);
   auto place = b.make<FindGroupOp>(groups, tile, padded);
   padded.replaceAllUsesExcept(place.getRow(), place);
+  DenseMap<Value, ViewOp> read, written;
   for (auto load : collect<LoadOp>(tiles))
-    narrowView(b, load, place);
+    narrowView(b, load, place, read);
   for (auto store : collect<StoreOp>(tiles))
-    narrowView(b, store, place);
+    narrowView(b, store, place, written);
   return success();
 }
 
