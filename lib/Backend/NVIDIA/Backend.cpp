@@ -213,9 +213,9 @@ class NvidiaBackend final : public Backend {
     setSharedMemoryPlan(kernel, planSharedMemory(getSchedule(kernel), work));
   }
   std::optional<Schedule>
-  scheduleTransposingQuantizer(int64_t block,
-                               const Target &target) const override {
-    return nvidia::scheduleTransposingQuantizer(block, target);
+  scheduleReordering(const Layout &source, int64_t block,
+                     const Target &target) const override {
+    return nvidia::scheduleReordering(source, block, target);
   }
 };
 } // namespace

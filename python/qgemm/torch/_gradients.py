@@ -32,7 +32,7 @@ _BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 def _pays_to_dequantize(gradient: Tensor) -> bool:
     """A GPU reads prepacked weights slowly across their rows, and so many rows share a copy."""
-    return gradient.is_cuda and len(gradient) >= 2048
+    return gradient.is_cuda and len(gradient) >= 1024
 
 
 def _fake_propagate(gradient: Tensor, *arguments: Any) -> Tensor:

@@ -75,3 +75,11 @@ func.func @kernel() {
   qtile.kernel attributes {qtile.target = #qnvidia.target<"avx2">} {}
   return
 }
+
+// -----
+
+func.func @transposed_bytes() {
+  // expected-error @below {{wgmma transposes only f16 and bf16, and not 'i8'}}
+  %a = qtile.mma_begin(#qnvidia.wgmma<8, i8, i8, i32, n_major = true>) : vector<4xi32>
+  return
+}

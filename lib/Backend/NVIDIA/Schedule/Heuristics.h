@@ -76,7 +76,8 @@ llvm::Expected<Schedule> scheduleElementwise(const Layout &layout,
                                              unsigned elementBits,
                                              int64_t block,
                                              const Target &target);
-Schedule scheduleTransposingQuantizer(int64_t block, const Target &target);
+std::optional<Schedule> scheduleReordering(const Layout &source, int64_t block,
+                                           const Target &target);
 Schedule scheduleReduction(int64_t length, const Target &target);
 SmallVector<Schedule, 0> listCandidates(const Workload &work,
                                         const Target &target, int64_t rows);

@@ -33,14 +33,21 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
     registers -= totals / 2;
   // Beside a partial accumulator are the scales of its columns, where those
   // differ.
-  const Operand &second = s.swapOperands ? work.product.lhs : work.product.rhs;
-  bool scalesColumns = llvm::any_of(second.scales, [](const Grid &scale) {
-    return !isConstantAlongK(scale) && scale.block.getRows() == 1;
-  });
+  auto scalesEachRow = [&](bool isRhs) {
+    return llvm::any_of((isRhs ? work.product.rhs : work.product.lhs).scales,
+                        [](const Grid &scale) {
+                          return !isConstantAlongK(scale) &&
+                                 scale.block.getRows() == 1;
+                        });
+  };
+  int64_t halves = scalesEachRow(!s.swapOperands) ? 3 : 2;
+  // If its rows' differ too, all their products are made while the MMA runs.
+  if (s.uses<WgmmaAttr>() && isReady(s, work, s.swapOperands) &&
+      scalesEachRow(false) && scalesEachRow(true))
+    halves = 4;
   if (hasPartials)
     registers += width * kWarpRows / kWarpSize *
-                 (s.overlap == Overlap::Mma ? 2 : 1) * (scalesColumns ? 3 : 2) /
-                 2;
+                 (s.overlap == Overlap::Mma ? 2 : 1) * halves / 2;
   // A step's first operand, where it is decoded.
   if (!usesTcgen05(s) && !isReady(s, work, s.swapOperands))
     registers += (s.overlap == Overlap::None ? 1 : 2) *

@@ -280,17 +280,22 @@ llvm::Expected<Schedule> nvidia::scheduleElementwise(const Layout &layout,
       .dependentLaunch = getArchitecture(target).hasClusters};
 }
 
-/// A thread transposes its part in registers. It reads runs down the columns,
-/// and writes runs along the rows.
-Schedule nvidia::scheduleTransposingQuantizer(int64_t block,
-                                              const Target &target) {
-  Point vector = {4, 16};
+/// A thread takes several rows, and reorders its part in registers.
+std::optional<Schedule> nvidia::scheduleReordering(const Layout &source,
+                                                   int64_t block,
+                                                   const Target &target) {
+  bool quantizesTranspose =
+      block > 1 && source == Layout::rowMajor().transposed();
+  bool readsPanels = block == 1 && source.getGranule(kRow) == kWarpRows;
+  if (!quantizesTranspose && !readsPanels)
+    return std::nullopt;
+  Point vector = {4, readsPanels ? kElementsPerThread : 16};
   // A warp must span a block.
-  int64_t columns = std::max<int64_t>(block, 128);
+  int64_t columns = std::max<int64_t>(block, readsPanels ? 256 : 128);
   int64_t across = columns / vector[kColumn];
-  return {
+  return Schedule{
       .tile = {kElementwiseWarps * kWarpSize / across * vector[kRow], columns},
-      .band = 16,
+      .band = kWholeRows,
       .vector = vector,
       .warps = {kElementwiseWarps, 1},
       .dependentLaunch = getArchitecture(target).hasClusters};

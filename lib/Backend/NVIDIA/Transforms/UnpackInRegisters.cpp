@@ -1,11 +1,12 @@
 // Lowers `qtile.decode`. Narrow elements that the GPU has no `cvt` for are
 // unpacked with `lop3`, `prmt` and shifts that work on all the elements of a
-// 32-bit register at once. An operand's `qtile.lookup` becomes a shuffle.
+// 32-bit register at once. A whole warp's `qtile.lookup` becomes a shuffle.
 
 #include "PackedCodes.h"
 #include "Passes.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
 
@@ -258,11 +259,14 @@ Value lookUpByShuffles(Emitter &b, LookupOp op) {
       }));
 }
 
-/// All the lanes of a warp read an MMA's operand together.
-bool isOfOperand(LookupOp op) {
+/// All the lanes of a warp read an MMA's operand together, and they go through
+/// the tasks of any other kernel together.
+bool isOfWholeWarp(LookupOp op) {
+  if (auto tasks = dyn_cast<scf::ForOp>(op->getParentOp());
+      tasks && tasks.getLowerBound().getDefiningOp<TaskRangeOp>())
+    return !getSchedule(op).isMatmul();
   auto read = op.getCodes().getDefiningOp<ReadOp>();
-  return read && read.getPosition().view.getScratch() &&
-         op.getType().getElementType().isF32();
+  return read && read.getPosition().view.getScratch();
 }
 
 struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
@@ -278,7 +282,7 @@ struct UnpackInRegisters : impl::UnpackInRegistersBase<UnpackInRegisters> {
       replaceOp(op, Decoder(op).run(*architecture));
     }
     lowerEach<LookupOp>(getOperation(), [](Emitter &b, LookupOp op) {
-      if (isOfOperand(op))
+      if (op.getType().getElementType().isF32() && isOfWholeWarp(op))
         replaceOp(op, lookUpByShuffles(b, op));
     });
     eraseDeadOps(getOperation());

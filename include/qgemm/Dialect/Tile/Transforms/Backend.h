@@ -164,10 +164,12 @@ public:
 
   /// Records on a matmul's kernel the memory that its schedule was chosen for.
   virtual void planMemory(KernelOp kernel, const Workload &work) const {}
-  /// For a kernel that reads column-major storage, and finds scales for blocks
-  /// of `block` columns. Nothing if scheduleElementwise() does as well.
+  /// For an elementwise kernel that reads storage of `source` and writes rows.
+  /// Nothing if scheduleElementwise(), which has the same `block`, does as
+  /// well.
   virtual std::optional<Schedule>
-  scheduleTransposingQuantizer(int64_t block, const Target &target) const {
+  scheduleReordering(const Layout &source, int64_t block,
+                     const Target &target) const {
     return std::nullopt;
   }
 };

@@ -41,6 +41,22 @@ Value isAligned(Emitter &b, ViewOp view) {
                   b.eq(b.bitAnd(b.bitOr(address, view.getStride()), 15), 0));
 }
 
+/// The schedule for a kernel whose result is row-major, if the order of its
+/// first input of that size calls for one.
+std::optional<Schedule> scheduleReordering(KernelOp kernel,
+                                           MaterializeOp result,
+                                           const Target &target) {
+  auto view = result.getView().getDefiningOp<ViewOp>();
+  if (view.getLayout() != Layout::rowMajor() ||
+      (view.getBits() < 8 && getScaleBlock(kernel) == 1))
+    return std::nullopt;
+  for (auto input : kernel.getOps<AsTensorOp>())
+    if (getShape(input) == getShape(getDomain(result.getValue())))
+      return target.backend->scheduleReordering(getViewOf(input).getLayout(),
+                                                getScaleBlock(kernel), target);
+  return std::nullopt;
+}
+
 /// Whether every finite element of a matrix of f32 or bf16 in the host's memory
 /// is below 2^kBoundedExponent. Magnitudes are ordered as their bits are.
 Value isBounded(Emitter &b, ViewOp view) {
@@ -189,19 +205,6 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
   return success();
 }
 
-/// Whether a kernel reads only column-major matrices, and `result` is
-/// row-major.
-bool transposes(KernelOp kernel, ViewOp result) {
-  auto matrices = llvm::make_filter_range(
-      kernel.getOps<AsTensorOp>(),
-      [](AsTensorOp input) { return !llvm::is_contained(getShape(input), 1); });
-  return result.getLayout() == Layout::rowMajor() && !matrices.empty() &&
-         llvm::all_of(matrices, [](AsTensorOp input) {
-           return getViewOf(input).getLayout() ==
-                  Layout::rowMajor().transposed();
-         });
-}
-
 LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
   SmallVector<Value> outputs = getOutputs(kernel);
   if (outputs.empty() || kernel.getSchedule())
@@ -238,11 +241,8 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
       view.getBits(), getScaleBlock(kernel), target);
   if (!schedule)
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
-  std::optional<Schedule> transposing;
-  if (getScaleBlock(kernel) > 1 && transposes(kernel, view))
-    transposing = target.backend->scheduleTransposingQuantizer(
-        getScaleBlock(kernel), target);
-  setSchedule(kernel, transposing.value_or(*schedule));
+  setSchedule(kernel,
+              scheduleReordering(kernel, result, target).value_or(*schedule));
   kernel.addToReport("computes", isa<AsTensorOp>(root)
                                      ? "copy"
                                      : root->getName().stripDialect());
