@@ -159,6 +159,19 @@ public:
   virtual SmallVector<StringRef> getLLVMFlags() const { return {}; }
   /// Null if the back end has none, or it is not installed.
   virtual std::shared_ptr<Assembler> findAssembler() const { return nullptr; }
+
+  // Refinements of a schedule.
+
+  /// Records on a matmul's kernel the memory that its schedule was chosen for.
+  virtual void planMemory(KernelOp kernel, const Workload &work) const {}
+  /// For an elementwise kernel that reads storage of `source` and writes rows.
+  /// Nothing if scheduleElementwise(), which has the same `block`, does as
+  /// well.
+  virtual std::optional<Schedule>
+  scheduleReordering(const Layout &source, int64_t block,
+                     const Target &target) const {
+    return std::nullopt;
+  }
 };
 
 /// The target of the nearest module that has one, from `op` outwards. If none

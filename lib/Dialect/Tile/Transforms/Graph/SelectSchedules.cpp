@@ -41,6 +41,22 @@ Value isAligned(Emitter &b, ViewOp view) {
                   b.eq(b.bitAnd(b.bitOr(address, view.getStride()), 15), 0));
 }
 
+/// The schedule for a kernel whose result is row-major, if the order of its
+/// first input of that size calls for one.
+std::optional<Schedule> scheduleReordering(KernelOp kernel,
+                                           MaterializeOp result,
+                                           const Target &target) {
+  auto view = result.getView().getDefiningOp<ViewOp>();
+  if (view.getLayout() != Layout::rowMajor() ||
+      (view.getBits() < 8 && getScaleBlock(kernel) == 1))
+    return std::nullopt;
+  for (auto input : kernel.getOps<AsTensorOp>())
+    if (getShape(input) == getShape(getDomain(result.getValue())))
+      return target.backend->scheduleReordering(getViewOf(input).getLayout(),
+                                                getScaleBlock(kernel), target);
+  return std::nullopt;
+}
+
 /// Whether every finite element of a matrix of f32 or bf16 in the host's memory
 /// is below 2^kBoundedExponent. Magnitudes are ordered as their bits are.
 Value isBounded(Emitter &b, ViewOp view) {
@@ -151,6 +167,7 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
           target.backend->getInstruction(schedule, each.getProduct(), target));
     auto copy = cast<KernelOp>(b.clone(*kernel));
     setSchedule(copy, schedule);
+    target.backend->planMemory(copy, describeWork(kernel));
     copy.addToReport("instruction", schedule.instruction);
     copy.addToReport("schedule", schedule.str());
     if (!words.empty())
@@ -224,7 +241,8 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
       view.getBits(), getScaleBlock(kernel), target);
   if (!schedule)
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
-  setSchedule(kernel, *schedule);
+  setSchedule(kernel,
+              scheduleReordering(kernel, result, target).value_or(*schedule));
   kernel.addToReport("computes", isa<AsTensorOp>(root)
                                      ? "copy"
                                      : root->getName().stripDialect());
