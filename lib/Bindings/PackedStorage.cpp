@@ -2,7 +2,7 @@
 
 #include "Options.h"
 #include "mlir/AsmParser/AsmParser.h"
-#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Jit/TargetSelection.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -41,6 +41,9 @@ bindings::Failure bindings::findPackedStorage(std::string_view target,
   // A GPU's memory is scarce, so padding may add at most 2%.
   if ((*concrete)->isGpu() &&
       shape[kRow] * shape[kColumn] * 50 > rows * columns * 51)
+    return std::nullopt;
+  // A CPU multiplies so few rows fastest along K, as they are.
+  if (!(*concrete)->isGpu() && rows <= tile::generic::kMostInnerColumns)
     return std::nullopt;
   storage = {.layout = form->layout.str(),
              .encoding = stringifyEncoding(form->encoding).str(),

@@ -22,8 +22,9 @@ SmallVector<Instruction> CpuBackend::listInstructions(const Product &product,
   SmallVector<Instruction> instructions;
   if (product.isBytes())
     instructions.push_back(b.getAttr<Dot4Attr>(lanes));
-  instructions.push_back(b.getAttr<FmaAttr>(
-      lanes, product.isInteger() ? Type(b.getI32Type()) : b.getF32Type()));
+  Type sum = product.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
+  instructions.push_back(b.getAttr<FmaAttr>(lanes, sum));
+  instructions.push_back(b.getAttr<InnerAttr>(lanes, sum));
   // It wins only on large tiles, which the heuristics look for.
   if (product.isBytes() && product.isInteger() &&
       product.rhs.getElementType().isInteger(2))
@@ -49,6 +50,7 @@ const Subgroup &CpuBackend::getSubgroup() const {
 void CpuBackend::addStagingPasses(OpPassManager &manager) const {
   // Two matmuls of the same activations then decode them once.
   manager.addPass(createCSEPass());
+  manager.addPass(createPeelKLoop());
   manager.addPass(createMarkInBounds());
   manager.addPass(createPackPanels());
 }

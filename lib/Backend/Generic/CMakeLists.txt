@@ -14,6 +14,7 @@ add_qgemm_backend(Generic
   Transforms/MarkInBounds.cpp
   Transforms/OutlineTasks.cpp
   Transforms/PackPanels.cpp
+  Transforms/PeelKLoop.cpp
   Transforms/Prefetch.cpp
   Transforms/RegisterTile.cpp
   Transforms/RegisterTileDot.cpp

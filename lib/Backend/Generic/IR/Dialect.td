@@ -18,6 +18,16 @@ def Generic_FmaAttr : Tile_InstructionAttr<Generic_Dialect, "Fma", "fma"> {
   let parameters = (ins "int64_t":$lanes, "::mlir::Type":$element);
 }
 
+def Generic_InnerAttr
+    : Tile_InstructionAttr<Generic_Dialect, "Inner", "inner", ["emitFinish"]> {
+  let summary = "An inner product with its lanes along K, in f32 or i32";
+  let description = [{
+    It needs neither a vector's worth of columns nor transposed weights, but
+    each result ends in a horizontal sum.
+  }];
+  let parameters = (ins "int64_t":$lanes, "::mlir::Type":$element);
+}
+
 def Generic_Dot4Attr : Tile_InstructionAttr<Generic_Dialect, "Dot4", "dot4"> {
   let summary = "Four signed-by-unsigned byte products in each lane, into i32";
   let parameters = (ins "int64_t":$lanes);

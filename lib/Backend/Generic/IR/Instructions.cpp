@@ -3,6 +3,7 @@
 #include "Dialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Backend/Generic/SimdInstructions.h"
 
 using namespace mlir;
@@ -61,11 +62,39 @@ InstructionInfo FmaAttr::getInfo() const {
   return describeDot(getLanes(), 1, getElement(), getElement());
 }
 
+static Value multiplyAdd(Emitter &b, Value lhs, Value rhs, Value sum) {
+  if (getElementTypeOrSelf(sum).isInteger())
+    return b.add(sum, b.mul(lhs, rhs));
+  return b.make<vector::FMAOp>(lhs, rhs, sum);
+}
+
 Value FmaAttr::emitStep(Emitter &b, const MmaStep &step) const {
-  Value lhs = b.splat(b.extract(step.lhs, 0), getLanes());
-  if (getElement().isInteger())
-    return b.add(step.accumulator, b.mul(lhs, step.rhs));
-  return b.make<vector::FMAOp>(lhs, step.rhs, step.accumulator);
+  return multiplyAdd(b, b.splat(b.extract(step.lhs, 0), getLanes()), step.rhs,
+                     step.accumulator);
+}
+
+/// A step may be several vectors long, which narrow elements are decoded for
+/// together.
+InstructionInfo InnerAttr::getInfo() const {
+  InstructionInfo info =
+      describeDot(1, kShortestStep, getElement(), getElement());
+  info.registers = VectorType::get(getLanes(), getElement());
+  return info;
+}
+
+Value InnerAttr::emitStep(Emitter &b, const MmaStep &step) const {
+  Value sum = step.accumulator;
+  for (int64_t k = 0; k < kShortestStep; k += getLanes())
+    sum = multiplyAdd(b, b.slice(step.lhs, k, getLanes()),
+                      b.slice(step.rhs, k, getLanes()), sum);
+  return sum;
+}
+
+Value InnerAttr::emitFinish(Emitter &b, Value accumulator) const {
+  for (int64_t half = getLanes() / 2; half > 0; half /= 2)
+    accumulator =
+        b.add(b.slice(accumulator, 0, half), b.slice(accumulator, half, half));
+  return accumulator;
 }
 
 InstructionInfo Dot4Attr::getInfo() const {
@@ -89,6 +118,13 @@ LogicalResult FmaAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!element.isF32() && !element.isSignlessInteger(32))
     return emitError() << "fma is on " << element << ", but needs f32 or i32";
   return verifyLanes(emitError, lanes);
+}
+
+LogicalResult InnerAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                int64_t lanes, Type element) {
+  if (!element.isF32() && !element.isSignlessInteger(32))
+    return emitError() << "inner is on " << element << ", but needs f32 or i32";
+  return verifyLanes(emitError, lanes, 4, kShortestStep);
 }
 
 LogicalResult Dot4Attr::verify(function_ref<InFlightDiagnostic()> emitError,

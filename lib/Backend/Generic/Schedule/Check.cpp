@@ -16,14 +16,20 @@ static constexpr int64_t kMostTileBytes = int64_t{512} * 1024;
 
 int64_t generic::getForcedK(Instruction instruction, const Product &product) {
   InstructionInfo info = instruction.getInfo();
-  if (isa<FmaAttr>(instruction))
+  if (isa<FmaAttr, InnerAttr>(instruction))
     return 0;
   return info.accumulatorElement.isInteger() ? product.getByteRun()
                                              : getScaleRun(product);
 }
 
+int64_t generic::getColumnsPerVector(const Schedule &s) {
+  return s.uses<InnerAttr>() ? 1 : s.vector[kColumn];
+}
+
 int64_t generic::countVectors(const Schedule &s, int64_t rows) {
   int64_t vectors = s.registers[kColumn];
+  if (s.uses<InnerAttr>())
+    return vectors;
   while (s.copy == CopyMethod::Direct && 2 * vectors <= kPanelVectors &&
          2 * vectors * rows <= s.registers[kRow] * s.registers[kColumn] &&
          s.tile[kColumn] % (2 * vectors * s.vector[kColumn]) == 0)
@@ -60,13 +66,12 @@ llvm::Error generic::checkSchedule(const CpuBackend &backend,
   if (llvm::Error error = rules.takeError())
     return error;
   InstructionInfo info = backend.getInstruction(s, product, target).getInfo();
-  rules.require(info.shape[kColumn] == lanes, s.instruction +
-                                                  " needs vector=1x" +
-                                                  Twine(info.shape[kColumn]));
+  rules.require(info.shape[kColumn] == getColumnsPerVector(s),
+                s.instruction + " needs vector=1x" + Twine(info.shape[kColumn]));
   rules.require(s.registers[kRow] * s.registers[kColumn] <= 32,
                 "registers must hold at most 32 vectors");
   rules.require(s.tile[kRow] % s.registers[kRow] == 0 &&
-                    s.tile[kColumn] % (s.registers[kColumn] * lanes) == 0,
+                    (isa<InnerAttr>(instruction) || s.tile[kColumn] % (s.registers[kColumn] * lanes) == 0),
                 "the tile must be a whole number of register tiles");
   rules.require(s.tileK % kShortestStep == 0,
                 "the tile's K must be a multiple of 16");
@@ -83,8 +88,8 @@ llvm::Error generic::checkSchedule(const CpuBackend &backend,
                 "table needs copy=plain, and a tile of 32 rows, at most 1280 "
                 "columns of weights and at most 128 of K");
   rules.require(!s.foldScales ||
-                    (isa<FmaAttr>(instruction) && !product.isInteger()),
-                "fold=yes needs instruction=fma and a floating-point sum");
+                    (isa<FmaAttr, InnerAttr>(instruction) && !product.isInteger()),
+                "fold=yes needs instruction=fma or inner, and a floating-point sum");
   requireFit(rules, s, work);
   rules.require(s.gating != Gating::Shared, "gating=shared is for GPUs");
   int64_t products = work.isGated ? 2 : 1;

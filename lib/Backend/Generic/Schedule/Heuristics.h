@@ -14,6 +14,9 @@ inline constexpr int64_t kTableRows = 32;
 /// The K step of an instruction whose operands cannot carry scales, or 0.
 int64_t getForcedK(Instruction instruction, const Product &product);
 
+/// The columns of the result that one accumulator holds.
+int64_t getColumnsPerVector(const Schedule &s);
+
 /// The vectors across a register tile of `rows` rows. Where weights come
 /// straight from memory, a lower tile is wider, so that they stream in order.
 int64_t countVectors(const Schedule &s, int64_t rows);

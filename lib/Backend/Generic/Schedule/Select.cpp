@@ -15,6 +15,8 @@ using namespace mlir::qgemm::tile::generic;
 static constexpr int64_t kTableColumns = 1280;
 
 static int64_t getLanes(Instruction instruction) {
+  if (auto inner = dyn_cast<InnerAttr>(instruction))
+    return inner.getLanes();
   return instruction.getInfo().shape[kColumn];
 }
 
@@ -37,14 +39,64 @@ static int64_t countStages(const Schedule &s) {
   if (s.uses<TableAttr>())
     return 1;
   int64_t held = s.uses<FmaAttr>() ? 128 : 256;
+  if (s.uses<InnerAttr>())
+    held = 1024;
   if (s.copy == CopyMethod::Direct)
     held = 1024;
   return std::max<int64_t>(held / s.tileK, 1);
 }
 
+/// Whether the result has at most that many columns, and its epilogue lets a
+/// tile have any width.
+static bool isNarrow(const Workload &work, int64_t columns) {
+  return work.columns > 0 && work.columns <= columns && work.block == 1 &&
+         !work.packs;
+}
+
+/// Leaves out the vectors that would hold only padding. More rows then keep as
+/// many sums in flight.
+static Schedule fitToColumns(Schedule s, const Workload &work) {
+  int64_t lanes = s.vector[kColumn];
+  if (!isNarrow(work, 2 * lanes))
+    return s;
+  int64_t vectors = llvm::divideCeilSigned(work.columns, lanes);
+  if (vectors < s.registers[kColumn] && s.tile[kRow] % 8 == 0)
+    s.registers[kRow] = s.uses<FmaAttr>() && vectors == 1 ? 8 : 4;
+  s.registers[kColumn] = vectors;
+  s.tile[kColumn] = vectors * lanes;
+  return s;
+}
+
+/// With `copy`, the weights are decoded in registers or into a buffer.
+static Schedule getInnerSchedule(Instruction instruction, const Workload &work,
+                                 CopyMethod copy) {
+  Schedule s{.instruction = instruction.getName().str(), .copy = copy};
+  s.gating = work.isGated ? Gating::Together : Gating::None;
+  s.vector = {1, getLanes(instruction)};
+  s.band = work.isGrouped ? 64 : 1;
+  int64_t width = isNarrow(work, 32) ? work.columns
+                                     : std::max<int64_t>(work.block, 32);
+  s.registers = {2, llvm::divideCeilSigned(width, llvm::divideCeilSigned(width, 5))};
+  if (width >= 32)
+    s.registers[kColumn] = 4;
+  if (copy == CopyMethod::Plain && width <= 2)
+    s.registers[kRow] = 4;
+  s.tile = {copy == CopyMethod::Plain ? 64 : 4, width};
+  // Each step ends in horizontal sums, so short blocks are scaled in decoding.
+  int64_t run = work.product.getConstantScaleK(256);
+  s.tileK = run >= 128 ? run : 256;
+  s.stages = countStages(s);
+  // The buffers stay in the first two levels of cache.
+  if (width > s.registers[kColumn])
+    s.stages = std::max<int64_t>(s.stages / 4, 1);
+  return s;
+}
+
 /// The weights are decoded into buffers, and many rows share that work.
 static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
+  if (isa<InnerAttr>(instruction))
+    return getInnerSchedule(instruction, work, CopyMethod::Plain);
   bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s{.instruction = instruction.getName().str(),
              .copy = CopyMethod::Plain};
@@ -79,6 +131,8 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
 /// The weights are decoded in registers, once for each register tile.
 static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
+  if (isa<InnerAttr>(instruction))
+    return getInnerSchedule(instruction, work, CopyMethod::Direct);
   const Product &product = work.product;
   bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s = getStagedSchedule(instruction, work, target);
@@ -105,12 +159,15 @@ static bool isPrepacked(const Workload &work, const Target &target) {
          work.product.rhs.origin[kRow] % lanes == 0;
 }
 
-/// Whether the weights can be transposed in registers with no checks on bounds.
+static bool isRowMajor(const Workload &work) {
+  return work.rhsLayout.digits == Layout::rowMajor().digits;
+}
+
+/// Whether the weights can be transposed in registers, a word at a time.
 static bool hasWholeRows(const Workload &work) {
   const Operand &rhs = work.product.rhs;
   auto type = cast<ShapedType>(rhs.data.getType());
-  return type.hasStaticShape() && type.getDimSize(kRow) % 32 == 0 &&
-         type.getDimSize(kColumn) % 64 == 0 && rhs.origin[kRow] % 32 == 0 &&
+  return type.hasStaticShape() && type.getDimSize(kColumn) % 64 == 0 && rhs.origin[kRow] % 32 == 0 &&
          getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
 }
 
@@ -135,6 +192,10 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
   // Bytes are summed alike in every kernel, but floats are not.
   if (work.isBatchInvariant && !product.isBytes())
     return {};
+  if (!product.isBytes() && isRowMajor(work)) {
+    Schedule s = getDirectSchedule(find<InnerAttr>(instructions), work, target);
+    return {{s, s.tile[kRow]}};
+  }
   Schedule s = getDirectSchedule(
       product.isBytes() ? best : find<FmaAttr>(instructions), work, target);
   if (!isPrepacked(work, target)) {
@@ -196,7 +257,8 @@ static bool chooseFold(const Schedule &s, const Workload &work) {
          (s.copy == CopyMethod::Plain || !canCheckRange(work));
 }
 
-static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
+/// The kernels whose lanes are columns of the result.
+static Variants chooseWide(ArrayRef<Instruction> instructions, const Workload &work,
                        const Target &target) {
   Instruction best = instructions.front(),
               table = find<TableAttr>(instructions);
@@ -207,10 +269,31 @@ static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
                     {getDirectSchedule(instructions[1], work, target), 1});
   if (variants.empty() || variants.back().maxRows != 0)
     variants.push_back({getStagedSchedule(best, work, target)});
+  for (Variant &variant : variants)
+    if (!variant.schedule.uses<InnerAttr>())
+      variant.schedule = fitToColumns(variant.schedule, work);
   if (int64_t rows = table ? countRowsWithoutTables(best, work) : 0) {
     variants.back().maxRows = rows;
     variants.push_back({getStagedSchedule(table, work, target)});
   }
+  return variants;
+}
+
+/// The kernels for so few columns that those would be mostly padding.
+static Variants chooseNarrow(Instruction inner, const Workload &work) {
+  Schedule direct = getInnerSchedule(inner, work, CopyMethod::Direct),
+           staged = getInnerSchedule(inner, work, CopyMethod::Plain);
+  if (work.isBatchInvariant)
+    return {{staged}};
+  return {{direct, direct.tile[kRow]}, {staged}};
+}
+
+static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
+                       const Target &target) {
+  Variants variants =
+      isRowMajor(work) && isNarrow(work, kMostInnerColumns)
+          ? chooseNarrow(find<InnerAttr>(instructions), work)
+          : chooseWide(instructions, work, target);
   for (Variant &variant : variants) {
     variant.schedule.foldScales = chooseFold(variant.schedule, work);
     variant.needsBoundedLhs =

@@ -36,6 +36,9 @@ struct Buffer {
                                         : b.roundUp(sizes[kColumn], length);
     place = scratch.getPosition(b, scratch.allocate(b), sizes);
   }
+  /// The one that `tile` is loaded from.
+  explicit Buffer(LoadOp tile)
+      : shape(getShape(tile)), place(tile.getPosition()) {}
   Value load(Emitter &b) const { return b.make<LoadOp>(place, shape); }
 
   Point shape;
@@ -75,10 +78,18 @@ LogicalResult bufferizeCarried(scf::ForOp loop) {
   bool isByColumn = usesLookupTable(loop);
   Layout layout =
       isByColumn ? Layout::rowMajor().transposed() : Layout::rowMajor();
-  for (Value initial : loop.getInitArgs())
+  for (Value initial : loop.getInitArgs()) {
+    // A loop that goes on from another's totals keeps them where they are.
+    auto earlier = initial.getDefiningOp<LoadOp>();
+    if (earlier && earlier.getPosition().view.getScratch() &&
+        earlier->getBlock() == loop->getBlock() && initial.hasOneUse()) {
+      buffers.emplace_back(earlier);
+      continue;
+    }
     b.make<StoreOp>(initial,
                     buffers.emplace_back(b, loop, initial, 1, layout).place,
                     isByColumn ? Point{kTableRows, 1} : std::optional<Point>());
+  }
   // The epilogue wants rows again.
   if (isByColumn) {
     for (Value sum : loop.getResults())

@@ -14,6 +14,8 @@ using namespace mlir::qgemm::tile::generic;
 static constexpr int64_t kLongestWord = 16;
 
 KOrder KOrder::of(DotOp dot) {
+  if (isa<InnerAttr>(dot.getInstruction()))
+    return {dot.getInstruction().getInfo().k, 1, 1};
   KOrder steps{getLaneK(dot.getInstruction().getInfo()), 1, 1};
   ViewOp view = findData(dot.getRhs()).getPosition().view;
   Layout layout = view.getLayout();

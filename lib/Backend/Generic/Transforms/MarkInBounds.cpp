@@ -24,7 +24,7 @@ bool divides(int64_t span, LoadOp load, unsigned axis) {
 bool hasWholeVectors(LoadOp load, int64_t span) {
   IndexMap map = IndexMap::of(load, kRow);
   BlockAttr block = load.getBlockAttr();
-  if (getShape(load)[kRow] == 1)
+  if (getShape(load)[kRow] == 1 || span == 1)
     return true;
   return map.step == 1 && map.origin % span == 0 &&
          (!block || block.getRows() == 1) &&
@@ -34,12 +34,13 @@ bool hasWholeVectors(LoadOp load, int64_t span) {
 
 void markInBounds(scf::ForOp loop) {
   const Schedule &schedule = getSchedule(loop);
-  int64_t span = schedule.vector[kColumn];
-  if (schedule.copy == CopyMethod::Direct)
+  int64_t span = getColumnsPerVector(schedule);
+  if (schedule.copy == CopyMethod::Direct && span > 1)
     span *= countVectors(schedule, 1);
   DotOp dot = *loop.getOps<DotOp>().begin();
   LoadOp lhs = findData(dot.getLhs());
-  bool hasWholeSteps = divides(getKGranule(dot), lhs, kColumn);
+  std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
+  bool hasWholeSteps = end && *end % getKGranule(dot) == 0;
 
   for (auto load : loop.getOps<LoadOp>()) {
     // Only tables take the activations' rows by the vector.

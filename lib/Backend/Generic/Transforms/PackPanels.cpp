@@ -87,16 +87,17 @@ void hoistRowScales(scf::ForOp loop) {
 
 class PanelPacker {
 public:
-  explicit PanelPacker(scf::ForOp loop)
-      : b(loop), loop(loop), schedule(getSchedule(loop)),
+  /// `buffers` are those that earlier loops of the kernel are done with.
+  PanelPacker(scf::ForOp loop, SmallVector<AllocOp> &buffers)
+      : b(loop), loop(loop), schedule(getSchedule(loop)), buffers(buffers),
         dots(llvm::filter_to_vector(collect<DotOp>(loop),
                                     std::not_fn(multipliesRowSums))),
         steps(KOrder::of(dots.front())), granule(getKGranule(dots.front())) {}
 
   void run() {
     bool stagesRhs = schedule.copy == CopyMethod::Plain;
-    if (!stagesRhs && steps.stride == 1 &&
-        dots.front().getLhs().getDefiningOp<LoadOp>())
+    bool stagesLhs = needsLhsBuffer();
+    if (!stagesRhs && !stagesLhs)
       return;
     useful = getUsefulSizes(b, loop, getShape(dots.front()));
     offset = b.index(0);
@@ -105,13 +106,15 @@ public:
       offset = loop.getInductionVar();
     }
 
-    int64_t lanes = schedule.vector[kColumn];
+    int64_t lanes = getColumnsPerVector(schedule);
     for (DotOp dot : dots) {
       // A second product of the same activations reads the same buffer.
-      if (!findData(dot.getLhs()).getPosition().view.getScratch())
+      if (stagesLhs && !findData(dot.getLhs()).getPosition().view.getScratch())
         packOperand(dot, dot.getLhs(), useful[kRow], 1,
                     {1, std::min(granule, lanes * steps.k)});
-      if (stagesRhs)
+      if (stagesRhs && lanes == 1)
+        packOperand(dot, getWeights(dot), useful[kColumn], 1, {1, steps.k});
+      else if (stagesRhs)
         packOperand(dot, getWeights(dot), useful[kColumn],
                     lanes * schedule.registers[kColumn],
                     {lanes, std::max(steps.perRead, 4 * steps.k)});
@@ -125,6 +128,27 @@ public:
   }
 
 private:
+  /// A buffer pays if it saves decoding, or if several panels read it.
+  bool needsLhsBuffer() {
+    auto plain = dots.front().getLhs().getDefiningOp<LoadOp>();
+    bool isOnePanel = schedule.tile[kColumn] <=
+                      schedule.registers[kColumn] * getColumnsPerVector(schedule);
+    if (schedule.uses<InnerAttr>())
+      return !plain && !isOnePanel;
+    return !plain || steps.stride != 1 ||
+           (schedule.copy == CopyMethod::Plain &&
+            !(isOnePanel && plain.getColumnsInBounds()));
+  }
+
+  Value allocate(const TileBuffer &buffer) {
+    if (used == buffers.size())
+      buffers.emplace_back();
+    AllocOp &memory = buffers[used++];
+    if (!memory || static_cast<int64_t>(memory.getBytes()) < buffer.countBytes())
+      memory = buffer.allocate(b).getDefiningOp<AllocOp>();
+    return memory;
+  }
+
   void packOperand(DotOp dot, Value tile, Value rows, int64_t panel,
                    Point vector) {
     b.setInsertionPoint(
@@ -137,7 +161,7 @@ private:
                     ? b.add(offset, b.roundUp(dot.getValidK(), granule))
                     : b.index(buffer.shape[kColumn]);
     ViewPosition place =
-        buffer.getPosition(b, buffer.allocate(b), Position{rows, end});
+        buffer.getPosition(b, allocate(buffer), Position{rows, end});
     place.position[kColumn] = offset;
     place.inBounds[kColumn] = !dot.getValidK();
     b.make<StoreOp>(tile, place, vector);
@@ -164,6 +188,8 @@ private:
   Emitter b;
   scf::ForOp loop;
   const Schedule &schedule;
+  SmallVector<AllocOp> &buffers;
+  size_t used = 0;
   SmallVector<DotOp> dots;
   KOrder steps;
   int64_t granule;
@@ -175,11 +201,13 @@ private:
 
 struct PackPanels : impl::PackPanelsBase<PackPanels> {
   void runOnOperation() override {
+    DenseMap<Operation *, SmallVector<AllocOp>> buffers;
     for (scf::ForOp loop : collectProductLoops(getOperation())) {
       if (usesLookupTable(loop))
         continue;
-      hoistRowScales(loop);
-      PanelPacker(loop).run();
+      if (!getSchedule(loop).uses<InnerAttr>())
+        hoistRowScales(loop);
+      PanelPacker(loop, buffers[loop->getParentOfType<KernelOp>()]).run();
     }
     eraseDeadOps(getOperation());
   }

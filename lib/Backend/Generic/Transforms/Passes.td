@@ -12,6 +12,8 @@ class Generic_Pass<string name, string what>
   let dependentDialects = ["::mlir::qgemm::tile::generic::GenericDialect"];
 }
 
+def PeelKLoop : Generic_Pass<"peel-k-loop",
+  "Give the end of a ragged K a loop of its own">;
 def MarkInBounds : Generic_Pass<"mark-in-bounds",
   "Mark the loads that a matmul's loops keep in bounds">;
 def PackPanels : Generic_Pass<"pack-panels",

@@ -4,6 +4,7 @@
 #include "RegisterTile.h"
 
 #include "../Schedule/Packing.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -21,7 +22,7 @@ static constexpr int64_t kFieldBits = 2;
 
 /// The columns of one iteration, which takes whole words.
 static int64_t getIterationK(const KOrder &steps) {
-  return std::max({2 * steps.k, steps.getPeriod(), steps.perRead});
+  return std::max({std::min(2 * steps.k, kShortestStep), steps.getPeriod(), steps.perRead});
 }
 
 /// A loop, or its iterations in a row if they are known to cover little of K.

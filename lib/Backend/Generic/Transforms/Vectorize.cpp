@@ -90,33 +90,43 @@ private:
   }
 
   void storeProduct(Position valid) {
-    int64_t lanes = schedule.vector[kColumn];
+    int64_t lanes = getColumnsPerVector(schedule);
     int64_t widest = countVectors(schedule, 1) * lanes;
+    // Inner products have no padding, so the columns left over go one by one.
+    Value end = valid[kColumn];
+    if (lanes == 1)
+      end = b.sub(end, b.rem(end, widest));
     // Columns go outside, so that one panel of weights stays in cache.
-    forEach(valid[kColumn], widest, [&](Value panel) {
-      // The rows that are left over get lower and lower register tiles.
-      Value first = b.index(0);
-      for (int64_t height = schedule.registers[kRow]; height > 0;
-           height =
-               static_cast<int64_t>(llvm::bit_floor<uint64_t>(height - 1))) {
-        Value end =
-            b.sub(valid[kRow], b.rem(b.sub(valid[kRow], first), height));
-        Point registers = {height, countVectors(schedule, height)};
-        auto storeColumns = [&](Value offset) {
-          Value column = panel && offset ? b.add(panel, offset)
-                         : panel         ? panel
-                                         : offset;
-          b.loop(first, end, height, [&](Value row) {
-            RegisterTile(b, *this, {row, column}, registers, lanes,
-                         target.vectorRegisters)
-                .write(store);
-          });
-        };
-        if (getConstantIntValue(b.sub(end, first)) != 0)
-          forEach(b.index(widest), registers[kColumn] * lanes, storeColumns);
-        first = end;
-      }
-    });
+    forEach(end, widest,
+            [&](Value panel) { storePanel(panel, widest, valid[kRow]); });
+    if (lanes == 1 && getConstantIntValue(b.sub(valid[kColumn], end)) != 0)
+      b.loop(end, valid[kColumn], 1,
+             [&](Value column) { storePanel(column, 1, valid[kRow]); });
+  }
+
+  /// The rows that are left over get lower and lower register tiles.
+  void storePanel(Value panel, int64_t width, Value rows) {
+    int64_t lanes = getColumnsPerVector(schedule);
+    Value first = b.index(0);
+    for (int64_t height = schedule.registers[kRow]; height > 0;
+         height = static_cast<int64_t>(llvm::bit_floor<uint64_t>(height - 1))) {
+      Value end = b.sub(rows, b.rem(b.sub(rows, first), height));
+      Point registers = {
+          height, std::min(countVectors(schedule, height), width / lanes)};
+      auto storeColumns = [&](Value offset) {
+        Value column = panel && offset ? b.add(panel, offset)
+                       : panel         ? panel
+                                       : offset;
+        b.loop(first, end, height, [&](Value row) {
+          RegisterTile(b, *this, {row, column}, registers, lanes,
+                       target.vectorRegisters)
+              .write(store);
+        });
+      };
+      if (getConstantIntValue(b.sub(end, first)) != 0)
+        forEach(b.index(width), registers[kColumn] * lanes, storeColumns);
+      first = end;
+    }
   }
 
   Value multiply(DotOp, const Fragment &) override {

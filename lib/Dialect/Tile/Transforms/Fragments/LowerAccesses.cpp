@@ -168,11 +168,29 @@ private:
     return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
   }
 
+  /// Most CPUs load bytes under a mask one by one. A run that is wholly in
+  /// bounds or wholly out needs only a branch.
+  Value loadIfExists(const Footprint &footprint, const Footprint::Run &run) {
+    ArrayRef<Point> owners =
+        ArrayRef(footprint.owners).slice(run.firstUnit, run.units);
+    Value address = addresses.getAddress(run.start);
+    if (isGpu || !place.inBounds[kColumn] ||
+        owners.front()[kRow] != owners.back()[kRow] ||
+        place.view.getLayout().digits != Layout::rowMajor().digits)
+      return loadUnder(existsIn(footprint, run), address);
+    auto type = VectorType::get(run.units, unit);
+    return b.choose(
+        b.lt(b.add(place.position[kRow], owners.front()[kRow]),
+             place.view.getRows()),
+        type,
+        [&] { return b.make<LLVM::LoadOp>(type, address, getUnitBytes()); },
+        [&] { return b.constant(type, 0); });
+  }
+
   Value loadMasked(const Footprint &footprint) {
     SmallVector<Value> parts;
     for (const Footprint::Run &run : footprint.runs)
-      parts.push_back(
-          loadUnder(existsIn(footprint, run), addresses.getAddress(run.start)));
+      parts.push_back(loadIfExists(footprint, run));
     return b.concat(parts);
   }
 
