@@ -16,7 +16,7 @@ import numpy as np
 
 import qgemm as qg
 from common import Shape
-from cpu import name_cpu, prepare_qgemm, race
+from cpu import name_cpu, race
 from cpu_problem import KINDS, Calls, Kind, Problem
 
 CHOICES = {
@@ -49,15 +49,24 @@ def draw_case(draw: random.Random) -> Case:
     return Case(shape, draw.choice(list(CHOICES)), draw.random() < 0.7)
 
 
+def prepare_ours(is_prepacked: bool, problem: Problem, copies: int) -> Calls:
+    """Multiply into given memory. A call does nothing else, since the smallest take 2 us."""
+    w = qg.prepack(problem.w) if is_prepacked else problem.w
+    x, x_format = problem.x, problem.kind.activations
+    y = np.full(problem.shape[:2], np.nan, np.float32)
+    problem.check(qg.matmul(x, w, quantize=x_format, out=y))
+    return [lambda: qg.matmul(x, w, quantize=x_format, out=y)] * copies
+
+
 def prepare_numpy(problem: Problem, copies: int) -> Calls:
     """Multiply in f32, into given memory."""
-    y = np.empty(problem.shape[:2], np.float32)
-    return [functools.partial(np.matmul, problem.x, problem.w_values.T, out=y)] * copies
+    x, w, y = problem.x, problem.w_values.T, np.empty(problem.shape[:2], np.float32)
+    return [lambda: np.matmul(x, w, out=y)] * copies
 
 
 def measure(case: Case, seconds: float) -> tuple[float, float] | str:
     """Return our seconds and NumPy's, or why we have none."""
-    ours = functools.partial(prepare_qgemm, "auto", 1, case.is_prepacked)
+    ours = functools.partial(prepare_ours, case.is_prepacked)
     flags = argparse.Namespace(threads=[1], seconds=seconds)
     problem = Problem(case.shape, CHOICES[case.kind])
     found = race(problem, {"qgemm": ours, "numpy": prepare_numpy}, False, flags)
@@ -75,6 +84,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=0.1, help="for each case")
     flags = parser.parse_args()
     print(f"{name_cpu()}, qgemm {qg.__version__}; our speed over NumPy's, and its microseconds")
+    qg.set_num_threads(1)
     draw, rows = random.Random(flags.seed), []
     for case in (draw_case(draw) for _ in range(flags.count)):
         found = measure(case, flags.seconds)

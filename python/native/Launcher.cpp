@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory_resource>
 #include <numeric>
 
 using namespace qgemm::python;
@@ -20,7 +21,7 @@ struct Launcher {
   Object program;
   Object resultDtypes, byteDtype;
   /// The attributes of a `Device`.
-  Object viewers, copy, empty, padRows, emptyPadded, assign, stream, trackCall,
+  Object viewers, copy, empty, emptyStrided, padRows, emptyPadded, assign, stream, trackCall,
       finish;
   /// For each argument and then each result, whether its rows must be aligned.
   std::vector<bool> isAligned;
@@ -30,8 +31,8 @@ struct Launcher {
 struct Operand {
   Object array, capsule;
   const View *view = nullptr;
-  /// What `view` points at if the array's leading axes are taken as rows.
-  std::unique_ptr<View> folded;
+  /// What `view` points at, unless that is in the capsule.
+  View own;
 };
 
 /// One call, step by step.
@@ -39,8 +40,8 @@ class Call {
 public:
   explicit Call(const Launcher &launcher)
       : launcher(launcher), function(launcher.function->getLatest()),
-        tensors(function.arguments.size() + function.results.size()),
-        operands(tensors.size()) {
+        tensors(function.arguments.size() + function.results.size(), &memory),
+        operands(tensors.size(), &memory) {
     call.tensors = tensors.data();
   }
 
@@ -66,13 +67,16 @@ private:
 
   const Launcher &launcher;
   const CompiledFunction &function;
-  std::vector<QGemmTensor> tensors;
-  std::vector<Operand> operands;
+  /// Enough for most calls' lists not to use the heap.
+  std::array<std::byte, 4096> stack;
+  std::pmr::monotonic_buffer_resource memory{stack.data(), stack.size()};
+  std::pmr::vector<QGemmTensor> tensors;
+  std::pmr::vector<Operand> operands;
   Operand out;
   QGemmCall call{};
   /// The results' leading axes, and room for their columns. Empty if arguments
   /// and results have the ranks that the function says.
-  std::vector<int64_t> like;
+  std::pmr::vector<int64_t> like{&memory};
 };
 
 } // namespace
@@ -84,13 +88,13 @@ static std::string spell(std::span<const int64_t> shape) {
   return "(" + text + ")";
 }
 
-static bool checkType(const bindings::Slot &slot, const std::string &name,
+static bool checkType(const bindings::Slot &slot, std::string_view name,
                       const View &view) {
   if (view.rank != slot.rank)
-    return fail(name + " has shape " + spell(view.getShape()) +
+    return fail(std::string(name) + " has shape " + spell(view.getShape()) +
                 ", but must have " + std::to_string(slot.rank) + " axes");
   return view.elementBytes == slot.elementBytes ||
-         fail(name + " has elements of " + std::to_string(view.elementBytes) +
+         fail(std::string(name) + " has elements of " + std::to_string(view.elementBytes) +
               " bytes, but must hold " + slot.element);
 }
 
@@ -102,24 +106,55 @@ static void *alignWorkspace(char *memory) {
 bool Call::look(Object array, Operand &operand) const {
   if (!array)
     return false;
-  if (PyCapsule_CheckExact(array.get())) {
-    operand.capsule = share(array.get());
-  } else {
-    auto *type = reinterpret_cast<PyObject *>(Py_TYPE(array.get()));
-    Object viewer(PyObject_GetItem(launcher.viewers.get(), type));
-    operand.capsule = viewer ? invoke(viewer, array.get()) : nullptr;
-  }
   operand.array = std::move(array);
+  PyObject *given = operand.array.get();
+  if (PyCapsule_CheckExact(given)) {
+    operand.view = unwrap<View>(given);
+    return operand.view != nullptr;
+  }
+  auto *type = reinterpret_cast<PyObject *>(Py_TYPE(given));
+  Object viewer(PyObject_GetItem(launcher.viewers.get(), type));
+  if (!viewer)
+    return false;
+  PyCFunction own = PyCFunction_CheckExact(viewer.get())
+                        ? PyCFunction_GetFunction(viewer.get())
+                        : nullptr;
+  if (own == viewNumpy || own == viewTorch) {
+    operand.view = &operand.own;
+    return (own == viewNumpy ? readNumpy : readTorch)(given, operand.own);
+  }
+  operand.capsule = invoke(viewer, given);
   operand.view =
       operand.capsule ? unwrap<View>(operand.capsule.get()) : nullptr;
   return operand.view != nullptr;
 }
 
+static Object makeDenseStrides(std::span<const int64_t> shape) {
+  Object strides(PyTuple_New(std::ssize(shape)));
+  int64_t stride = 1;
+  for (Py_ssize_t axis = std::ssize(shape) - 1; strides && axis >= 0; --axis) {
+    PyObject *number = PyLong_FromLongLong(stride);
+    if (!number)
+      return nullptr;
+    PyTuple_SetItem(strides.get(), axis, number);
+    stride *= std::max<int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
+
 bool Call::allocate(std::span<const int64_t> shape, PyObject *dtype,
                     Operand &operand, bool isPadded) const {
   Object sizes = makeTuple(shape, PyLong_FromLongLong);
-  const Object &empty = isPadded ? launcher.emptyPadded : launcher.empty;
-  return sizes && look(invoke(empty, sizes.get(), dtype), operand);
+  if (!sizes)
+    return false;
+  if (isPadded || launcher.emptyStrided.get() == Py_None)
+    return look(invoke(isPadded ? launcher.emptyPadded : launcher.empty,
+                       sizes.get(), dtype),
+                operand);
+  Object strides = makeDenseStrides(shape);
+  return strides &&
+         look(invoke(launcher.emptyStrided, sizes.get(), strides.get(), dtype),
+              operand);
 }
 
 bool Call::readLike(PyObject *shape) {
@@ -134,15 +169,18 @@ bool Call::fold(const bindings::Slot &slot, Operand &operand) const {
   if (like.empty() || slot.rank != 2 || operand.view->rank == 2 ||
       operand.view->rank == 0)
     return true;
-  operand.folded = operand.view->foldRows();
-  if (!operand.folded) {
+  std::optional<View> folded = operand.view->foldRows();
+  if (!folded) {
     if (!look(invoke(launcher.copy, operand.view->owner.get()), operand))
       return false;
-    operand.folded = operand.view->foldRows();
+    folded = operand.view->foldRows();
   }
-  operand.view = operand.folded.get();
-  return operand.view || fail("the rows of " + slot.name +
-                              " are not evenly spaced, even in a copy");
+  if (!folded)
+    return fail("the rows of " + slot.name +
+                " are not evenly spaced, even in a copy");
+  operand.own = std::move(*folded);
+  operand.view = &operand.own;
+  return true;
 }
 
 bool Call::readArguments(PyObject *arguments) {
@@ -336,6 +374,7 @@ PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
   };
   if (!launcher->function || !bind(launcher->viewers, "viewers") ||
       !bind(launcher->copy, "copy_any") || !bind(launcher->empty, "empty") ||
+      !bind(launcher->emptyStrided, "empty_strided") ||
       !bind(launcher->padRows, "pad_rows") ||
       !bind(launcher->emptyPadded, "empty_padded") ||
       !bind(launcher->assign, "assign") || !bind(launcher->stream, "stream") ||

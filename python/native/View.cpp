@@ -8,20 +8,63 @@ using namespace qgemm::python;
 
 namespace {
 
-/// What a NumPy array's `__array_struct__` points at. Unlike the buffer
-/// protocol it is in Python 3.10's limited API, and takes any dtype.
-struct ArrayInterface {
-  static constexpr const char *kName = nullptr;
+/// The start of every NumPy array, which is the same in versions 1 and 2 of its
+/// ABI. The buffer protocol is not in Python 3.10's limited API, and takes only
+/// some dtypes.
+struct NumpyArray {
   static constexpr int kWritable = 0x400;
 
-  int two;
+  PyObject head;
+  char *data;
   int rank;
-  char kind;
-  int elementBytes;
-  int flags;
   const intptr_t *shape;
   const intptr_t *strides;
-  char *data;
+  PyObject *base;
+  PyObject *dtype;
+  int flags;
+};
+
+/// The table of C functions in version 1 of DLPack's exchange API, for which
+/// the system's header may be too old.
+struct ExchangeApi {
+  static constexpr const char *kName = "dlpack_exchange_api";
+
+  uint32_t major, minor;
+  const ExchangeApi *previous;
+  void *allocate, *exportTensor, *importTensor;
+  /// May be null. Returns 0, or else has raised an exception.
+  int (*describe)(void *object, DLTensor *tensor);
+};
+
+/// What describes PyTorch's plain tensors, if its version has that. Subclasses
+/// may override the methods that it bypasses.
+struct PlainTensors {
+  PlainTensors() {
+    Object torch(PyImport_ImportModule("torch"));
+    auto get = [](const Object &parent, const char *name) {
+      return Object(parent ? PyObject_GetAttrString(parent.get(), name)
+                           : nullptr);
+    };
+    Object tensor = get(torch, "Tensor");
+    Object parameter = tensor ? get(get(torch, "nn"), "Parameter") : nullptr;
+    Object capsule =
+        parameter ? get(tensor, "__dlpack_c_exchange_api__") : nullptr;
+    const ExchangeApi *api =
+        capsule ? unwrap<ExchangeApi>(capsule.get()) : nullptr;
+    PyErr_Clear();
+    if (api && api->major == 1 && api->describe) {
+      describe = api->describe;
+      types = {tensor.release(), parameter.release()};
+    }
+  }
+
+  bool contains(PyObject *tensor) const {
+    auto *type = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
+    return type == types[0] || type == types[1];
+  }
+
+  decltype(ExchangeApi::describe) describe = nullptr;
+  std::array<PyObject *, 2> types{};
 };
 
 /// The addresses from a view's lowest byte to just past its highest.
@@ -99,7 +142,7 @@ bool View::overlapsItself() const {
   return false;
 }
 
-std::unique_ptr<View> View::foldRows() const {
+std::optional<View> View::foldRows() const {
   int64_t columns = shape[rank - 1], rows = 1;
   int64_t pitch =
       (std::max<int64_t>(columns, 1) * elementBytes + kRowAlignment - 1) &
@@ -109,17 +152,16 @@ std::unique_ptr<View> View::foldRows() const {
       if (rows == 1)
         pitch = strides[axis];
       else if (strides[axis] != pitch * rows)
-        return nullptr;
+        return std::nullopt;
     }
     rows *= shape[axis];
   }
-  return std::make_unique<View>(View{.owner = share(owner.get()),
+  return View{.owner = share(owner.get()),
                                      .data = data,
                                      .rank = 2,
                                      .elementBytes = elementBytes,
                                      .shape = {rows, columns},
-                                     .strides = {pitch, strides[rank - 1]},
-                                     .isWritable = isWritable});
+                                     .strides = {pitch, strides[rank - 1]}, .isWritable = isWritable};
 }
 
 QGemmTensor View::getTensor() const {
@@ -141,43 +183,77 @@ static bool checkRank(int64_t rank) {
 
 /// `strides` count `strideUnit` bytes, and may be null for a dense array.
 template <typename Size>
-static PyObject *makeView(PyObject *owner, char *data, int64_t elementBytes,
-                          int64_t rank, const Size *shape, const Size *strides,
-                          int64_t strideUnit, bool isWritable = true) {
+static bool fill(View &view, PyObject *owner, char *data, int64_t elementBytes,
+                 int64_t rank, const Size *shape, const Size *strides,
+                 int64_t strideUnit, bool isWritable = true) {
   if (!checkRank(rank))
-    return nullptr;
-  auto view = std::make_unique<View>(View{.owner = share(owner),
-                                          .data = data,
-                                          .rank = rank,
-                                          .elementBytes = elementBytes,
-                                          .isWritable = isWritable});
-  std::copy_n(shape, rank, view->shape.begin());
-  bool isEmpty = view->isEmpty();
+    return false;
+  view = {.owner = share(owner),
+          .data = data,
+          .rank = rank,
+          .elementBytes = elementBytes,
+          .isWritable = isWritable};
+  for (int64_t axis = 0; axis < rank; ++axis)
+    view.shape[axis] = shape[axis];
+  bool isEmpty = view.isEmpty();
   if (!data && !isEmpty)
-    return raise("an array has elements, but no memory that holds them");
+    return fail("an array has elements, but no memory that holds them");
   int64_t dense = elementBytes;
   for (int64_t axis = rank - 1; axis >= 0; --axis) {
     bool matters = strides && shape[axis] > 1 && !isEmpty;
-    int64_t &stride = view->strides[axis];
+    int64_t &stride = view.strides[axis];
     stride = matters ? strides[axis] * strideUnit : dense;
     if (shape[axis] == 1 && axis + 1 < rank)
       stride =
-          (std::max(dense, view->strides[axis + 1]) + View::kRowAlignment - 1) &
+          (std::max(dense, view.strides[axis + 1]) + View::kRowAlignment - 1) &
           -View::kRowAlignment;
     dense *= std::max<int64_t>(shape[axis], 1);
   }
-  return wrap(std::move(view));
+  return true;
+}
+
+/// A capsule with the view that `read` fills.
+template <typename Read>
+static PyObject *makeView(Read read) {
+  auto view = std::make_unique<View>();
+  return read(*view) ? wrap(std::move(view)) : nullptr;
+}
+
+/// `array` must be an instance of `numpy.ndarray`.
+static bool readNumpyArray(PyObject *array, View &view) {
+  static PyObject *itemsize = PyUnicode_InternFromString("itemsize");
+  const auto *source = reinterpret_cast<const NumpyArray *>(array);
+  Object width(PyObject_GetAttr(source->dtype, itemsize));
+  return width && fill(view, array, source->data,
+                       PyLong_AsLongLong(width.get()), source->rank,
+                       source->shape, source->strides, 1,
+                       (source->flags & NumpyArray::kWritable) != 0);
+}
+
+bool qgemm::python::readNumpy(PyObject *array, View &view) {
+  // The GIL guards it. A static's initializer would hold a lock of its own
+  // while an import lets other threads run.
+  static PyObject *type = nullptr;
+  if (!type) {
+    Object numpy(PyImport_ImportModule("numpy"));
+    type = numpy ? PyObject_GetAttrString(numpy.get(), "ndarray") : nullptr;
+    if (!type)
+      return false;
+  }
+  return PyObject_TypeCheck(array, reinterpret_cast<PyTypeObject *>(type))
+             ? readNumpyArray(array, view)
+             : fail("an operand is not a NumPy array");
 }
 
 PyObject *qgemm::python::viewNumpy(PyObject *, PyObject *array) {
-  static PyObject *name = PyUnicode_InternFromString("__array_struct__");
-  Object capsule(PyObject_GetAttr(array, name));
-  auto *source = capsule ? unwrap<ArrayInterface>(capsule.get()) : nullptr;
-  if (!source)
-    return nullptr;
-  return makeView(array, source->data, source->elementBytes, source->rank,
-                  source->shape, source->strides, 1,
-                  (source->flags & ArrayInterface::kWritable) != 0);
+  return makeView([&](View &view) { return readNumpy(array, view); });
+}
+
+static bool readDlpack(PyObject *owner, const DLTensor &tensor, View &view) {
+  int64_t bytes = tensor.dtype.bits * tensor.dtype.lanes / 8;
+  return fill(view, owner,
+              static_cast<char *>(tensor.data) + tensor.byte_offset, bytes,
+              tensor.ndim, tensor.shape, tensor.strides, bytes);
 }
 
 PyObject *qgemm::python::viewDlpack(PyObject *, PyObject *capsule) {
@@ -191,29 +267,25 @@ PyObject *qgemm::python::viewDlpack(PyObject *, PyObject *capsule) {
     return raise("an array has elements of " +
                  std::to_string(tensor.dtype.bits) +
                  " bits; pass its bytes as uint8");
-  int64_t bytes = tensor.dtype.bits / 8;
-  return makeView(capsule,
-                  static_cast<char *>(tensor.data) + tensor.byte_offset, bytes,
-                  tensor.ndim, tensor.shape, tensor.strides, bytes);
+  return makeView(
+      [&](View &view) { return readDlpack(capsule, tensor, view); });
 }
 
-/// The same as `makeView`, from a Python integer and two tuples.
-static PyObject *readView(PyObject *owner, PyObject *address,
-                          int64_t elementBytes, PyObject *shapeTuple,
-                          PyObject *strideTuple, int64_t strideUnit) {
+/// The same as `fill`, from a Python integer and two tuples.
+static bool readAddress(View &view, PyObject *owner, PyObject *address,
+                        int64_t elementBytes, PyObject *shapeTuple,
+                        PyObject *strideTuple, int64_t strideUnit) {
   int64_t rank = PyTuple_Size(shapeTuple);
   if (!checkRank(rank))
-    return nullptr;
+    return false;
   std::array<int64_t, QGEMM_MAX_RANK> shape{}, strides{};
   for (int64_t axis = 0; axis < rank; ++axis) {
     shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shapeTuple, axis));
     strides[axis] = PyLong_AsLongLong(PyTuple_GetItem(strideTuple, axis));
   }
   auto *data = static_cast<char *>(PyLong_AsVoidPtr(address));
-  if (PyErr_Occurred())
-    return nullptr;
-  return makeView(owner, data, elementBytes, rank, shape.data(), strides.data(),
-                  strideUnit);
+  return !PyErr_Occurred() && fill(view, owner, data, elementBytes, rank,
+                                   shape.data(), strides.data(), strideUnit);
 }
 
 PyObject *qgemm::python::viewAddress(PyObject *, PyObject *arguments) {
@@ -223,13 +295,15 @@ PyObject *qgemm::python::viewAddress(PyObject *, PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "OOiO!O!", &owner, &address, &elementBytes,
                         &PyTuple_Type, &shape, &PyTuple_Type, &strides))
     return nullptr;
-  return readView(owner, address, elementBytes, shape, strides, 1);
+  return makeView([&](View &view) {
+    return readAddress(view, owner, address, elementBytes, shape, strides, 1);
+  });
 }
 
 /// Restates PyTorch's RuntimeError for a tensor without an address or strides.
-static std::nullptr_t refuseTensor() {
+static bool refuseTensor() {
   if (!PyErr_ExceptionMatches(PyExc_RuntimeError))
-    return nullptr;
+    return false;
   PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
   PyErr_Fetch(&type, &value, &traceback);
   Object owned[] = {Object(type), Object(value), Object(traceback)};
@@ -237,30 +311,51 @@ static std::nullptr_t refuseTensor() {
                "a tensor is not a plain strided one (qgemm takes no "
                "sparse tensors, and does not run under torch.func): %S",
                value);
-  return nullptr;
+  return false;
 }
 
-// Several times faster than DLPack, and it takes every dtype.
-PyObject *qgemm::python::viewTorch(PyObject *, PyObject *tensor) {
+static Object callMethod(PyObject *object, PyObject *name) {
+  return Object(PyObject_CallMethodObjArgs(object, name, nullptr));
+}
+
+/// For any dtype and any subclass.
+static bool readThroughMethods(PyObject *tensor, View &view) {
   static PyObject *dataPtr = PyUnicode_InternFromString("data_ptr");
   static PyObject *stride = PyUnicode_InternFromString("stride");
   static PyObject *shapeName = PyUnicode_InternFromString("shape");
   static PyObject *itemsize = PyUnicode_InternFromString("itemsize");
-  static PyObject *isNeg = PyUnicode_InternFromString("is_neg");
-  auto call = [&](PyObject *name) {
-    return Object(PyObject_CallMethodObjArgs(tensor, name, nullptr));
-  };
-  Object address = call(dataPtr);
-  Object strides = address ? call(stride) : nullptr;
+  Object address = callMethod(tensor, dataPtr);
+  Object strides = address ? callMethod(tensor, stride) : nullptr;
   Object shape(strides ? PyObject_GetAttr(tensor, shapeName) : nullptr);
   Object width(shape ? PyObject_GetAttr(tensor, itemsize) : nullptr);
-  Object isNegated = width ? call(isNeg) : nullptr;
+  if (!width)
+    return refuseTensor();
+  int64_t bytes = PyLong_AsLongLong(width.get());
+  return readAddress(view, tensor, address.get(), bytes, shape.get(),
+                     strides.get(), bytes);
+}
+
+bool qgemm::python::readTorch(PyObject *tensor, View &view) {
+  static PyObject *isNeg = PyUnicode_InternFromString("is_neg");
+  static std::optional<PlainTensors> plain;
+  if (!plain)
+    plain = PlainTensors();
+  Object isNegated = callMethod(tensor, isNeg);
   if (!isNegated)
     return refuseTensor();
   if (isNegated.get() == Py_True)
-    return raise("a tensor is negated lazily, so its memory is not its "
-                 "values: call resolve_neg");
-  int64_t bytes = PyLong_AsLongLong(width.get());
-  return readView(tensor, address.get(), bytes, shape.get(), strides.get(),
-                  bytes);
+    return fail("a tensor is negated lazily, so its memory is not its "
+                "values: call resolve_neg");
+  if (plain->contains(tensor)) {
+    DLTensor described{};
+    if (plain->describe(tensor, &described) == 0 &&
+        described.dtype.bits * described.dtype.lanes % 8 == 0)
+      return readDlpack(tensor, described, view);
+    PyErr_Clear();
+  }
+  return readThroughMethods(tensor, view);
+}
+
+PyObject *qgemm::python::viewTorch(PyObject *, PyObject *tensor) {
+  return makeView([&](View &view) { return readTorch(tensor, view); });
 }

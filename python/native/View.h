@@ -8,6 +8,7 @@
 #include "qgemm/Runtime/Runtime.h"
 
 #include <array>
+#include <optional>
 
 namespace qgemm::python {
 
@@ -33,7 +34,7 @@ struct View {
   /// Whether two elements may share a byte, as those of a broadcast do.
   bool overlapsItself() const;
   /// The matrix whose rows are all the leading axes, if they are evenly spaced.
-  std::unique_ptr<View> foldRows() const;
+  std::optional<View> foldRows() const;
   QGemmTensor getTensor() const;
 
   /// Keeps the memory alive.
@@ -47,6 +48,10 @@ struct View {
   std::array<int64_t, QGEMM_MAX_RANK> strides{};
   bool isWritable = true;
 };
+
+/// What `view_numpy` and `view_torch` do, without allocating a capsule.
+bool readNumpy(PyObject *array, View &view);
+bool readTorch(PyObject *tensor, View &view);
 
 /// view_numpy(array)
 PyObject *viewNumpy(PyObject *module, PyObject *array);

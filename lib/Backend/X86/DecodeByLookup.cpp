@@ -75,10 +75,25 @@ Value lookUpFloats(Emitter &b, Value codes, ArrayRef<int64_t> entries) {
 Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
   Type element = getElementTypeOrSelf(table.value);
   int64_t bytes = getLength(table.value) * getElementBits(element) / 8;
+  // An inner product decodes two vectors at a time.
+  if (element.isF32() && bytes == 2 * target.vectorBytes && bytes == 64 &&
+      !table.value.getDefiningOp<arith::SIToFPOp>()) {
+    int64_t half = getLength(table.codes) / 2;
+    Value wide = b.zext(table.codes, b.getI32Type());
+    return b.concat(llvm::map_to_vector(llvm::seq(2), [&](int64_t i) {
+      Value codes = b.zext(b.slice(wide, i * half, half), getElementTypeOrSelf(table.codes));
+      return lookUpFloats(b, codes, table.entries);
+    }));
+  }
   if (!llvm::is_contained({32, 64}, bytes) || bytes > target.vectorBytes)
     return nullptr;
-  if (element.isF32())
-    return lookUpFloats(b, table.codes, table.entries);
+  if (element.isF32()) {
+    // Converting an integer costs less than looking it up in two tables.
+    bool fits = getLength(table.codes) >= 1 << getElementBits(table.codes.getType());
+    return fits || !table.value.getDefiningOp<arith::SIToFPOp>()
+               ? lookUpFloats(b, table.codes, table.entries)
+               : nullptr;
+  }
   bool isNarrow = element.isInteger(8) || element.isInteger(16);
   return isNarrow && !table.isMask()
              ? lookUpBytes(b, table.codes, table.entries, element)

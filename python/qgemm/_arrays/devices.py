@@ -42,6 +42,8 @@ class Device(abc.ABC):
     track_call: Callable[[tuple[Any, ...], tuple[Array, ...], bool], None] | None = None
     #: If set, it is called after each launch.
     finish: Callable[[], None] | None = None
+    #: If set, a quicker `empty` that also takes the strides, in elements, before the dtype.
+    empty_strided: Callable[[tuple[int, ...], tuple[int, ...], Any], Array] | None = None
     #: For every library, since on the host one call may mix them.
     viewers = _Viewers()
 
@@ -155,12 +157,13 @@ class _Torch(Device):
     def __init__(self, device: Any) -> None:
         if device.type not in ("cpu", "cuda"):
             raise Error(f"a tensor is on the device {device}, but must be on cpu or cuda")
-        from . import torch_autograd, torch_constants
+        from . import torch_allocation, torch_autograd, torch_constants
 
         self.torch = sys.modules["torch"]
         self.device = device
         self.gpu = device.index if device.type == "cuda" else None
         self.track_call = torch_autograd.track_call
+        self.empty_strided = torch_allocation.find_allocator(device)
         self._uploads = torch_constants.Uploads(device)
 
     @staticmethod

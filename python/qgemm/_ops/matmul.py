@@ -14,7 +14,7 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
-from .._tracing.trace import find_operation
+from .._tracing.trace import current, find_operation
 from .fused_matmul import Options, multiply
 from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
 from .rules import describe_product
@@ -57,14 +57,17 @@ def matmul(
         exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
         accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
     """
-    # Not `Options`, which takes longer to make.
-    given = (out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate)
-    if record := find_operation("matmul"):
-        return record(a, w, epilogue, out_format, out, Options(*given))
-    if isinstance(w, PermutedQTensor):
-        a, w = w.sort(a), w.sorted
-    if epilogue is not None or out_format is not None or type(w) is tuple:
-        return multiply(a, w, epilogue, out_format, out, Options(*given))
+    is_plain = epilogue is None and out_format is None and current.get() is None
+    if not (is_plain and type(w) is QTensor):
+        given = Options(
+            out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
+        )
+        if record := find_operation("matmul"):
+            return record(a, w, epilogue, out_format, out, given)
+        if isinstance(w, PermutedQTensor):
+            a, w = w.sort(a), w.sorted
+        if epilogue is not None or out_format is not None or type(w) is tuple:
+            return multiply(a, w, epilogue, out_format, out, given)
 
     a_key: object
     w_key: object
@@ -81,13 +84,32 @@ def matmul(
     else:
         w_key, w_shape = (locate("w", w), w.dtype), w.shape
         arguments += (w,)
-    out_key = None if out is None else (locate("out", out), out.dtype)
+    out_key: object = None
+    if out is not None:
+        out_key = out.dtype if type(out) is ndarray else (locate("out", out), out.dtype)
 
-    key = ("matmul", a_key, w_key, w_shape, out_key, given)
+    key = (
+        "matmul",
+        a_key,
+        w_key,
+        w_shape,
+        out_key,
+        out_dtype,
+        target,
+        schedule,
+        # A format equals its name, which is hashed without running Python.
+        quantize._name if type(quantize) is Format else quantize,
+        batch_invariant,
+        exact_decode,
+        accumulate,
+    )
     try:
         launch = kernels[key]
     except (KeyError, TypeError):
-        launch = kernels.add(key, _make_launcher(a, w, out, Options(*given)))
+        given = Options(
+            out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
+        )
+        launch = kernels.add(key, _make_launcher(a, w, out, given))
     try:
         return launch(arguments, out)
     except Error:

@@ -12,8 +12,8 @@ namespace mlir::qgemm::tile::generic {
 /// Every K step is a multiple of this.
 inline constexpr int64_t kShortestStep = 16;
 
-/// With this many rows of weights or fewer, a panel would be mostly padding.
-inline constexpr int64_t kMostInnerColumns = 4;
+/// Weights with this many rows or fewer are multiplied fastest along K.
+inline constexpr int64_t kMostInnerColumns = 8;
 
 /// The 32-bit accumulators in the target's widest vector.
 inline int64_t getLanes(const Target &target) { return target.vectorBytes / 4; }

@@ -64,6 +64,11 @@ static Schedule fitToColumns(Schedule s, const Workload &work) {
     s.registers[kRow] = s.uses<FmaAttr>() && vectors == 1 ? 8 : 4;
   s.registers[kColumn] = vectors;
   s.tile[kColumn] = vectors * lanes;
+  // The activations are then read only once, and stream best in long runs.
+  if (s.uses<FmaAttr>() && s.copy == CopyMethod::Plain) {
+    s.tile[kRow] = 96;
+    s.stages *= 4;
+  }
   return s;
 }
 
@@ -167,8 +172,16 @@ static bool isRowMajor(const Workload &work) {
 static bool hasWholeRows(const Workload &work) {
   const Operand &rhs = work.product.rhs;
   auto type = cast<ShapedType>(rhs.data.getType());
-  return type.hasStaticShape() && type.getDimSize(kColumn) % 64 == 0 && rhs.origin[kRow] % 32 == 0 &&
+  return type.hasStaticShape() && rhs.origin[kRow] % 32 == 0 &&
          getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
+}
+
+/// Transposing pays if each word holds many elements, or if it lets a short
+/// block's scale apply to a sum. A table is looked up only for words.
+static bool decodesBestAlongK(const Workload &work) {
+  const Operand &rhs = work.product.rhs;
+  return !hasWholeRows(work) || (getElementBits(rhs.getElementType()) >= 8 &&
+                                 getScaleRun(work.product) >= 128);
 }
 
 /// The most rows for which decoding bytes anew for every four costs less than
@@ -192,7 +205,7 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
   // Bytes are summed alike in every kernel, but floats are not.
   if (work.isBatchInvariant && !product.isBytes())
     return {};
-  if (!product.isBytes() && isRowMajor(work)) {
+  if (!product.isBytes() && isRowMajor(work) && decodesBestAlongK(work)) {
     Schedule s = getDirectSchedule(find<InnerAttr>(instructions), work, target);
     return {{s, s.tile[kRow]}};
   }
@@ -288,10 +301,18 @@ static Variants chooseNarrow(Instruction inner, const Workload &work) {
   return {{direct, direct.tile[kRow]}, {staged}};
 }
 
+/// Bytes have a faster instruction, which also keeps each block's sum exact.
+static bool suitsInnerProducts(const Workload &work) {
+  const Product &product = work.product;
+  if (product.isBytes() && !product.isInteger())
+    return false;
+  return isRowMajor(work) &&
+         isNarrow(work, product.isBytes() ? 2 : kMostInnerColumns);
+}
+
 static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
                        const Target &target) {
-  Variants variants =
-      isRowMajor(work) && isNarrow(work, kMostInnerColumns)
+  Variants variants = suitsInnerProducts(work)
           ? chooseNarrow(find<InnerAttr>(instructions), work)
           : chooseWide(instructions, work, target);
   for (Variant &variant : variants) {

@@ -2,7 +2,9 @@
 // takes.
 
 #include "RowSums.h"
+#include "mlir/IR/Matchers.h"
 #include "qgemm/Backend/Generic/CpuBackend.h"
+#include "qgemm/Backend/Generic/DecodingTable.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 using namespace mlir;
@@ -57,6 +59,37 @@ static Value decode(Emitter &b, const Operand &side, Type element,
   return validK && !side.isPlain() ? b.make<MaskOp>(values, validK) : values;
 }
 
+/// Whether nothing but a conversion makes its values.
+static bool isBareFloat(const Operand &side) {
+  return isa<FloatType>(side.getElementType()) && side.scales.empty() &&
+         side.minimums.empty();
+}
+
+/// FP8 and FP6 widen through f16, and then need a power of two. Where they are
+/// decoded in registers, the fewer activations take that factor, which leaves
+/// each product as it was. Gives both sides, or nulls if that could overflow.
+static std::pair<Value, Value> widenWithFactorOnLhs(Emitter &b, ScaledDotOp op,
+                                                    const Product &decoded) {
+  Product whole = op.getProduct();
+  // With scales that are not folded, the host has checked wide activations.
+  bool isBounded = getElementBits(whole.lhs.getElementType()) <= 8 ||
+                   !whole.lhs.scales.empty() || !whole.rhs.scales.empty();
+  if (getSchedule(op).copy != CopyMethod::Direct || !isBounded ||
+      !isBareFloat(decoded.lhs) || !isBareFloat(decoded.rhs) ||
+      getElementBits(decoded.rhs.getElementType()) <= DecodingTable::kIndexBits ||
+      !op.getInstructionAttr().getInfo().rhsElement.isF32() ||
+      !findTarget(op)->convertsF16)
+    return {};
+  Value wide = widenThroughF16(b, decoded.rhs.data);
+  auto scaled = wide ? wide.getDefiningOp<arith::MulFOp>() : nullptr;
+  APFloat factor(0.0F);
+  if (!scaled || !matchPattern(scaled.getRhs(), m_ConstantFloat(&factor)))
+    return {};
+  Value rhs = scaled.getLhs();
+  return {b.mul(TileNumerics(b).toF32(decoded.lhs.data), factor.convertToDouble()),
+          op.getValidK() ? b.make<MaskOp>(rhs, op.getValidK()) : rhs};
+}
+
 bool CpuBackend::needsRowSums(const Product &product) const {
   return product.isBytes() &&
          (getRhsOffset(product) != 0 || product.rhs.zeros ||
@@ -69,10 +102,13 @@ PartialProduct CpuBackend::emitDot(Emitter &b, ScaledDotOp op,
   bool isInIntegers = info.accumulatorElement.isInteger();
   int64_t offset = isInIntegers && op.getSums() ? getRhsOffset(decoded) : 0;
   Value validK = op.getValidK();
-  Value lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
+  auto [lhs, rhs] = widenWithFactorOnLhs(b, op, decoded);
+  if (!lhs) {
+  lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
   // Zero times any integer is zero, but not zero times any float.
-  Value rhs = decode(b, decoded.rhs, info.rhsElement, offset,
+  rhs = decode(b, decoded.rhs, info.rhsElement, offset,
                      isInIntegers ? Value() : validK);
+  }
   if (isInIntegers && !decoded.rhs.scales.empty()) {
     const Grid &level = decoded.rhs.scales.front();
     rhs = b.make<WithScalesOp>(

@@ -2,13 +2,11 @@
 // Gathering those is slow, so this replaces such a `qtile.read` by a read of
 // the whole 32-bit word around them, and a shift. In a panel the lanes' words
 // are contiguous. Row-major words are read several to a row, and transposed.
-// Where the lanes lie along a row, each takes the bytes around its own element.
 
 #include "../Schedule/Packing.h"
 #include "KOrder.h"
 #include "Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/IndexAnalysis.h"
 
@@ -169,39 +167,7 @@ Value readShiftedWords(Emitter &b, ViewPosition place, Digit rows,
                b.splat(bits, rows.radix));
 }
 
-/// Shifts 16-bit lanes, which every target can do by a multiplication. It has no
-/// such way to shift each byte by an amount of its own.
-void rewriteAlongRow(ReadOp read) {
-  ViewPosition place = read.getPosition();
-  Layout layout = place.view.getLayout();
-  int64_t bits = place.view.getBits(), count = getLength(read);
-  if (bits >= 8 || !layout.packing.isDense() || place.view.getScratch() ||
-      layout.digits != Layout::rowMajor().digits ||
-      !isMultipleOf(read.getColumn(), 8))
-    return;
-  Emitter b(read);
-  place.view = viewBytes(b, place.view);
-  place.position[kColumn] = b.mul(b.div(read.getColumn(), 8), bits);
-  int64_t stored = count * bits / 8;
-  Value bytes = b.make<ReadOp>(place, Layout::rectangle({1, stored}));
-  SmallVector<int64_t> picks, factors;
-  for (int64_t i : llvm::seq(count)) {
-    int64_t end = (i + 1) * bits, last = (end - 1) / 8;
-    picks.append({std::max<int64_t>(last - 1, 0), last});
-    factors.push_back(1 << (8 * (last + 1) - end));
-  }
-  Value tops = b.mul(b.reinterpret(b.pick(bytes, picks), b.getI16Type()),
-                     b.constants(b.getI16Type(), factors));
-  Value codes = b.shr(tops, 16 - bits);
-  if (!place.inBounds[kColumn])
-    codes = zeroPastEnd(b, codes, read);
-  replaceOp(read, b.bitcast(b.zext(codes, b.getIntegerType(bits)),
-                            read.getPosition().view.getElementType()));
-}
-
 void rewrite(ReadOp read, Known &known) {
-  if (read.getFragment().getLayout() == Layout::rectangle({1, kShortestStep}))
-    return rewriteAlongRow(read);
   ViewPosition place = read.getPosition();
   unsigned bits = place.view.getBits();
   Layout fragment = read.getFragment().getLayout();

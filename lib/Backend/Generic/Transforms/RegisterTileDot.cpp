@@ -21,8 +21,20 @@ static constexpr int64_t kMostUnrolledSteps = 16,
 static constexpr int64_t kFieldBits = 2;
 
 /// The columns of one iteration, which takes whole words.
-static int64_t getIterationK(const KOrder &steps) {
-  return std::max({std::min(2 * steps.k, kShortestStep), steps.getPeriod(), steps.perRead});
+static int64_t getIterationK(DotOp dot) {
+  KOrder steps = KOrder::of(dot);
+  return std::max({std::min(2 * steps.k, getKGranule(dot)), steps.getPeriod(),
+                   steps.perRead});
+}
+
+/// Whether the weights widen through 16 bits, so that two vectors of them cost
+/// little more than one. Each column of their panels is contiguous.
+static bool decodesInPairs(DotOp dot) {
+  ViewOp view = findData(dot.getRhs()).getPosition().view;
+  return isa<FmaAttr>(dot.getInstruction()) && !view.getScratch() &&
+         isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
+         getPanelRows(view.getLayout()) &&
+         view.getLayout().getGranule(kColumn) == 1;
 }
 
 /// A loop, or its iterations in a row if they are known to cover little of K.
@@ -127,7 +139,7 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
                                              Value length) {
   Instruction instruction = dot.getInstruction();
   InstructionInfo info = instruction.getInfo();
-  int64_t iteration = getIterationK(KOrder::of(dot));
+  int64_t iteration = getIterationK(dot);
   for (int64_t most : {getExactK(dot), getConstantIntValue(length).value_or(0)})
     if (llvm::isPowerOf2_64(most) && most >= KOrder::of(dot).getPeriod())
       iteration = std::min(iteration, most);
@@ -143,7 +155,7 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
   Accumulators accumulators(count * countFields(dot),
                             b.make<MmaBeginOp>(info.registers, instruction));
   accumulators = repeat(
-      length, iteration, info.k, accumulators,
+      length, iteration, lanes == 1 ? 1 : info.k, accumulators,
       [&](Value offset, Accumulators &next) {
         // A constant stays apart, so that steps are seen to share words.
         std::optional<int64_t> known = getConstantIntValue(offset);
@@ -176,18 +188,23 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
   int64_t vectors = registers[kColumn], rows = info.shape[kRow],
           parts = info.k / steps.k, field = step % countFields(dot),
           count = std::ssize(accumulators) / countFields(dot);
+  int64_t together = vectors % 2 == 0 && decodesInPairs(dot) ? 2 : 1;
   auto append = [&](SmallVector<Value> &operand, Value tile,
-                    const Fragment &result, unsigned axis) {
+                    const Fragment &result, unsigned axis, int64_t width) {
     for (int64_t part : llvm::seq(parts))
       operand.push_back(evaluator.get(
           tile,
           {{result.base[axis], k},
            {result.offset[axis], steps.getFirstColumn(step * parts + part)},
-           steps.getFragment(axis == kRow ? 1 : lanes)}));
+           steps.getFragment(width)}));
   };
   for (int64_t i : llvm::seq(count)) {
     SmallVector<Value> lhs, rhs;
-    append(rhs, getWeights(dot), fragments[i % vectors], kColumn);
+    int64_t place = i % together;
+    append(rhs, getWeights(dot), fragments[i % vectors - place], kColumn,
+           together * lanes);
+    if (together > 1)
+      rhs.front() = b.slice(rhs.front(), place * lanes, lanes);
     // LLVM cancels this shift against the one that decodes.
     if (field)
       rhs.front() = b.shl(rhs.front(), kFieldBits);
@@ -195,7 +212,7 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
       append(lhs, dot.getLhs(),
              fragments[std::min((i / vectors * rows + row) * vectors,
                                 std::ssize(fragments) - 1)],
-             kRow);
+             kRow, 1);
     Value &sum = accumulators[field * count + i];
     Value weights = b.concat(rhs);
     sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);

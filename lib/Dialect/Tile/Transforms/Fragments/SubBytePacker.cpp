@@ -15,6 +15,16 @@ Value SubBytePacker::shiftOut(Value low, Value high, Value shifts) {
 }
 
 Value SubBytePacker::unpack(const Footprint &footprint, Value units) {
+  // A CPU puts each element's two bytes side by side with one shuffle.
+  if (mayStraddle() && !isGpu) {
+    SmallVector<int64_t> pairs;
+    for (int64_t first : footprint.unitOf)
+      pairs.append({first, std::min(first + 1, getLength(units) - 1)});
+    Type wide = b.getI16Type();
+    return b.zext(b.shr(b.reinterpret(b.pick(units, pairs), wide),
+                        b.constants(wide, footprint.shiftOf)),
+                  unit);
+  }
   Value high;
   if (mayStraddle())
     high = b.pick(units, llvm::map_to_vector(footprint.unitOf,
