@@ -143,6 +143,7 @@ PyMODINIT_FUNC PyInit__native() {
       {"explain", explain, METH_O},
       {"find_array", findArray, METH_O},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
+      {"fingerprint_tensors", fingerprintTensors, METH_O},
       {"get_xla_handler", getXlaHandler, METH_O},
       {"has_padded_rows", hasPaddedRows, METH_O},
       {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},

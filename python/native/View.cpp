@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <dlpack/dlpack.h>
+#include <vector>
 
 using namespace qgemm::python;
 
@@ -335,27 +336,60 @@ static bool readThroughMethods(PyObject *tensor, View &view) {
                      strides.get(), bytes);
 }
 
-bool qgemm::python::readTorch(PyObject *tensor, View &view) {
-  static PyObject *isNeg = PyUnicode_InternFromString("is_neg");
+/// Fills `described` if the tensor is one that the exchange API can describe.
+static bool describePlain(PyObject *tensor, DLTensor &described) {
   static std::optional<PlainTensors> plain;
   if (!plain)
     plain = PlainTensors();
+  if (!plain->contains(tensor))
+    return false;
+  if (plain->describe(tensor, &described) == 0)
+    return described.dtype.bits * described.dtype.lanes % 8 == 0;
+  PyErr_Clear();
+  return false;
+}
+
+bool qgemm::python::readTorch(PyObject *tensor, View &view) {
+  static PyObject *isNeg = PyUnicode_InternFromString("is_neg");
   Object isNegated = callMethod(tensor, isNeg);
   if (!isNegated)
     return refuseTensor();
   if (isNegated.get() == Py_True)
     return fail("a tensor is negated lazily, so its memory is not its "
                 "values: call resolve_neg");
-  if (plain->contains(tensor)) {
-    DLTensor described{};
-    if (plain->describe(tensor, &described) == 0 &&
-        described.dtype.bits * described.dtype.lanes % 8 == 0)
-      return readDlpack(tensor, described, view);
-    PyErr_Clear();
-  }
-  return readThroughMethods(tensor, view);
+  DLTensor described{};
+  return describePlain(tensor, described) ? readDlpack(tensor, described, view)
+                                          : readThroughMethods(tensor, view);
 }
 
 PyObject *qgemm::python::viewTorch(PyObject *, PyObject *tensor) {
   return makeView([&](View &view) { return readTorch(tensor, view); });
+}
+
+PyObject *qgemm::python::fingerprintTensors(PyObject *, PyObject *list) {
+  static PyObject *requiresGrad = PyUnicode_InternFromString("requires_grad");
+  std::vector<int64_t> fields;
+  fields.reserve(64);
+  for (Py_ssize_t index = 0; index < PyList_Size(list); ++index) {
+    PyObject *tensor = PyList_GetItem(list, index);
+    DLTensor found{};
+    if (!describePlain(tensor, found))
+      return Py_NewRef(Py_None);
+    fields.insert(fields.end(),
+                  {reinterpret_cast<intptr_t>(found.data),
+                   static_cast<int64_t>(found.byte_offset), found.dtype.code,
+                   found.dtype.bits, found.ndim});
+    fields.insert(fields.end(), found.shape, found.shape + found.ndim);
+    if (found.strides)
+      fields.insert(fields.end(), found.strides, found.strides + found.ndim);
+    Object flag(PyObject_GetAttr(tensor, requiresGrad));
+    if (!flag)
+      return nullptr;
+    fields.push_back(flag.get() == Py_True ? 1 : 0);
+  }
+  return PyErr_Occurred()
+             ? nullptr
+             : PyBytes_FromStringAndSize(
+                   reinterpret_cast<const char *>(fields.data()),
+                   static_cast<Py_ssize_t>(fields.size() * sizeof(int64_t)));
 }

@@ -57,6 +57,8 @@ bool readTorch(PyObject *tensor, View &view);
 PyObject *viewNumpy(PyObject *module, PyObject *array);
 /// view_torch(tensor)
 PyObject *viewTorch(PyObject *module, PyObject *tensor);
+/// fingerprint_tensors(tensors)
+PyObject *fingerprintTensors(PyObject *module, PyObject *list);
 /// view_dlpack(capsule). Writable, for the sake of arrays that we allocate.
 PyObject *viewDlpack(PyObject *module, PyObject *capsule);
 /// view_address(owner, address, element_bytes, shape, byte_strides)

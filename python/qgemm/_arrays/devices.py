@@ -303,6 +303,8 @@ class _Jax(Device):
 
 
 NUMPY = _NumPy()
+#: The type of what `find_view` returns.
+VIEW: type = type(_native.view_numpy(np.empty(0)))
 #: Takes a `torch.device`.
 locate_torch = functools.cache(_Torch)
 _cupy_device = functools.cache(_CuPy)

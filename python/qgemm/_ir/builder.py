@@ -31,7 +31,8 @@ def _spell_layout(layout: str) -> str:
 
 
 def _stored_element(storage: Storage) -> str:
-    is_bytes = storage.element.bits < 8 or storage.layout != ROW_MAJOR
+    bits = storage.element.bits
+    is_bytes = bits < 8 or (bits == 8 and storage.layout != ROW_MAJOR)
     return "i8" if is_bytes else storage.element.ir
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy import ndarray
 
 from .. import _native
-from .._arrays.devices import Array, locate
+from .._arrays.devices import VIEW, Array, locate
 from .._formats.format import Format
 from .._ir.builder import Function
 from .._native import Error
@@ -16,7 +16,7 @@ from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .._tracing.trace import current, find_operation
 from .fused_matmul import Options, multiply
-from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
+from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, is_column_major, write_products
 from .rules import describe_product
 
 
@@ -72,6 +72,7 @@ def matmul(
     a_key: object
     w_key: object
     arguments: tuple[Any, ...]
+    weights: tuple[Any, ...]
     if type(a) is ndarray:
         a_key, arguments = a.dtype, (a,)
     elif isinstance(a, QTensor):
@@ -79,11 +80,13 @@ def matmul(
     else:
         a_key, arguments = (locate("a", a), a.dtype), (a,)
     if isinstance(w, QTensor):
-        w_key, w_shape = w._key, w._shape
-        arguments += w._views or w._make_arguments()
+        w_key, w_shape, weights = w._key, w._shape, w._views or w._make_arguments()
     else:
-        w_key, w_shape = (locate("w", w), w.dtype), w.shape
-        arguments += (w,)
+        w_key, w_shape, weights = (locate("w", w), w.dtype), w.shape, (w,)
+    is_transposed = type(weights[0]) is not VIEW and is_column_major(w)
+    if is_transposed:
+        w_key, weights = (w_key, "transposed"), (weights[0].T, *weights[1:])
+    arguments += weights
     out_key: object = None
     if out is not None:
         out_key = out.dtype if type(out) is ndarray else (locate("out", out), out.dtype)
@@ -109,7 +112,7 @@ def matmul(
         given = Options(
             out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
         )
-        launch = kernels.add(key, _make_launcher(a, w, out, given))
+        launch = kernels.add(key, _make_launcher(a, w, out, given, is_transposed))
     try:
         return launch(arguments, out)
     except Error:
@@ -119,12 +122,12 @@ def matmul(
 
 
 def _make_launcher(
-    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options
+    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options, is_transposed: bool
 ) -> "_native.Launcher":
     device, function = find_device("a", a), Function("matmul")
     function.product_attributes = options.list_attributes()
     result = choose_result(options.out_dtype, out, device)
-    products = write_products(function, a, [w], options.quantize, result)
+    products = write_products(function, a, [w], options.quantize, result, is_transposed=is_transposed)
     source = function.finish(*products)
     rules = describe_product(a, w, options.quantize, options.target)
     return make_own_launcher(source, device, options.target, options.schedule, OPERAND_NAMES, rules)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._arrays.devices import Array, Device, check_together, locate
+from .._arrays.devices import Array, Device, check_together, find_view, locate
 from .._checks import check_matrix
 from .._formats.format import Format, as_format
 from .._formats.number_types import SCALES, NumberType, find_wide
-from .._formats.storage import Storage
+from .._formats.storage import ROW_MAJOR, Storage
 from .._ir.builder import Function
 from .._ir.operand import Matrix
-from .._native import Error
+from .._native import Error, is_usable
 from .._qtensor.tensor import QTensor
 
 #: The arguments that hold the data of the operands that `write_products` adds.
@@ -36,6 +36,24 @@ def find_storage(what: str, operand: QTensor | Array) -> Storage:
     if isinstance(operand, QTensor):
         return operand._storage
     return Storage.plain(find_wide(f"the dtype of {what}", operand.dtype), operand.shape[-1])
+
+
+def is_column_major(w: QTensor | Array) -> bool:
+    """Whether its data is a transposed view on the host, which a kernel can read as it lies."""
+    data = w._stored[0] if isinstance(w, QTensor) else w
+    device = find_device("w", w)
+    if device.gpu is not None or not device.is_mutable or data.ndim != 2:
+        return False
+    if isinstance(w, QTensor) and (w._storage.layout != ROW_MAJOR or w._storage.element.bits < 8):
+        return False
+    return not is_usable(find_view(data)) and is_usable(find_view(data.T))
+
+
+def _find_weight_storage(what: str, w: QTensor | Array, is_transposed: bool) -> Storage:
+    storage, rows = find_storage(what, w), w.shape[-2]
+    if not is_transposed:
+        return storage
+    return storage._replace(layout="[c, r]", fixed_rows=(rows, storage.columns), stored_columns=rows)
 
 
 def choose_result(out_dtype: Any, out: Array | None, device: Device) -> NumberType:
@@ -69,8 +87,12 @@ def write_products(
     quantize: Format | str | None,
     result: NumberType,
     is_grouped: bool = False,
+    is_transposed: bool = False,
 ) -> list[Matrix]:
-    """Add arguments for `a` and then each weight, and return `a` times each."""
+    """Add arguments for `a` and then each weight, and return `a` times each.
+
+    With `is_transposed`, the argument for a weight's data is the transpose of that.
+    """
     # Groups have their own checks.
     for w in () if is_grouped else weights:
         check_shapes(a, w)
@@ -78,7 +100,7 @@ def write_products(
     lhs = function.operand("a", find_storage("a", a))
     names = ["w"] if len(weights) == 1 else ["gate", "up"]
     sides = [
-        function.operand(name, find_storage(name, w), w.shape[-2])
+        function.operand(name, _find_weight_storage(name, w, is_transposed), w.shape[-2])
         for name, w in zip(names, weights, strict=True)
     ]
     if quantize is not None:

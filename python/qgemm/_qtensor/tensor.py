@@ -170,6 +170,8 @@ class QTensor:
         self._checked_views: tuple[_native.View, ...] | None = None
         self._movable = list_movable(given)
         self._seen = describe(self._movable)
+        #: The same in a form that is quicker to compare, once a call has made it.
+        self._fingerprint: bytes | None = None
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
@@ -183,7 +185,7 @@ class QTensor:
         # A given array that kernels read as it is has kept its shape.
         shapes = [tuple(array.shape) for array in self._stored]
         self._stored, self._checked_views = store_parts(self._storage, self._given, shapes), None
-        self._seen = describe(self._movable)
+        self._seen, self._fingerprint = describe(self._movable), None
 
     def _make_arguments(self) -> tuple[Any, ...]:
         """Return what a launcher takes, for a call that is about to be made."""
@@ -191,8 +193,11 @@ class QTensor:
             # JAX's launcher may trace the call, which takes the arrays themselves.
             return self._stored
         if self._movable:
-            if describe(self._movable) != self._seen:
-                self._follow_tensors()
+            fingerprint = _native.fingerprint_tensors(self._movable)
+            if not fingerprint or fingerprint != self._fingerprint:
+                if describe(self._movable) != self._seen:
+                    self._follow_tensors()
+                self._fingerprint = fingerprint
             if self._checked_views and not may_have_tangents():
                 return self._checked_views
             # Autograd must see the tensors themselves.

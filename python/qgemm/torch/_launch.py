@@ -69,7 +69,8 @@ def launch(
 
     The tensors in `rows` have the same leading axes, and so have the results.
     """
-    shape, arrays = rows[0].shape, [*rows]
+    first = rows[0]
+    shape, arrays = first.shape, [*rows]
     if not 0 < len(shape) <= MOST_FOLDED_AXES:
         return _launch_on_matrices(function, rows, layers, options, parameters)
     described: list[Any] = []
@@ -80,14 +81,15 @@ def launch(
         else:
             described.append((spec, weight[0].device, (bias.dtype, bias.device, bias.shape)))
             arrays.append(bias)
-    arrays += parameters
-    key = (
-        function,
-        tuple([(each.dtype, each.device, each.shape[-1]) for each in rows]),
-        tuple(described),
-        tuple([(each.dtype, each.device, each.shape) for each in parameters]),
-        options,
-    )
+    # Loops, since a comprehension is a call of its own before Python 3.12.
+    inputs: tuple[Any, ...] = ((first.dtype, first.device, shape[-1]),)
+    for each in rows[1:]:
+        inputs += ((each.dtype, each.device, each.shape[-1]),)
+    others: tuple[Any, ...] = ()
+    for each in parameters:
+        others += ((each.dtype, each.device, each.shape),)
+        arrays.append(each)
+    key = (function, inputs, tuple(described), others, options)
     try:
         run, arrange = kernels[key]
     except KeyError:

@@ -159,6 +159,8 @@ static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
 
 /// Whether a vector of weights lies together in memory.
 static bool isPrepacked(const Workload &work, const Target &target) {
+  if (work.rhsLayout == Layout::rowMajor().transposed())
+    return true;
   int64_t rows = getPanelRows(work.rhsLayout), lanes = getLanes(target);
   return rows && rows % lanes == 0 &&
          work.product.rhs.origin[kRow] % lanes == 0;

@@ -66,10 +66,14 @@ Value generic::getWeights(DotOp dot) {
 int64_t generic::getKGranule(DotOp dot) {
   constexpr int64_t kCacheLine = 64;
   int64_t granule = std::gcd(getShape(dot.getLhs())[kColumn], kCacheLine);
-  // Not the activations' size: once they are in a buffer, that is no longer K.
-  std::optional<int64_t> size = getConstantIntValue(
-      findData(dot.getRhs()).getPosition().view.getColumns());
-  return size && *size % kLongestWord == 0 ? std::gcd(granule, *size) : granule;
+  // Either operand may be in a buffer, whose size is no longer K.
+  for (Value operand : {dot.getLhs(), dot.getRhs()}) {
+    std::optional<int64_t> size =
+        getConstantIntValue(findData(operand).getPosition().view.getColumns());
+    if (size && *size % kLongestWord == 0)
+      granule = std::gcd(granule, *size);
+  }
+  return granule;
 }
 
 SmallVector<scf::ForOp> generic::collectProductLoops(Operation *root) {

@@ -28,12 +28,12 @@ static int64_t getIterationK(DotOp dot) {
 }
 
 /// Whether the weights widen through 16 bits, so that two vectors of them cost
-/// little more than one. Each column of their panels is contiguous.
+/// little more than one. They must be contiguous down each column.
 static bool decodesInPairs(DotOp dot) {
   ViewOp view = findData(dot.getRhs()).getPosition().view;
   return isa<FmaAttr>(dot.getInstruction()) && !view.getScratch() &&
          isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
-         getPanelRows(view.getLayout()) &&
+         view.getLayout().digits.back().axis == kRow &&
          view.getLayout().getGranule(kColumn) == 1;
 }
 

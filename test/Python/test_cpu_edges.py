@@ -1,0 +1,84 @@
+"""Products that do not fill a CPU's register tiles: few columns, ragged sizes, transposed views."""
+
+import numpy as np
+import pytest
+
+import memory
+import oracle
+import qgemm as qg
+from machine import Machine
+from oracle import BF16, F32
+from test_cpu_products import BLOCKS, INT4, TARGETS, check, make
+
+
+@pytest.fixture(params=sorted({*TARGETS[:1], *TARGETS[-1:]}) or ["generic"])
+def cpu(request):
+    """The narrowest and the widest instruction set of this host."""
+    return Machine(request.param)
+
+
+def end_at_a_page(array):
+    """Return a copy, past whose end a read faults."""
+    bytes_ = np.ascontiguousarray(array).view(np.uint8)
+    copy = memory.allocate(bytes_.size, is_gpu=False)
+    copy[:] = bytes_.ravel()
+    return copy.view(array.dtype).reshape(array.shape)
+
+
+@pytest.mark.parametrize(
+    ("lhs", "rhs", "n", "k"),
+    [
+        (F32, "fp8_128x128", 1, 1300),
+        (BF16, "mxfp4", 7, 83),
+        ("mxfp8", "mxfp6_e3m2", 3, 304),
+        ("int8_row", "ternary", 2, 1101),
+        (BLOCKS, INT4, 5, 330),
+        (F32, INT4, 11, 700),
+    ],
+)
+def test_few_columns(cpu, lhs, rhs, n, k):
+    w, values = make(cpu, rhs, n, k)
+    check(cpu, lhs, cpu.prepack(w), values)
+
+
+@pytest.mark.parametrize(
+    ("lhs", "rhs", "n", "k"),
+    [(F32, "fp8_row", 39, 203), (BLOCKS, INT4, 41, 192), (F32, "mxfp6_e2m3", 33, 150)],
+)
+def test_ragged_row_major_weights_are_not_read_past_their_end(cpu, lhs, rhs, n, k):
+    w, values = make(cpu, rhs, n, k)
+    w = qg.QTensor(end_at_a_page(w.data), end_at_a_page(w.scale), w.format, shape=w.shape)
+    check(cpu, lhs, w, values)
+
+
+def test_two_narrow_products_with_a_ragged_k(cpu):
+    (gate, gate_values), (up, up_values) = make(cpu, "int8_row", 3, 333), make(cpu, F32, 3, 333)
+    up = qg.quantize(up[::-1].copy(), "int8_row")
+    up_values = qg.dequantize(up, target="reference")
+    for rows in (1, 70):
+        x = oracle.gaussian(rows, 333)
+        found = qg.matmul(x, (gate, up), epilogue=lambda g, u: g - u, target=cpu.target)
+        both = np.hstack([gate_values, -up_values])
+        oracle.assert_product(found, np.hstack([x, x]), both)
+
+
+@pytest.mark.parametrize("n", [3, 64])
+def test_the_factor_of_fp8_does_not_overflow_large_activations(cpu, n):
+    codes = np.full((n, 64), 2.0**-9, F32).astype(qg.quantize(np.ones((1, 1), F32), "fp8_row").data.dtype)
+    w = cpu.prepack(qg.QTensor(codes, np.ones((n, 1), F32), "fp8_row"))
+    for exponent in (-120, 79, 127):
+        found = cpu.matmul(np.full((1, 64), 2.0**exponent, F32), w)
+        assert (found == 2.0 ** (exponent - 3)).all()
+
+
+@pytest.mark.parametrize(
+    ("lhs", "rhs"), [(F32, F32), (F32, BF16), ("int8_row", "int8_row"), (F32, "fp8_128x128")]
+)
+def test_transposed_weights_are_read_in_place(cpu, monkeypatch, lhs, rhs):
+    w, values = make(cpu, rhs, 70, 150)
+    data = end_at_a_page((w.data if isinstance(w, qg.QTensor) else w).T).T
+    transposed = qg.QTensor(data, w.scale, w.format) if isinstance(w, qg.QTensor) else data
+    monkeypatch.setattr(type(qg._arrays.devices.NUMPY), "copy", None)
+    check(cpu, lhs, transposed, values)
+    data[:] = 0
+    assert not cpu.matmul(make(cpu, lhs, 2, 150)[0], transposed).any()
