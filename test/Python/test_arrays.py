@@ -69,7 +69,8 @@ def test_writes_to_wrapped_arrays_are_seen(name):
 @pytest.mark.parametrize("stack", [(), (2,)])
 @pytest.mark.parametrize("layout", ["row_major", "m_major"])
 def test_prepacked_scales_and_zero_points_are_read_only(stack, layout):
-    plain = qg.quantize(np.broadcast_to(X, (*stack, M, K)), "int4_g128", scale_layout=layout)
+    values = np.broadcast_to(oracle.gaussian(N, K), (*stack, N, K))
+    plain = qg.quantize(values, "int4_g128", scale_layout=layout)
     zero = np.arange(plain.scale.size, dtype=np.uint8).reshape(plain.scale.shape) % 16
     w = qg.prepack(qg.QTensor(plain.data, plain.scale, "int4_g128", zero=zero))
     for found, wanted in [(w.scale, plain.scale), (w.zero, zero)]:

@@ -11,6 +11,10 @@ namespace mlir::qgemm::tile::generic {
 /// accumulators fill a cache line.
 inline constexpr int64_t kTableRows = 32;
 
+/// In a tile that is no wider, activations that need no decoding are read too
+/// few times to be worth a copy.
+inline constexpr int64_t kMostUnstagedColumns = 64;
+
 /// The K step of an instruction whose operands cannot carry scales, or 0.
 int64_t getForcedK(Instruction instruction, const Product &product);
 

@@ -53,19 +53,23 @@ static bool isNarrow(const Workload &work, int64_t columns) {
          !work.packs;
 }
 
-/// Leaves out the vectors that would hold only padding. More rows then keep as
-/// many sums in flight.
+/// Leaves out the vectors that would hold only padding, and takes as many rows
+/// as the registers then have room for.
 static Schedule fitToColumns(Schedule s, const Workload &work) {
   int64_t lanes = s.vector[kColumn];
-  if (!isNarrow(work, 2 * lanes))
-    return s;
   int64_t vectors = llvm::divideCeilSigned(work.columns, lanes);
-  if (vectors < s.registers[kColumn] && s.tile[kRow] % 8 == 0)
-    s.registers[kRow] = s.uses<FmaAttr>() && vectors == 1 ? 8 : 4;
-  s.registers[kColumn] = vectors;
-  s.tile[kColumn] = vectors * lanes;
+  bool isStaged = s.copy == CopyMethod::Plain, isFma = s.uses<FmaAttr>();
+  if (!isNarrow(work, isStaged ? kMostUnstagedColumns : 2 * lanes))
+    return s;
+  if (vectors < s.registers[kColumn] || (vectors == 3 && isFma)) {
+    if (s.tile[kRow] % 8 == 0 && (vectors == 1 || s.registers[kColumn] == 2))
+      s.registers[kRow] = isFma && vectors == 1 ? 8 : 4;
+    s.registers[kColumn] = vectors;
+  }
+  s.tile[kColumn] =
+      static_cast<int64_t>(llvm::alignTo(vectors, s.registers[kColumn])) * lanes;
   // The activations are then read only once, and stream best in long runs.
-  if (s.uses<FmaAttr>() && s.copy == CopyMethod::Plain) {
+  if (isFma && isStaged && vectors == s.registers[kColumn] && !work.isGated) {
     s.tile[kRow] = 96;
     s.stages *= 4;
   }

@@ -128,16 +128,16 @@ public:
   }
 
 private:
-  /// A buffer pays if it saves decoding, or if several panels read it.
+  /// A buffer pays if it saves decoding or checks, or if many panels read it.
   bool needsLhsBuffer() {
     auto plain = dots.front().getLhs().getDefiningOp<LoadOp>();
-    bool isOnePanel = schedule.tile[kColumn] <=
-                      schedule.registers[kColumn] * getColumnsPerVector(schedule);
+    int64_t columns = schedule.tile[kColumn];
     if (schedule.uses<InnerAttr>())
-      return !plain && !isOnePanel;
-    return !plain || steps.stride != 1 ||
-           (schedule.copy == CopyMethod::Plain &&
-            !(isOnePanel && plain.getColumnsInBounds()));
+      return !plain && columns > schedule.registers[kColumn];
+    if (!plain || steps.stride != 1)
+      return true;
+    return schedule.copy == CopyMethod::Plain &&
+           (columns > kMostUnstagedColumns || !plain.getColumnsInBounds());
   }
 
   Value allocate(const TileBuffer &buffer) {

@@ -25,6 +25,28 @@ bool needsWholeSteps(scf::ForOp loop, DotOp dot) {
          getElementTypeOrSelf(loop.getResult(0));
 }
 
+/// Ends the row-major views of `loop` where it does, so that later passes see
+/// rows of whole words.
+void shortenViews(scf::ForOp loop, int64_t columns, int64_t shorter) {
+  DenseMap<Value, Value> views;
+  for (auto load : loop.getOps<LoadOp>()) {
+    ViewOp view = load.getPosition().view;
+    if (load.getBlockAttr() || !load.getWeights() ||
+        getConstantIntValue(view.getColumns()) != columns ||
+        view.getLayout().digits != Layout::rowMajor().digits)
+      continue;
+    Value &copy = views[view];
+    if (!copy) {
+      Emitter b(view);
+      Value size = b.index(shorter);
+      auto shortened = cast<ViewOp>(b.clone(*view));
+      shortened.getColumnsMutable().assign(size);
+      copy = shortened;
+    }
+    load->replaceUsesOfWith(view, copy);
+  }
+}
+
 void peel(scf::ForOp loop) {
   DotOp dot = *loop.getOps<DotOp>().begin();
   std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
@@ -41,6 +63,7 @@ void peel(scf::ForOp loop) {
   first.setUpperBound(middle);
   loop.setLowerBound(middle);
   loop.getInitArgsMutable().assign(first.getResults());
+  shortenViews(first, *end, split);
 
   b.setInsertionPointToStart(first.getBody());
   Value valid = b.min(b.sub(middle, first.getInductionVar()), step);

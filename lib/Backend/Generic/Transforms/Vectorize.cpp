@@ -46,6 +46,10 @@ public:
         span == Point{1, getLanes(target)} &&
         view.getLayout().digits == Layout::rowMajor().digits)
       span[kColumn] *= 4;
+    // A row has few scales, so most of a wider vector would be masked.
+    if (!store.getVector() && span[kRow] == 1 && view.getBits() >= 8 &&
+ shape[kColumn] * kShortestStep <= schedule.tile[kColumn] && !schedule.isMatmul())
+      span[kColumn] = std::min(span[kColumn], getLanes(target));
     // Elements that share a word are written together.
     if (view.getBits() < 8 &&
         view.getLayout().digits == Layout::rowMajor().digits)

@@ -4,6 +4,7 @@
 
 #include "SubBytePacker.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
@@ -31,11 +32,17 @@ public:
     std::optional<Footprint> footprint =
         Footprint::of(addresses, place.view, points, false);
     Value codes;
-    if (footprint) {
+    // LLVM takes a vector of an odd length apart where two branches meet.
+    if (footprint && canClampRows() &&
+        !llvm::isPowerOf2_64(footprint->owners.size())) {
+      codes = packer.unpack(*footprint, loadRuns(*footprint, true));
+    } else if (footprint) {
       codes = b.choose(
           isWhole(*footprint), VectorType::get(std::ssize(points), unit),
           [&] { return packer.unpack(*footprint, loadRuns(*footprint)); },
           [&] {
+            if (canClampRows())
+              return packer.unpack(*footprint, loadRuns(*footprint, true));
             return zeroOutside(
                 packer.unpack(*footprint, loadMasked(*footprint)));
           });
@@ -127,7 +134,30 @@ private:
     return holds;
   }
 
-  Value loadRuns(const Footprint &footprint) {
+  /// Whether only whole rows can be missing, from a view that has some. Most
+  /// CPUs load bytes under a mask one by one, and this needs no mask.
+  bool canClampRows() {
+    return !isGpu && !place.inBounds[kRow] && place.inBounds[kColumn] &&
+           span[kRow] > 1 &&
+           getConstantIntValue(place.view.getRows()).value_or(0) > 0 &&
+           place.view.getLayout().digits == Layout::rowMajor().digits;
+  }
+
+  /// Reads the last row in place of one past it, and clears what that gives.
+  Value loadClamped(Type type, const Footprint::Run &run, int64_t row) {
+    Value excess = b.max(b.sub(b.add(place.position[kRow], row + 1),
+                               place.view.getRows()),
+                         0);
+    Value back = b.mul(b.sext(excess, b.getI64Type()), place.view.getStride());
+    Value loaded = b.make<LLVM::LoadOp>(
+        type, b.advance(addresses.getAddress(run.start), b.mul(back, -1)),
+        getAlignment(run));
+    Value kept = b.sext(b.eq(excess, 0), getElementTypeOrSelf(type));
+    return b.bitAnd(loaded,
+                    isa<VectorType>(type) ? b.splat(kept, run.units) : kept);
+  }
+
+  Value loadRuns(const Footprint &footprint, bool clampsRows = false) {
     // LLVM gathers short runs much better as integers than as tiny vectors.
     int64_t units = footprint.runs.front().units;
     int64_t bytes = units * getUnitBytes();
@@ -137,11 +167,15 @@ private:
           return run.units == units;
         });
     SmallVector<Value> parts;
-    for (const Footprint::Run &run : footprint.runs)
-      parts.push_back(b.make<LLVM::LoadOp>(
-          asIntegers ? Type(b.getIntegerType(bytes * 8))
-                     : VectorType::get(run.units, unit),
-          addresses.getAddress(run.start), getAlignment(run)));
+    for (const Footprint::Run &run : footprint.runs) {
+      Type type = asIntegers ? Type(b.getIntegerType(bytes * 8))
+                             : VectorType::get(run.units, unit);
+      parts.push_back(
+          clampsRows
+              ? loadClamped(type, run, footprint.owners[run.firstUnit][kRow])
+              : b.make<LLVM::LoadOp>(type, addresses.getAddress(run.start),
+                                     getAlignment(run)));
+    }
     return asIntegers ? b.reinterpret(fromElements(b, parts), unit)
                       : b.concat(parts);
   }
@@ -168,29 +202,11 @@ private:
     return exists(ArrayRef(footprint.owners).slice(run.firstUnit, run.units));
   }
 
-  /// Most CPUs load bytes under a mask one by one. A run that is wholly in
-  /// bounds or wholly out needs only a branch.
-  Value loadIfExists(const Footprint &footprint, const Footprint::Run &run) {
-    ArrayRef<Point> owners =
-        ArrayRef(footprint.owners).slice(run.firstUnit, run.units);
-    Value address = addresses.getAddress(run.start);
-    if (isGpu || !place.inBounds[kColumn] ||
-        owners.front()[kRow] != owners.back()[kRow] ||
-        place.view.getLayout().digits != Layout::rowMajor().digits)
-      return loadUnder(existsIn(footprint, run), address);
-    auto type = VectorType::get(run.units, unit);
-    return b.choose(
-        b.lt(b.add(place.position[kRow], owners.front()[kRow]),
-             place.view.getRows()),
-        type,
-        [&] { return b.make<LLVM::LoadOp>(type, address, getUnitBytes()); },
-        [&] { return b.constant(type, 0); });
-  }
-
   Value loadMasked(const Footprint &footprint) {
     SmallVector<Value> parts;
     for (const Footprint::Run &run : footprint.runs)
-      parts.push_back(loadIfExists(footprint, run));
+      parts.push_back(
+          loadUnder(existsIn(footprint, run), addresses.getAddress(run.start)));
     return b.concat(parts);
   }
 
