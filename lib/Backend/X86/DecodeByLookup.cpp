@@ -1,6 +1,7 @@
 // Decodes narrow elements with `vpshufb` to bytes, or with `vpermd` to floats.
 
 #include "Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Backend/Generic/DecodingTable.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
@@ -72,9 +73,66 @@ Value lookUpFloats(Emitter &b, Value codes, ArrayRef<int64_t> entries) {
   return b.bitcast(b.bitXor(magnitude, b.shl(indices, kShift)), b.getF32Type());
 }
 
+/// `vpunpckl` and `vpunpckh` on elements of `bits` bits.
+std::array<Value, 2> interleave(Emitter &b, Value first, Value second,
+                                unsigned bits) {
+  first = b.reinterpret(first, b.getIntegerType(bits));
+  second = b.reinterpret(second, b.getIntegerType(bits));
+  int64_t length = getLength(first), chunk = 128 / bits;
+  auto unpack = [&](int64_t start) -> Value {
+    return b.make<vector::ShuffleOp>(
+        first, second, llvm::map_to_vector(llvm::seq(length), [&](int64_t i) {
+          return i % 2 * length + i - i % chunk + start + i % chunk / 2;
+        }));
+  };
+  return {unpack(0), unpack(chunk / 2)};
+}
+
+/// Which of each lane's four columns `user` picks, if it does just that.
+std::optional<int64_t> findColumn(Operation *user) {
+  auto pick = dyn_cast<vector::ShuffleOp>(user);
+  if (!pick || pick.getMask().size() != 8)
+    return std::nullopt;
+  int64_t column = pick.getMask().front();
+  for (auto [lane, source] : llvm::enumerate(pick.getMask()))
+    if (source != static_cast<int64_t>(lane) * 4 + column || column >= 4)
+      return std::nullopt;
+  return column;
+}
+
+/// For four columns in each of 8 lanes, which their users take apart. Each byte
+/// of the floats has a `vpshufb`, which costs far less than `vpermd` does.
+void lookUpColumns(Emitter &b, const DecodingTable &table) {
+  // Interleaving will transpose these back.
+  Value codes = b.pick(b.zext(table.codes, b.getI8Type()),
+                       llvm::map_to_vector(llvm::seq(32), [](int64_t i) {
+                         return i - i % 16 + i % 4 * 4 + i % 16 / 4;
+                       }));
+  auto planes = llvm::map_to_vector(llvm::seq(4), [&](int64_t byte) {
+    auto entries = llvm::map_to_vector(table.entries, [&](int64_t entry) {
+      return llvm::SignExtend64<8>(entry >> 8 * byte);
+    });
+    return llvm::count(entries, 0) == kEntries
+               ? b.constant(codes.getType(), 0)
+               : lookUpBytes(b, codes, entries, b.getI8Type());
+  });
+  SmallVector<Value> columns;
+  for (auto [low, high] : llvm::zip(interleave(b, planes[0], planes[1], 8),
+                                    interleave(b, planes[2], planes[3], 8)))
+    for (Value words : interleave(b, low, high, 16))
+      columns.push_back(b.reinterpret(words, b.getF32Type()));
+  for (Operation *user : llvm::to_vector(table.value.getUsers()))
+    user->getResult(0).replaceAllUsesWith(columns[findColumn(user).value_or(0)]);
+}
+
 Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
   Type element = getElementTypeOrSelf(table.value);
   int64_t bytes = getLength(table.value) * getElementBits(element) / 8;
+  if (element.isF32() && getLength(table.value) == 32 &&
+      llvm::all_of(table.value.getUsers(), findColumn)) {
+    lookUpColumns(b, table);
+    return nullptr;
+  }
   // An inner product decodes two vectors at a time.
   if (element.isF32() && bytes == 2 * target.vectorBytes && bytes == 64 &&
       !table.value.getDefiningOp<arith::SIToFPOp>()) {

@@ -34,6 +34,8 @@ private:
   Accumulators sum(DotOp dot, Value first, Value length);
   void addStep(DotOp dot, Value k, int64_t step,
                MutableArrayRef<Value> accumulators);
+  void addWord(DotOp dot, Value k, int64_t column, const Layout &word,
+               MutableArrayRef<Value> accumulators);
   int64_t getExactK(DotOp dot) const;
   int64_t countFields(DotOp dot) const;
   Accumulators repeat(Value end, int64_t step, int64_t instructionK,

@@ -5,6 +5,7 @@
 
 #include "../Schedule/Packing.h"
 #include "qgemm/Backend/Generic/CpuBackend.h"
+#include "qgemm/Backend/Generic/DecodingTable.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -35,6 +36,22 @@ static bool decodesInPairs(DotOp dot) {
          isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
          view.getLayout().digits.back().axis == kRow &&
          view.getLayout().getGranule(kColumn) == 1;
+}
+
+/// For 4-bit weights whose table has twice as many floats as a vector, and so is
+/// best looked up as bytes: the order of a word, whose bytes are decoded at once.
+static std::optional<Layout> findWordOfLookups(DotOp dot, int64_t lanes) {
+  Operation *decoding = dot.getRhs().getDefiningOp();
+  if (!isa<FmaAttr>(dot.getInstruction()) ||
+      2 * lanes != DecodingTable::kEntries ||
+      !isa<LookupOp, arith::ExtFOp>(decoding))
+    return std::nullopt;
+  auto load = decoding->getOperand(0).getDefiningOp<LoadOp>();
+  if (!load || getElementBits(load.getType()) != DecodingTable::kIndexBits)
+    return std::nullopt;
+  std::optional<Layout> word = getWordOrder(load.getPosition().view.getLayout(),
+                                            DecodingTable::kIndexBits);
+  return word && word->size() == lanes ? word : std::nullopt;
 }
 
 /// A loop, or its iterations in a row if they are known to cover little of K.
@@ -160,6 +177,11 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
         // A constant stays apart, so that steps are seen to share words.
         std::optional<int64_t> known = getConstantIntValue(offset);
         Value k = known ? first : b.add(first, offset);
+        if (std::optional<Layout> word = findWordOfLookups(dot, lanes)) {
+          for (int64_t column = 0; column < iteration; column += word->size())
+            addWord(dot, k, skipped + known.value_or(0) + column, *word, next);
+          return;
+        }
         for (int64_t step : llvm::seq(iteration / info.k))
           addStep(dot, k, skipped + known.value_or(0) / info.k + step, next);
       });
@@ -216,5 +238,38 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
     Value &sum = accumulators[field * count + i];
     Value weights = b.concat(rhs);
     sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);
+  }
+}
+
+/// The steps of an FMA over one word of 4-bit weights. One half of each byte is
+/// decoded at a time, and is used up before the next vector's.
+void RegisterTile::addWord(DotOp dot, Value k, int64_t column,
+                           const Layout &word,
+                           MutableArrayRef<Value> accumulators) {
+  constexpr int64_t kBytes = kWordBits / 8;
+  int64_t vectors = registers[kColumn];
+  KOrder bytes{kBytes, word.at(2)[kColumn], 1};
+  for (Point each : Layout::rectangle({2, vectors}).getPoints()) {
+    auto [half, vector] = each;
+    int64_t first = column + bytes.getFirstColumn(half);
+    Value decoded =
+        evaluator.get(dot.getRhs(), {{fragments[vector].base[kColumn], k},
+                                     {fragments[vector].offset[kColumn], first},
+                                     bytes.getFragment(lanes)});
+    for (int64_t byte : llvm::seq(kBytes)) {
+      Value rhs = b.pick(decoded,
+                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+                           return i * kBytes + byte;
+                         }));
+      for (size_t i = vector; i < fragments.size(); i += vectors) {
+        Value lhs = evaluator.get(
+            dot.getLhs(),
+            {{fragments[i].base[kRow], k},
+             {fragments[i].offset[kRow], first + byte * bytes.stride},
+             Layout::rectangle({1, 1})});
+        accumulators[i] =
+            b.make<MmaOp>(dot.getInstruction(), lhs, rhs, accumulators[i]);
+      }
+    }
   }
 }
