@@ -28,13 +28,15 @@ public:
       this->place.inBounds = {true, true};
   }
 
-  Value read() {
+  /// `isStaged` says that the kernel copies its operands into buffers.
+  Value read(bool isStaged) {
     std::optional<Footprint> footprint =
         Footprint::of(addresses, place.view, points, false);
     Value codes;
-    // LLVM takes a vector of an odd length apart where two branches meet.
+    // A branch around the clamps pays only in a main loop, and LLVM takes a
+    // vector of an odd length apart where two branches meet.
     if (footprint && canClampRows() &&
-        !llvm::isPowerOf2_64(footprint->owners.size())) {
+        (isStaged || !llvm::isPowerOf2_64(footprint->owners.size()))) {
       codes = packer.unpack(*footprint, loadRuns(*footprint, true));
     } else if (footprint) {
       codes = b.choose(
@@ -286,7 +288,7 @@ struct LowerAccesses : impl::LowerAccessesBase<LowerAccesses> {
   void runOnOperation() override {
     for (auto op : collect<ReadOp>(getOperation())) {
       Emitter b(op);
-      replaceOp(op, getAccess(b, op).read());
+      replaceOp(op, getAccess(b, op).read(getSchedule(op).copy == CopyMethod::Plain));
     }
     if (failed(rewriteEach<WriteOp>(getOperation(), lowerWrite)))
       return signalPassFailure();
