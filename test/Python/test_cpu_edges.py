@@ -1,5 +1,6 @@
 """Products that do not fill a CPU's register tiles: few columns, ragged sizes, transposed views."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ import oracle
 import qgemm as qg
 from machine import Machine
 from oracle import BF16, F32
+from qgemm._arrays.devices import NUMPY
 from test_cpu_products import BLOCKS, INT4, TARGETS, check, make
 
 
@@ -33,7 +35,7 @@ def end_at_a_page(array):
         ("mxfp8", "mxfp6_e3m2", 3, 304),
         ("int8_row", "ternary", 2, 1101),
         (BLOCKS, INT4, 5, 330),
-        (F32, INT4, 11, 700),
+        (F32, INT4, 19, 900),
     ],
 )
 def test_few_columns(cpu, lhs, rhs, n, k):
@@ -43,7 +45,7 @@ def test_few_columns(cpu, lhs, rhs, n, k):
 
 @pytest.mark.parametrize(
     ("lhs", "rhs", "n", "k"),
-    [(F32, "fp8_row", 39, 203), (BLOCKS, INT4, 41, 192), (F32, "mxfp6_e2m3", 33, 150)],
+    [(F32, "fp8_row", 139, 503), (BLOCKS, INT4, 41, 802), (F32, "mxfp4", 233, 300), (F32, "mxfp6_e2m3", 33, 150)],
 )
 def test_ragged_row_major_weights_are_not_read_past_their_end(cpu, lhs, rhs, n, k):
     w, values = make(cpu, rhs, n, k)
@@ -52,11 +54,10 @@ def test_ragged_row_major_weights_are_not_read_past_their_end(cpu, lhs, rhs, n, 
 
 
 def test_two_narrow_products_with_a_ragged_k(cpu):
-    (gate, gate_values), (up, up_values) = make(cpu, "int8_row", 3, 333), make(cpu, F32, 3, 333)
-    up = qg.quantize(up[::-1].copy(), "int8_row")
-    up_values = qg.dequantize(up, target="reference")
+    gate, up = (qg.quantize(oracle.gaussian(3, 833, seed), "int8_row") for seed in (1, 2))
+    gate_values, up_values = (qg.dequantize(w, target="reference") for w in (gate, up))
     for rows in (1, 70):
-        x = oracle.gaussian(rows, 333)
+        x = oracle.gaussian(rows, 833)
         found = qg.matmul(x, (gate, up), epilogue=lambda g, u: g - u, target=cpu.target)
         both = np.hstack([gate_values, -up_values])
         oracle.assert_product(found, np.hstack([x, x]), both)
@@ -64,7 +65,7 @@ def test_two_narrow_products_with_a_ragged_k(cpu):
 
 @pytest.mark.parametrize("n", [3, 64])
 def test_the_factor_of_fp8_does_not_overflow_large_activations(cpu, n):
-    codes = np.full((n, 64), 2.0**-9, F32).astype(qg.quantize(np.ones((1, 1), F32), "fp8_row").data.dtype)
+    codes = np.full((n, 64), 2.0**-9, ml_dtypes.float8_e4m3fn)
     w = cpu.prepack(qg.QTensor(codes, np.ones((n, 1), F32), "fp8_row"))
     for exponent in (-120, 79, 127):
         found = cpu.matmul(np.full((1, 64), 2.0**exponent, F32), w)
@@ -78,7 +79,7 @@ def test_transposed_weights_are_read_in_place(cpu, monkeypatch, lhs, rhs):
     w, values = make(cpu, rhs, 70, 150)
     data = end_at_a_page((w.data if isinstance(w, qg.QTensor) else w).T).T
     transposed = qg.QTensor(data, w.scale, w.format) if isinstance(w, qg.QTensor) else data
-    monkeypatch.setattr(type(qg._arrays.devices.NUMPY), "copy", None)
+    monkeypatch.setattr(type(NUMPY), "copy", None)
     check(cpu, lhs, transposed, values)
     data[:] = 0
     assert not cpu.matmul(make(cpu, lhs, 2, 150)[0], transposed).any()

@@ -122,7 +122,7 @@ def matmul(
 
 
 def _make_launcher(
-    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options, is_transposed: bool
+    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options, is_transposed: bool = False
 ) -> "_native.Launcher":
     device, function = find_device("a", a), Function("matmul")
     function.product_attributes = options.list_attributes()

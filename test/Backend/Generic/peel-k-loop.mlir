@@ -31,7 +31,7 @@ func.func @product(%p: !llvm.ptr, %stride: i64, %m: index, %i: index, %j: index)
   %size = arith.constant SIZE : index
   %v = qtile.view %p[%m, %size] stride %stride : !llvm.ptr -> !qtile.view<f32>
   qtile.kernel attributes {
-      schedule = #qtile.schedule<"v1:instruction=fma,tile=32x32x128,vector=1x8,registers=4x2,copy=plain">} {
+      schedule = #qtile.schedule<"v1:instruction=fma,tile=32x32x128,vector=1x8,registers=4x2,copy=direct">} {
     %zero = arith.constant dense<0.0> : !sum
     %d = scf.for %k = %c0 to %size step %c128 iter_args(%sum = %zero) -> !sum {
       %left = arith.subi %size, %k : index

@@ -39,10 +39,11 @@ static int64_t countStages(const Schedule &s) {
   if (s.uses<TableAttr>())
     return 1;
   int64_t held = s.uses<FmaAttr>() ? 128 : 256;
-  if (s.uses<InnerAttr>())
-    held = 1024;
   if (s.copy == CopyMethod::Direct)
     held = 1024;
+  // A tile of one panel has no buffer for the activations.
+  if (s.uses<InnerAttr>())
+    held = s.tile[kColumn] <= s.registers[kColumn] ? 1024 : 256;
   return std::max<int64_t>(held / s.tileK, 1);
 }
 
@@ -85,19 +86,15 @@ static Schedule getInnerSchedule(Instruction instruction, const Workload &work,
   s.band = work.isGrouped ? 64 : 1;
   int64_t width = isNarrow(work, 32) ? work.columns
                                      : std::max<int64_t>(work.block, 32);
-  s.registers = {2, llvm::divideCeilSigned(width, llvm::divideCeilSigned(width, 5))};
-  if (width >= 32)
-    s.registers[kColumn] = 4;
-  if (copy == CopyMethod::Plain && width <= 2)
-    s.registers[kRow] = 4;
+  // Up to ten accumulators, in as few panels as that allows.
+  int64_t panels = llvm::divideCeilSigned(width, width < 32 ? 5 : 4);
+  s.registers = {copy == CopyMethod::Plain && width <= 2 ? 4 : 2,
+                 llvm::divideCeilSigned(width, panels)};
   s.tile = {copy == CopyMethod::Plain ? 64 : 4, width};
   // Each step ends in horizontal sums, so short blocks are scaled in decoding.
   int64_t run = work.product.getConstantScaleK(256);
   s.tileK = run >= 128 ? run : 256;
   s.stages = countStages(s);
-  // The buffers stay in the first two levels of cache.
-  if (width > s.registers[kColumn])
-    s.stages = std::max<int64_t>(s.stages / 4, 1);
   return s;
 }
 
@@ -174,19 +171,30 @@ static bool isRowMajor(const Workload &work) {
   return work.rhsLayout.digits == Layout::rowMajor().digits;
 }
 
+/// Whether a kernel for few rows is worth compiling for row-major weights. With
+/// checks on bounds it takes longer than all the others do, bytes are fast
+/// enough without it, and small weights gain only microseconds.
+static bool gainsFromRegisters(const Workload &work) {
+  constexpr int64_t kLeastRagged = int64_t{1} << 16;
+  auto type = cast<ShapedType>(work.product.rhs.data.getType());
+  if (!type.hasStaticShape())
+    return false;
+  return (type.getDimSize(kRow) % 32 == 0 && type.getDimSize(kColumn) % 64 == 0) ||
+         (!work.product.isBytes() && type.getNumElements() >= kLeastRagged);
+}
+
 /// Whether the weights can be transposed in registers, a word at a time.
-static bool hasWholeRows(const Workload &work) {
+static bool canTranspose(const Workload &work) {
   const Operand &rhs = work.product.rhs;
-  auto type = cast<ShapedType>(rhs.data.getType());
-  return type.hasStaticShape() && rhs.origin[kRow] % 32 == 0 &&
-         getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
+  return rhs.origin[kRow] % 32 == 0 &&
+         getWordOrder(work.rhsLayout, getElementBits(rhs.getElementType()));
 }
 
 /// Transposing pays if each word holds many elements, or if it lets a short
-/// block's scale apply to a sum. A table is looked up only for words.
+/// block's scale apply to a sum.
 static bool decodesBestAlongK(const Workload &work) {
   const Operand &rhs = work.product.rhs;
-  return !hasWholeRows(work) || (getElementBits(rhs.getElementType()) >= 8 &&
+  return !canTranspose(work) || (getElementBits(rhs.getElementType()) >= 8 &&
                                  getScaleRun(work.product) >= 128);
 }
 
@@ -211,6 +219,8 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
   // Bytes are summed alike in every kernel, but floats are not.
   if (work.isBatchInvariant && !product.isBytes())
     return {};
+  if (!isPrepacked(work, target) && !gainsFromRegisters(work))
+    return {};
   if (!product.isBytes() && isRowMajor(work) && decodesBestAlongK(work)) {
     Schedule s = getDirectSchedule(find<InnerAttr>(instructions), work, target);
     return {{s, s.tile[kRow]}};
@@ -221,7 +231,7 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
     // Transposing takes registers, and each row of weights is a stream.
     s.registers = {2, 2};
     s.tile = {4, std::max(work.block, 2 * s.vector[kColumn])};
-    return hasWholeRows(work) ? Variants{{s, s.tile[kRow]}} : Variants();
+    return canTranspose(work) ? Variants{{s, s.tile[kRow]}} : Variants();
   }
   if (!product.isBytes())
     return {{s, s.tile[kRow]}};

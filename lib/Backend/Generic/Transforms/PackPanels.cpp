@@ -120,7 +120,7 @@ public:
                     {lanes, std::max(steps.perRead, 4 * steps.k)});
     }
     // Only the weights' scales and zero points are turned to lie along a row.
-    if (stagesRhs)
+    if (stagesRhs && lanes > 1)
       for (auto grid : collect<vector::TransposeOp>(loop))
         packScales(grid);
     if (schedule.stages > 1)

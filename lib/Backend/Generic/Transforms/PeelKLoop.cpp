@@ -16,8 +16,11 @@ namespace mlir::qgemm::tile::generic {
 
 namespace {
 
-/// A shorter loop gains too little for the time that it takes to compile.
-constexpr int64_t kShortestPeeled = 128;
+/// A shorter loop gains too little for the time that it takes to compile. With
+/// buffers, only the copies into them have checks.
+int64_t getShortestPeeled(const Schedule &schedule) {
+  return schedule.copy == CopyMethod::Direct ? 256 : 768;
+}
 
 /// Whether a step's sum is corrected by the row sums of all of that step.
 bool needsWholeSteps(scf::ForOp loop, DotOp dot) {
@@ -54,7 +57,7 @@ void peel(scf::ForOp loop) {
   if (!end || *end % granule == 0 || usesLookupTable(loop))
     return;
   int64_t split = *end - *end % (needsWholeSteps(loop, dot) ? step : granule);
-  if (split < kShortestPeeled)
+  if (split < getShortestPeeled(getSchedule(loop)))
     return;
 
   Emitter b(loop);
