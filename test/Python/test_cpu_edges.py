@@ -33,6 +33,7 @@ def end_at_a_page(array):
         (F32, "fp8_128x128", 1, 1300),
         (BF16, "mxfp4", 7, 83),
         ("mxfp8", "mxfp6_e3m2", 3, 304),
+        (BF16, "fp8_row", 8, 336),
         ("int8_row", "ternary", 2, 1101),
         (BLOCKS, INT4, 5, 330),
         (F32, INT4, 19, 900),

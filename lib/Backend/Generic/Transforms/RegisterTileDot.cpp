@@ -24,7 +24,9 @@ static constexpr int64_t kFieldBits = 2;
 /// The columns of one iteration, which takes whole words.
 static int64_t getIterationK(DotOp dot) {
   KOrder steps = KOrder::of(dot);
-  return std::max({std::min(2 * steps.k, getKGranule(dot)), steps.getPeriod(),
+  // A buffer is only sure to be filled up to a multiple of the shortest step.
+  int64_t most = dot.getValidK() ? kShortestStep : getKGranule(dot);
+  return std::max({std::min(2 * steps.k, most), steps.getPeriod(),
                    steps.perRead});
 }
 
