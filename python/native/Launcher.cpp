@@ -21,8 +21,8 @@ struct Launcher {
   Object program;
   Object resultDtypes, byteDtype;
   /// The attributes of a `Device`.
-  Object viewers, copy, empty, emptyStrided, padRows, emptyPadded, assign, stream, trackCall,
-      finish;
+  Object viewers, copy, empty, emptyStrided, padRows, emptyPadded, assign,
+      stream, trackCall, finish;
   /// For each argument and then each result, whether its rows must be aligned.
   std::vector<bool> isAligned;
 };
@@ -94,8 +94,9 @@ static bool checkType(const bindings::Slot &slot, std::string_view name,
     return fail(std::string(name) + " has shape " + spell(view.getShape()) +
                 ", but must have " + std::to_string(slot.rank) + " axes");
   return view.elementBytes == slot.elementBytes ||
-         fail(std::string(name) + " has elements of " + std::to_string(view.elementBytes) +
-              " bytes, but must hold " + slot.element);
+         fail(std::string(name) + " has elements of " +
+              std::to_string(view.elementBytes) + " bytes, but must hold " +
+              slot.element);
 }
 
 static void *alignWorkspace(char *memory) {

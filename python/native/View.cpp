@@ -158,11 +158,12 @@ std::optional<View> View::foldRows() const {
     rows *= shape[axis];
   }
   return View{.owner = share(owner.get()),
-                                     .data = data,
-                                     .rank = 2,
-                                     .elementBytes = elementBytes,
-                                     .shape = {rows, columns},
-                                     .strides = {pitch, strides[rank - 1]}, .isWritable = isWritable};
+              .data = data,
+              .rank = 2,
+              .elementBytes = elementBytes,
+              .shape = {rows, columns},
+              .strides = {pitch, strides[rank - 1]},
+              .isWritable = isWritable};
 }
 
 QGemmTensor View::getTensor() const {
@@ -225,10 +226,10 @@ static bool readNumpyArray(PyObject *array, View &view) {
   static PyObject *itemsize = PyUnicode_InternFromString("itemsize");
   const auto *source = reinterpret_cast<const NumpyArray *>(array);
   Object width(PyObject_GetAttr(source->dtype, itemsize));
-  return width && fill(view, array, source->data,
-                       PyLong_AsLongLong(width.get()), source->rank,
-                       source->shape, source->strides, 1,
-                       (source->flags & NumpyArray::kWritable) != 0);
+  return width &&
+         fill(view, array, source->data, PyLong_AsLongLong(width.get()),
+              source->rank, source->shape, source->strides, 1,
+              (source->flags & NumpyArray::kWritable) != 0);
 }
 
 bool qgemm::python::readNumpy(PyObject *array, View &view) {

@@ -94,3 +94,6 @@ def guard_results(monkeypatch):
 
     monkeypatch.setattr(devices._NumPy, "empty", staticmethod(empty))
     monkeypatch.setattr(devices._Torch, "empty", empty_tensor)
+    # Launchers then call `empty`.
+    no_allocator = property(lambda self: None, lambda self, value: None)
+    monkeypatch.setattr(devices._Torch, "empty_strided", no_allocator)

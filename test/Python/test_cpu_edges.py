@@ -46,12 +46,29 @@ def test_few_columns(cpu, lhs, rhs, n, k):
 
 @pytest.mark.parametrize(
     ("lhs", "rhs", "n", "k"),
-    [(F32, "fp8_row", 139, 503), (BLOCKS, INT4, 41, 802), (F32, "mxfp4", 233, 300), (F32, "mxfp6_e2m3", 33, 150)],
+    [
+        (F32, "fp8_row", 139, 503),
+        (BLOCKS, INT4, 41, 802),
+        (F32, "mxfp4", 233, 300),
+        (F32, "mxfp6_e2m3", 33, 150),
+    ],
 )
 def test_ragged_row_major_weights_are_not_read_past_their_end(cpu, lhs, rhs, n, k):
     w, values = make(cpu, rhs, n, k)
     w = qg.QTensor(end_at_a_page(w.data), end_at_a_page(w.scale), w.format, shape=w.shape)
     check(cpu, lhs, w, values)
+
+
+@pytest.mark.parametrize("is_prepacked", [False, True])
+@pytest.mark.parametrize("format", ["nf4", "mxfp4"])
+def test_every_4_bit_code_in_every_place_of_a_word(cpu, format, is_prepacked):
+    codes = np.add.outer(np.arange(32), 3 * np.arange(64) + np.arange(64) // 8) % 16
+    scale = qg.quantize(np.ones((32, 64), F32), format).scale
+    w = qg.QTensor(oracle.pack(codes.astype(np.uint8), 4), scale, format)
+    values = qg.dequantize(w, target="reference")
+    w = cpu.prepack(w) if is_prepacked else w
+    found = [cpu.matmul(row[None], w)[0] for row in np.eye(64, dtype=F32)]
+    np.testing.assert_array_equal(np.transpose(found), values)
 
 
 def test_two_narrow_products_with_a_ragged_k(cpu):

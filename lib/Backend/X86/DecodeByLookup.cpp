@@ -122,7 +122,8 @@ void lookUpColumns(Emitter &b, const DecodingTable &table) {
     for (Value words : interleave(b, low, high, 16))
       columns.push_back(b.reinterpret(words, b.getF32Type()));
   for (Operation *user : llvm::to_vector(table.value.getUsers()))
-    user->getResult(0).replaceAllUsesWith(columns[findColumn(user).value_or(0)]);
+    user->getResult(0).replaceAllUsesWith(
+        columns[findColumn(user).value_or(0)]);
 }
 
 Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
@@ -139,7 +140,8 @@ Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
     int64_t half = getLength(table.codes) / 2;
     Value wide = b.zext(table.codes, b.getI32Type());
     return b.concat(llvm::map_to_vector(llvm::seq(2), [&](int64_t i) {
-      Value codes = b.zext(b.slice(wide, i * half, half), getElementTypeOrSelf(table.codes));
+      Value codes = b.zext(b.slice(wide, i * half, half),
+                           getElementTypeOrSelf(table.codes));
       return lookUpFloats(b, codes, table.entries);
     }));
   }
@@ -147,7 +149,8 @@ Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
     return nullptr;
   if (element.isF32()) {
     // Converting an integer costs less than looking it up in two tables.
-    bool fits = getLength(table.codes) >= 1 << getElementBits(table.codes.getType());
+    bool fits =
+        getLength(table.codes) >= 1 << getElementBits(table.codes.getType());
     return fits || !table.value.getDefiningOp<arith::SIToFPOp>()
                ? lookUpFloats(b, table.codes, table.entries)
                : nullptr;

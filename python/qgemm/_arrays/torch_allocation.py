@@ -14,7 +14,8 @@ def find_allocator(device: torch.device) -> Allocator | None:
     allocate: Allocator | None = getattr(
         torch._C._dynamo.guards, f"_empty_strided_{device.type}", None
     )
-    if allocate is None or device.type == "cpu":
+    # It allocates on the current GPU.
+    if allocate is None or device.type == "cpu" or torch.cuda.device_count() == 1:
         return allocate
     index = device.index
 

@@ -16,7 +16,14 @@ from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
 from .._tracing.trace import current, find_operation
 from .fused_matmul import Options, multiply
-from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, is_column_major, write_products
+from .operands import (
+    OPERAND_NAMES,
+    check_shapes,
+    choose_result,
+    find_device,
+    is_column_major,
+    write_products,
+)
 from .rules import describe_product
 
 
@@ -122,12 +129,18 @@ def matmul(
 
 
 def _make_launcher(
-    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options, is_transposed: bool = False
+    a: QTensor | Array,
+    w: QTensor | Array,
+    out: Array | None,
+    options: Options,
+    is_transposed: bool = False,
 ) -> "_native.Launcher":
     device, function = find_device("a", a), Function("matmul")
     function.product_attributes = options.list_attributes()
     result = choose_result(options.out_dtype, out, device)
-    products = write_products(function, a, [w], options.quantize, result, is_transposed=is_transposed)
+    products = write_products(
+        function, a, [w], options.quantize, result, is_transposed=is_transposed
+    )
     source = function.finish(*products)
     rules = describe_product(a, w, options.quantize, options.target)
     return make_own_launcher(source, device, options.target, options.schedule, OPERAND_NAMES, rules)

@@ -53,7 +53,9 @@ def _find_weight_storage(what: str, w: QTensor | Array, is_transposed: bool) -> 
     storage, rows = find_storage(what, w), w.shape[-2]
     if not is_transposed:
         return storage
-    return storage._replace(layout="[c, r]", fixed_rows=(rows, storage.columns), stored_columns=rows)
+    return storage._replace(
+        layout="[c, r]", fixed_rows=(rows, storage.columns), stored_columns=rows
+    )
 
 
 def choose_result(out_dtype: Any, out: Array | None, device: Device) -> NumberType:

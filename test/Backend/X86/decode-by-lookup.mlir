@@ -42,3 +42,17 @@ func.func @only_a_mask(%p: !llvm.ptr, %stride: i64, %n: index) -> vector<32xi8> 
   %bytes = arith.extui %codes : vector<32xi4> to vector<32xi8>
   return %bytes : vector<32xi8>
 }
+
+// Four columns of each lane are looked up together. E2M1 has no bits in the two
+// low bytes of a float.
+// CHECK-LABEL: @columns
+// CHECK-COUNT-2: llvm.call_intrinsic "llvm.x86.avx2.pshuf.b"
+// CHECK-NOT: {{llvm.call_intrinsic|arith.extf}}
+// CHECK: return
+func.func @columns(%p: !llvm.ptr, %stride: i64, %n: index) -> vector<8xf32> {
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<f4E2M1FN>
+  %codes = qtile.read %v[%n, %n] <[r mod 8, c mod 4]> : !qtile.view<f4E2M1FN> -> vector<32xf4E2M1FN>
+  %values = arith.extf %codes : vector<32xf4E2M1FN> to vector<32xf32>
+  %second = vector.shuffle %values, %values [1, 5, 9, 13, 17, 21, 25, 29] : vector<32xf32>, vector<32xf32>
+  return %second : vector<8xf32>
+}

@@ -5,7 +5,16 @@ import qgemm as qg
 _YES_NO = ["yes", "no"]
 
 _ON_CPUS = {
-    "instruction": ["fma", "inner", "dot4", "vpmaddwd", "vpmaddubsw", "vpdpbusd", "vdpbf16ps", "table"],
+    "instruction": [
+        "fma",
+        "inner",
+        "dot4",
+        "vpmaddwd",
+        "vpmaddubsw",
+        "vpdpbusd",
+        "vdpbf16ps",
+        "table",
+    ],
     "band": [1, 2, 3, 64],
     "copy": ["plain", "direct", "direct"],
     "stages": [1, 2, 3, 8],

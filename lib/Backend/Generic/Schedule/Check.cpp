@@ -67,11 +67,13 @@ llvm::Error generic::checkSchedule(const CpuBackend &backend,
     return error;
   InstructionInfo info = backend.getInstruction(s, product, target).getInfo();
   rules.require(info.shape[kColumn] == getColumnsPerVector(s),
-                s.instruction + " needs vector=1x" + Twine(info.shape[kColumn]));
+                s.instruction + " needs vector=1x" +
+                    Twine(info.shape[kColumn]));
   rules.require(s.registers[kRow] * s.registers[kColumn] <= 32,
                 "registers must hold at most 32 vectors");
   rules.require(s.tile[kRow] % s.registers[kRow] == 0 &&
-                    (isa<InnerAttr>(instruction) || s.tile[kColumn] % (s.registers[kColumn] * lanes) == 0),
+                    (isa<InnerAttr>(instruction) ||
+                     s.tile[kColumn] % (s.registers[kColumn] * lanes) == 0),
                 "the tile must be a whole number of register tiles");
   rules.require(s.tileK % kShortestStep == 0,
                 "the tile's K must be a multiple of 16");
@@ -87,9 +89,10 @@ llvm::Error generic::checkSchedule(const CpuBackend &backend,
                      s.tileK <= 128 && s.copy == CopyMethod::Plain),
                 "table needs copy=plain, and a tile of 32 rows, at most 1280 "
                 "columns of weights and at most 128 of K");
-  rules.require(!s.foldScales ||
-                    (isa<FmaAttr, InnerAttr>(instruction) && !product.isInteger()),
-                "fold=yes needs instruction=fma or inner, and a floating-point sum");
+  rules.require(
+      !s.foldScales ||
+          (isa<FmaAttr, InnerAttr>(instruction) && !product.isInteger()),
+      "fold=yes needs instruction=fma or inner, and a floating-point sum");
   requireFit(rules, s, work);
   rules.require(s.gating != Gating::Shared, "gating=shared is for GPUs");
   int64_t products = work.isGated ? 2 : 1;

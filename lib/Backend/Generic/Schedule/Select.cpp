@@ -68,7 +68,8 @@ static Schedule fitToColumns(Schedule s, const Workload &work) {
     s.registers[kColumn] = vectors;
   }
   s.tile[kColumn] =
-      static_cast<int64_t>(llvm::alignTo(vectors, s.registers[kColumn])) * lanes;
+      static_cast<int64_t>(llvm::alignTo(vectors, s.registers[kColumn])) *
+      lanes;
   // The activations are then read only once, and stream best in long runs.
   if (isFma && isStaged && vectors == s.registers[kColumn] && !work.isGated) {
     s.tile[kRow] = 96;
@@ -84,8 +85,8 @@ static Schedule getInnerSchedule(Instruction instruction, const Workload &work,
   s.gating = work.isGated ? Gating::Together : Gating::None;
   s.vector = {1, getLanes(instruction)};
   s.band = work.isGrouped ? 64 : 1;
-  int64_t width = isNarrow(work, 32) ? work.columns
-                                     : std::max<int64_t>(work.block, 32);
+  int64_t width =
+      isNarrow(work, 32) ? work.columns : std::max<int64_t>(work.block, 32);
   // Up to ten accumulators, in as few panels as that allows.
   int64_t panels = llvm::divideCeilSigned(width, width < 32 ? 5 : 4);
   s.registers = {copy == CopyMethod::Plain && width <= 2 ? 4 : 2,
@@ -179,7 +180,8 @@ static bool gainsFromRegisters(const Workload &work) {
   auto type = cast<ShapedType>(work.product.rhs.data.getType());
   if (!type.hasStaticShape())
     return false;
-  return (type.getDimSize(kRow) % 32 == 0 && type.getDimSize(kColumn) % 64 == 0) ||
+  return (type.getDimSize(kRow) % 32 == 0 &&
+          type.getDimSize(kColumn) % 64 == 0) ||
          (!work.product.isBytes() && type.getNumElements() >= kLeastRagged);
 }
 
@@ -287,8 +289,8 @@ static bool chooseFold(const Schedule &s, const Workload &work) {
 }
 
 /// The kernels whose lanes are columns of the result.
-static Variants chooseWide(ArrayRef<Instruction> instructions, const Workload &work,
-                       const Target &target) {
+static Variants chooseWide(ArrayRef<Instruction> instructions,
+                           const Workload &work, const Target &target) {
   Instruction best = instructions.front(),
               table = find<TableAttr>(instructions);
   Variants variants = chooseDirect(instructions, work, target);
@@ -329,8 +331,8 @@ static bool suitsInnerProducts(const Workload &work) {
 static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
                        const Target &target) {
   Variants variants = suitsInnerProducts(work)
-          ? chooseNarrow(find<InnerAttr>(instructions), work)
-          : chooseWide(instructions, work, target);
+                          ? chooseNarrow(find<InnerAttr>(instructions), work)
+                          : chooseWide(instructions, work, target);
   for (Variant &variant : variants) {
     variant.schedule.foldScales = chooseFold(variant.schedule, work);
     variant.needsBoundedLhs =

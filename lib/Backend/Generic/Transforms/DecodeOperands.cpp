@@ -76,7 +76,8 @@ static std::pair<Value, Value> widenWithFactorOnLhs(Emitter &b, ScaledDotOp op,
                    !whole.lhs.scales.empty() || !whole.rhs.scales.empty();
   if (getSchedule(op).copy != CopyMethod::Direct || !isBounded ||
       !isBareFloat(decoded.lhs) || !isBareFloat(decoded.rhs) ||
-      getElementBits(decoded.rhs.getElementType()) <= DecodingTable::kIndexBits ||
+      getElementBits(decoded.rhs.getElementType()) <=
+          DecodingTable::kIndexBits ||
       !op.getInstructionAttr().getInfo().rhsElement.isF32() ||
       !findTarget(op)->convertsF16)
     return {};
@@ -86,8 +87,9 @@ static std::pair<Value, Value> widenWithFactorOnLhs(Emitter &b, ScaledDotOp op,
   if (!scaled || !matchPattern(scaled.getRhs(), m_ConstantFloat(&factor)))
     return {};
   Value rhs = scaled.getLhs();
-  return {b.mul(TileNumerics(b).toF32(decoded.lhs.data), factor.convertToDouble()),
-          op.getValidK() ? b.make<MaskOp>(rhs, op.getValidK()) : rhs};
+  return {
+      b.mul(TileNumerics(b).toF32(decoded.lhs.data), factor.convertToDouble()),
+      op.getValidK() ? b.make<MaskOp>(rhs, op.getValidK()) : rhs};
 }
 
 bool CpuBackend::needsRowSums(const Product &product) const {
@@ -104,10 +106,10 @@ PartialProduct CpuBackend::emitDot(Emitter &b, ScaledDotOp op,
   Value validK = op.getValidK();
   auto [lhs, rhs] = widenWithFactorOnLhs(b, op, decoded);
   if (!lhs) {
-  lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
-  // Zero times any integer is zero, but not zero times any float.
-  rhs = decode(b, decoded.rhs, info.rhsElement, offset,
-                     isInIntegers ? Value() : validK);
+    lhs = decode(b, decoded.lhs, info.lhsElement, 0, validK);
+    // Zero times any integer is zero, but not zero times any float.
+    rhs = decode(b, decoded.rhs, info.rhsElement, offset,
+                 isInIntegers ? Value() : validK);
   }
   if (isInIntegers && !decoded.rhs.scales.empty()) {
     const Grid &level = decoded.rhs.scales.front();

@@ -144,7 +144,8 @@ private:
     if (used == buffers.size())
       buffers.emplace_back();
     AllocOp &memory = buffers[used++];
-    if (!memory || static_cast<int64_t>(memory.getBytes()) < buffer.countBytes())
+    if (!memory ||
+        static_cast<int64_t>(memory.getBytes()) < buffer.countBytes())
       memory = buffer.allocate(b).getDefiningOp<AllocOp>();
     return memory;
   }

@@ -1,6 +1,6 @@
-// Where K is ragged, every load in a matmul's K loop is checked against its end.
-// This leaves only the last few columns to that loop, and runs a copy before it
-// that qgeneric-mark-in-bounds can free of checks.
+// Where K is ragged, every load in a matmul's K loop is checked against its
+// end. This leaves only the last few columns to that loop, and runs a copy
+// before it that qgeneric-mark-in-bounds can free of checks.
 //
 //   for k in 0..1000 { dot }
 //     =>

@@ -26,8 +26,8 @@ static int64_t getIterationK(DotOp dot) {
   KOrder steps = KOrder::of(dot);
   // A buffer is only sure to be filled up to a multiple of the shortest step.
   int64_t most = dot.getValidK() ? kShortestStep : getKGranule(dot);
-  return std::max({std::min(2 * steps.k, most), steps.getPeriod(),
-                   steps.perRead});
+  return std::max(
+      {std::min(2 * steps.k, most), steps.getPeriod(), steps.perRead});
 }
 
 /// Whether the weights widen through 16 bits, so that two vectors of them cost
@@ -40,8 +40,9 @@ static bool decodesInPairs(DotOp dot) {
          view.getLayout().getGranule(kColumn) == 1;
 }
 
-/// For 4-bit weights whose table has twice as many floats as a vector, and so is
-/// best looked up as bytes: the order of a word, whose bytes are decoded at once.
+/// For 4-bit weights whose table has twice as many floats as a vector, and so
+/// is best looked up as bytes: the order of a word, whose bytes are decoded at
+/// once.
 static std::optional<Layout> findWordOfLookups(DotOp dot, int64_t lanes) {
   Operation *decoding = dot.getRhs().getDefiningOp();
   if (!isa<FmaAttr>(dot.getInstruction()) ||
@@ -259,16 +260,15 @@ void RegisterTile::addWord(DotOp dot, Value k, int64_t column,
                                      {fragments[vector].offset[kColumn], first},
                                      bytes.getFragment(lanes)});
     for (int64_t byte : llvm::seq(kBytes)) {
-      Value rhs = b.pick(decoded,
-                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-                           return i * kBytes + byte;
-                         }));
+      Value rhs =
+          b.pick(decoded, llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+                   return i * kBytes + byte;
+                 }));
       for (size_t i = vector; i < fragments.size(); i += vectors) {
-        Value lhs = evaluator.get(
-            dot.getLhs(),
-            {{fragments[i].base[kRow], k},
-             {fragments[i].offset[kRow], first + byte * bytes.stride},
-             Layout::rectangle({1, 1})});
+        Value lhs = evaluator.get(dot.getLhs(), {{fragments[i].base[kRow], k},
+                                                 {fragments[i].offset[kRow],
+                                                  first + byte * bytes.stride},
+                                                 Layout::rectangle({1, 1})});
         accumulators[i] =
             b.make<MmaOp>(dot.getInstruction(), lhs, rhs, accumulators[i]);
       }

@@ -48,7 +48,8 @@ public:
       span[kColumn] *= 4;
     // A row has few scales, so most of a wider vector would be masked.
     if (!store.getVector() && span[kRow] == 1 && view.getBits() >= 8 &&
- shape[kColumn] * kShortestStep <= schedule.tile[kColumn] && !schedule.isMatmul())
+        shape[kColumn] * kShortestStep <= schedule.tile[kColumn] &&
+        !schedule.isMatmul())
       span[kColumn] = std::min(span[kColumn], getLanes(target));
     // Elements that share a word are written together.
     if (view.getBits() < 8 &&

@@ -147,9 +147,8 @@ private:
 
   /// Reads the last row in place of one past it, and clears what that gives.
   Value loadClamped(Type type, const Footprint::Run &run, int64_t row) {
-    Value excess = b.max(b.sub(b.add(place.position[kRow], row + 1),
-                               place.view.getRows()),
-                         0);
+    Value excess = b.max(
+        b.sub(b.add(place.position[kRow], row + 1), place.view.getRows()), 0);
     Value back = b.mul(b.sext(excess, b.getI64Type()), place.view.getStride());
     Value loaded = b.make<LLVM::LoadOp>(
         type, b.advance(addresses.getAddress(run.start), b.mul(back, -1)),
@@ -288,7 +287,8 @@ struct LowerAccesses : impl::LowerAccessesBase<LowerAccesses> {
   void runOnOperation() override {
     for (auto op : collect<ReadOp>(getOperation())) {
       Emitter b(op);
-      replaceOp(op, getAccess(b, op).read(getSchedule(op).copy == CopyMethod::Plain));
+      replaceOp(
+          op, getAccess(b, op).read(getSchedule(op).copy == CopyMethod::Plain));
     }
     if (failed(rewriteEach<WriteOp>(getOperation(), lowerWrite)))
       return signalPassFailure();
