@@ -130,6 +130,7 @@ Value lookUp(Emitter &b, const DecodingTable &table, const Target &target) {
   Type element = getElementTypeOrSelf(table.value);
   int64_t bytes = getLength(table.value) * getElementBits(element) / 8;
   if (element.isF32() && getLength(table.value) == 32 &&
+      target.vectorBytes >= 32 &&
       llvm::all_of(table.value.getUsers(), findColumn)) {
     lookUpColumns(b, table);
     return nullptr;
