@@ -8,6 +8,7 @@ import functools
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,7 +38,7 @@ def list_for_torch(size: int, device: torch.device) -> Contenders:
     x = torch.ones(1, 1, size, device=device, dtype=dtype)
     contenders: Contenders = {"nn.Linear": functools.partial(plain, x)}
     for format in ("int4_g128", "fp8_128x128"):
-        layer = qt.Linear(qg.quantize(plain.weight, format))
+        layer: Any = qt.Linear(qg.quantize(plain.weight, format))
         contenders[f"qt.Linear, {format}"] = functools.partial(layer, x)
     a, w = qg.quantize(x[0], "fp8_1x128"), qg.prepack(qg.quantize(plain.weight, "fp8_128x128"))
     y = torch.empty_like(x[0])

@@ -358,7 +358,7 @@ bool qgemm::python::readTorch(PyObject *tensor, View &view) {
   if (isNegated.get() == Py_True)
     return fail("a tensor is negated lazily, so its memory is not its "
                 "values: call resolve_neg");
-  DLTensor described{};
+  DLTensor described{.device = {kDLCPU}};
   return describePlain(tensor, described) ? readDlpack(tensor, described, view)
                                           : readThroughMethods(tensor, view);
 }
@@ -373,7 +373,7 @@ PyObject *qgemm::python::fingerprintTensors(PyObject *, PyObject *list) {
   fields.reserve(64);
   for (Py_ssize_t index = 0; index < PyList_Size(list); ++index) {
     PyObject *tensor = PyList_GetItem(list, index);
-    DLTensor found{};
+    DLTensor found{.device = {kDLCPU}};
     if (!describePlain(tensor, found))
       return Py_NewRef(Py_None);
     fields.insert(fields.end(),

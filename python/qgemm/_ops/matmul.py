@@ -92,7 +92,8 @@ def matmul(
         w_key, w_shape, weights = (locate("w", w), w.dtype), w.shape, (w,)
     is_transposed = type(weights[0]) is not VIEW and is_column_major(w)
     if is_transposed:
-        w_key, weights = (w_key, "transposed"), (weights[0].T, *weights[1:])
+        data: Array = weights[0]
+        w_key, weights = (w_key, "transposed"), (data.T, *weights[1:])
     arguments += weights
     out_key: object = None
     if out is not None:
