@@ -8,6 +8,7 @@
 #include "qgemm/Runtime/Runtime.h"
 
 #include <array>
+#include <optional>
 
 namespace qgemm::python {
 
@@ -33,7 +34,7 @@ struct View {
   /// Whether two elements may share a byte, as those of a broadcast do.
   bool overlapsItself() const;
   /// The matrix whose rows are all the leading axes, if they are evenly spaced.
-  std::unique_ptr<View> foldRows() const;
+  std::optional<View> foldRows() const;
   QGemmTensor getTensor() const;
 
   /// Keeps the memory alive.
@@ -48,10 +49,16 @@ struct View {
   bool isWritable = true;
 };
 
+/// What `view_numpy` and `view_torch` do, without allocating a capsule.
+bool readNumpy(PyObject *array, View &view);
+bool readTorch(PyObject *tensor, View &view);
+
 /// view_numpy(array)
 PyObject *viewNumpy(PyObject *module, PyObject *array);
 /// view_torch(tensor)
 PyObject *viewTorch(PyObject *module, PyObject *tensor);
+/// fingerprint_tensors(tensors)
+PyObject *fingerprintTensors(PyObject *module, PyObject *list);
 /// view_dlpack(capsule). Writable, for the sake of arrays that we allocate.
 PyObject *viewDlpack(PyObject *module, PyObject *capsule);
 /// view_address(owner, address, element_bytes, shape, byte_strides)

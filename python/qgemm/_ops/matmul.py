@@ -6,7 +6,7 @@ from typing import Any
 from numpy import ndarray
 
 from .. import _native
-from .._arrays.devices import Array, locate
+from .._arrays.devices import VIEW, Array, locate
 from .._formats.format import Format
 from .._ir.builder import Function
 from .._native import Error
@@ -14,9 +14,16 @@ from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
 from .._runtime.programs import make_own_launcher
-from .._tracing.trace import find_operation
+from .._tracing.trace import current, find_operation
 from .fused_matmul import Options, multiply
-from .operands import OPERAND_NAMES, check_shapes, choose_result, find_device, write_products
+from .operands import (
+    OPERAND_NAMES,
+    check_shapes,
+    choose_result,
+    find_device,
+    is_column_major,
+    write_products,
+)
 from .rules import describe_product
 
 
@@ -57,18 +64,22 @@ def matmul(
         exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
         accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
     """
-    # Not `Options`, which takes longer to make.
-    given = (out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate)
-    if record := find_operation("matmul"):
-        return record(a, w, epilogue, out_format, out, Options(*given))
-    if isinstance(w, PermutedQTensor):
-        a, w = w.sort(a), w.sorted
-    if epilogue is not None or out_format is not None or type(w) is tuple:
-        return multiply(a, w, epilogue, out_format, out, Options(*given))
+    is_plain = epilogue is None and out_format is None and current.get() is None
+    if not (is_plain and type(w) is QTensor):
+        given = Options(
+            out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
+        )
+        if record := find_operation("matmul"):
+            return record(a, w, epilogue, out_format, out, given)
+        if isinstance(w, PermutedQTensor):
+            a, w = w.sort(a), w.sorted
+        if epilogue is not None or out_format is not None or type(w) is tuple:
+            return multiply(a, w, epilogue, out_format, out, given)
 
     a_key: object
     w_key: object
     arguments: tuple[Any, ...]
+    weights: tuple[Any, ...]
     if type(a) is ndarray:
         a_key, arguments = a.dtype, (a,)
     elif isinstance(a, QTensor):
@@ -76,18 +87,40 @@ def matmul(
     else:
         a_key, arguments = (locate("a", a), a.dtype), (a,)
     if isinstance(w, QTensor):
-        w_key, w_shape = w._key, w._shape
-        arguments += w._views or w._make_arguments()
+        w_key, w_shape, weights = w._key, w._shape, w._views or w._make_arguments()
     else:
-        w_key, w_shape = (locate("w", w), w.dtype), w.shape
-        arguments += (w,)
-    out_key = None if out is None else (locate("out", out), out.dtype)
+        w_key, w_shape, weights = (locate("w", w), w.dtype), w.shape, (w,)
+    is_transposed = type(weights[0]) is not VIEW and is_column_major(w)
+    if is_transposed:
+        data: Array = weights[0]
+        w_key, weights = (w_key, "transposed"), (data.T, *weights[1:])
+    arguments += weights
+    out_key: object = None
+    if out is not None:
+        out_key = out.dtype if type(out) is ndarray else (locate("out", out), out.dtype)
 
-    key = ("matmul", a_key, w_key, w_shape, out_key, given)
+    key = (
+        "matmul",
+        a_key,
+        w_key,
+        w_shape,
+        out_key,
+        out_dtype,
+        target,
+        schedule,
+        # A format equals its name, which is hashed without running Python.
+        quantize._name if type(quantize) is Format else quantize,
+        batch_invariant,
+        exact_decode,
+        accumulate,
+    )
     try:
         launch = kernels[key]
     except (KeyError, TypeError):
-        launch = kernels.add(key, _make_launcher(a, w, out, Options(*given)))
+        given = Options(
+            out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
+        )
+        launch = kernels.add(key, _make_launcher(a, w, out, given, is_transposed))
     try:
         return launch(arguments, out)
     except Error:
@@ -97,12 +130,18 @@ def matmul(
 
 
 def _make_launcher(
-    a: QTensor | Array, w: QTensor | Array, out: Array | None, options: Options
+    a: QTensor | Array,
+    w: QTensor | Array,
+    out: Array | None,
+    options: Options,
+    is_transposed: bool = False,
 ) -> "_native.Launcher":
     device, function = find_device("a", a), Function("matmul")
     function.product_attributes = options.list_attributes()
     result = choose_result(options.out_dtype, out, device)
-    products = write_products(function, a, [w], options.quantize, result)
+    products = write_products(
+        function, a, [w], options.quantize, result, is_transposed=is_transposed
+    )
     source = function.finish(*products)
     rules = describe_product(a, w, options.quantize, options.target)
     return make_own_launcher(source, device, options.target, options.schedule, OPERAND_NAMES, rules)

@@ -15,6 +15,8 @@ using namespace mlir::qgemm::tile::generic;
 static constexpr int64_t kTableColumns = 1280;
 
 static int64_t getLanes(Instruction instruction) {
+  if (auto inner = dyn_cast<InnerAttr>(instruction))
+    return inner.getLanes();
   return instruction.getInfo().shape[kColumn];
 }
 
@@ -39,12 +41,69 @@ static int64_t countStages(const Schedule &s) {
   int64_t held = s.uses<FmaAttr>() ? 128 : 256;
   if (s.copy == CopyMethod::Direct)
     held = 1024;
+  // A tile of one panel has no buffer for the activations.
+  if (s.uses<InnerAttr>())
+    held = s.tile[kColumn] <= s.registers[kColumn] ? 1024 : 256;
   return std::max<int64_t>(held / s.tileK, 1);
+}
+
+/// Whether the result has at most that many columns, and its epilogue lets a
+/// tile have any width.
+static bool isNarrow(const Workload &work, int64_t columns) {
+  return work.columns > 0 && work.columns <= columns && work.block == 1 &&
+         !work.packs;
+}
+
+/// Leaves out the vectors that would hold only padding, and takes as many rows
+/// as the registers then have room for.
+static Schedule fitToColumns(Schedule s, const Workload &work) {
+  int64_t lanes = s.vector[kColumn];
+  int64_t vectors = llvm::divideCeilSigned(work.columns, lanes);
+  bool isStaged = s.copy == CopyMethod::Plain, isFma = s.uses<FmaAttr>();
+  if (!isNarrow(work, isStaged ? kMostUnstagedColumns : 2 * lanes))
+    return s;
+  if (vectors < s.registers[kColumn] || (vectors == 3 && isFma)) {
+    if (s.tile[kRow] % 8 == 0 && (vectors == 1 || s.registers[kColumn] == 2))
+      s.registers[kRow] = isFma && vectors == 1 ? 8 : 4;
+    s.registers[kColumn] = vectors;
+  }
+  s.tile[kColumn] =
+      static_cast<int64_t>(llvm::alignTo(vectors, s.registers[kColumn])) *
+      lanes;
+  // The activations are then read only once, and stream best in long runs.
+  if (isFma && isStaged && vectors == s.registers[kColumn] && !work.isGated) {
+    s.tile[kRow] = 96;
+    s.stages *= 4;
+  }
+  return s;
+}
+
+/// With `copy`, the weights are decoded in registers or into a buffer.
+static Schedule getInnerSchedule(Instruction instruction, const Workload &work,
+                                 CopyMethod copy) {
+  Schedule s{.instruction = instruction.getName().str(), .copy = copy};
+  s.gating = work.isGated ? Gating::Together : Gating::None;
+  s.vector = {1, getLanes(instruction)};
+  s.band = work.isGrouped ? 64 : 1;
+  int64_t width =
+      isNarrow(work, 32) ? work.columns : std::max<int64_t>(work.block, 32);
+  // Up to ten accumulators, in as few panels as that allows.
+  int64_t panels = llvm::divideCeilSigned(width, width < 32 ? 5 : 4);
+  s.registers = {copy == CopyMethod::Plain && width <= 2 ? 4 : 2,
+                 llvm::divideCeilSigned(width, panels)};
+  s.tile = {copy == CopyMethod::Plain ? 64 : 4, width};
+  // Each step ends in horizontal sums, so short blocks are scaled in decoding.
+  int64_t run = work.product.getConstantScaleK(256);
+  s.tileK = run >= 128 ? run : 256;
+  s.stages = countStages(s);
+  return s;
 }
 
 /// The weights are decoded into buffers, and many rows share that work.
 static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
+  if (isa<InnerAttr>(instruction))
+    return getInnerSchedule(instruction, work, CopyMethod::Plain);
   bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s{.instruction = instruction.getName().str(),
              .copy = CopyMethod::Plain};
@@ -79,6 +138,8 @@ static Schedule getStagedSchedule(Instruction instruction, const Workload &work,
 /// The weights are decoded in registers, once for each register tile.
 static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
                                   const Target &target) {
+  if (isa<InnerAttr>(instruction))
+    return getInnerSchedule(instruction, work, CopyMethod::Direct);
   const Product &product = work.product;
   bool has32Registers = hasManyRegisters(instruction, target);
   Schedule s = getStagedSchedule(instruction, work, target);
@@ -100,18 +161,43 @@ static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
 
 /// Whether a vector of weights lies together in memory.
 static bool isPrepacked(const Workload &work, const Target &target) {
+  if (work.rhsLayout == Layout::rowMajor().transposed())
+    return true;
   int64_t rows = getPanelRows(work.rhsLayout), lanes = getLanes(target);
   return rows && rows % lanes == 0 &&
          work.product.rhs.origin[kRow] % lanes == 0;
 }
 
-/// Whether the weights can be transposed in registers with no checks on bounds.
-static bool hasWholeRows(const Workload &work) {
+static bool isRowMajor(const Workload &work) {
+  return work.rhsLayout.digits == Layout::rowMajor().digits;
+}
+
+/// Whether a kernel for few rows is worth compiling for row-major weights. With
+/// checks on bounds it takes longer than all the others do, bytes are fast
+/// enough without it, and small weights gain only microseconds.
+static bool gainsFromRegisters(const Workload &work) {
+  constexpr int64_t kLeastRagged = int64_t{1} << 16;
+  auto type = cast<ShapedType>(work.product.rhs.data.getType());
+  if (!type.hasStaticShape())
+    return false;
+  return (type.getDimSize(kRow) % 32 == 0 &&
+          type.getDimSize(kColumn) % 64 == 0) ||
+         (!work.product.isBytes() && type.getNumElements() >= kLeastRagged);
+}
+
+/// Whether the weights can be transposed in registers, a word at a time.
+static bool canTranspose(const Workload &work) {
   const Operand &rhs = work.product.rhs;
-  auto type = cast<ShapedType>(rhs.data.getType());
-  return type.hasStaticShape() && type.getDimSize(kRow) % 32 == 0 &&
-         type.getDimSize(kColumn) % 64 == 0 && rhs.origin[kRow] % 32 == 0 &&
-         getWordOrder(work.rhsLayout, type.getElementTypeBitWidth());
+  return rhs.origin[kRow] % 32 == 0 &&
+         getWordOrder(work.rhsLayout, getElementBits(rhs.getElementType()));
+}
+
+/// Transposing pays if each word holds many elements, or if it lets a short
+/// block's scale apply to a sum.
+static bool decodesBestAlongK(const Workload &work) {
+  const Operand &rhs = work.product.rhs;
+  return !canTranspose(work) || (getElementBits(rhs.getElementType()) >= 8 &&
+                                 getScaleRun(work.product) >= 128);
 }
 
 /// The most rows for which decoding bytes anew for every four costs less than
@@ -135,13 +221,19 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
   // Bytes are summed alike in every kernel, but floats are not.
   if (work.isBatchInvariant && !product.isBytes())
     return {};
+  if (!isPrepacked(work, target) && !gainsFromRegisters(work))
+    return {};
+  if (!product.isBytes() && isRowMajor(work) && decodesBestAlongK(work)) {
+    Schedule s = getDirectSchedule(find<InnerAttr>(instructions), work, target);
+    return {{s, s.tile[kRow]}};
+  }
   Schedule s = getDirectSchedule(
       product.isBytes() ? best : find<FmaAttr>(instructions), work, target);
   if (!isPrepacked(work, target)) {
     // Transposing takes registers, and each row of weights is a stream.
     s.registers = {2, 2};
     s.tile = {4, std::max(work.block, 2 * s.vector[kColumn])};
-    return hasWholeRows(work) ? Variants{{s, s.tile[kRow]}} : Variants();
+    return canTranspose(work) ? Variants{{s, s.tile[kRow]}} : Variants();
   }
   if (!product.isBytes())
     return {{s, s.tile[kRow]}};
@@ -196,8 +288,9 @@ static bool chooseFold(const Schedule &s, const Workload &work) {
          (s.copy == CopyMethod::Plain || !canCheckRange(work));
 }
 
-static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
-                       const Target &target) {
+/// The kernels whose lanes are columns of the result.
+static Variants chooseWide(ArrayRef<Instruction> instructions,
+                           const Workload &work, const Target &target) {
   Instruction best = instructions.front(),
               table = find<TableAttr>(instructions);
   Variants variants = chooseDirect(instructions, work, target);
@@ -207,10 +300,39 @@ static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
                     {getDirectSchedule(instructions[1], work, target), 1});
   if (variants.empty() || variants.back().maxRows != 0)
     variants.push_back({getStagedSchedule(best, work, target)});
+  for (Variant &variant : variants)
+    if (!variant.schedule.uses<InnerAttr>())
+      variant.schedule = fitToColumns(variant.schedule, work);
   if (int64_t rows = table ? countRowsWithoutTables(best, work) : 0) {
     variants.back().maxRows = rows;
     variants.push_back({getStagedSchedule(table, work, target)});
   }
+  return variants;
+}
+
+/// The kernels for so few columns that those would be mostly padding.
+static Variants chooseNarrow(Instruction inner, const Workload &work) {
+  Schedule direct = getInnerSchedule(inner, work, CopyMethod::Direct),
+           staged = getInnerSchedule(inner, work, CopyMethod::Plain);
+  if (work.isBatchInvariant)
+    return {{staged}};
+  return {{direct, direct.tile[kRow]}, {staged}};
+}
+
+/// Bytes have a faster instruction, which also keeps each block's sum exact.
+static bool suitsInnerProducts(const Workload &work) {
+  const Product &product = work.product;
+  if (product.isBytes() && !product.isInteger())
+    return false;
+  return isRowMajor(work) &&
+         isNarrow(work, product.isBytes() ? 2 : kMostInnerColumns);
+}
+
+static Variants choose(ArrayRef<Instruction> instructions, const Workload &work,
+                       const Target &target) {
+  Variants variants = suitsInnerProducts(work)
+                          ? chooseNarrow(find<InnerAttr>(instructions), work)
+                          : chooseWide(instructions, work, target);
   for (Variant &variant : variants) {
     variant.schedule.foldScales = chooseFold(variant.schedule, work);
     variant.needsBoundedLhs =

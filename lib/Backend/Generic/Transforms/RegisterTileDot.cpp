@@ -4,6 +4,8 @@
 #include "RegisterTile.h"
 
 #include "../Schedule/Packing.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
+#include "qgemm/Backend/Generic/DecodingTable.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -20,8 +22,39 @@ static constexpr int64_t kMostUnrolledSteps = 16,
 static constexpr int64_t kFieldBits = 2;
 
 /// The columns of one iteration, which takes whole words.
-static int64_t getIterationK(const KOrder &steps) {
-  return std::max({2 * steps.k, steps.getPeriod(), steps.perRead});
+static int64_t getIterationK(DotOp dot) {
+  KOrder steps = KOrder::of(dot);
+  // A buffer is only sure to be filled up to a multiple of the shortest step.
+  int64_t most = dot.getValidK() ? kShortestStep : getKGranule(dot);
+  return std::max(
+      {std::min(2 * steps.k, most), steps.getPeriod(), steps.perRead});
+}
+
+/// Whether the weights widen through 16 bits, so that two vectors of them cost
+/// little more than one. They must be contiguous down each column.
+static bool decodesInPairs(DotOp dot) {
+  ViewOp view = findData(dot.getRhs()).getPosition().view;
+  return isa<FmaAttr>(dot.getInstruction()) && !view.getScratch() &&
+         isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
+         view.getLayout().digits.back().axis == kRow &&
+         view.getLayout().getGranule(kColumn) == 1;
+}
+
+/// For 4-bit weights whose table has twice as many floats as a vector, and so
+/// is best looked up as bytes: the order of a word, whose bytes are decoded at
+/// once.
+static std::optional<Layout> findWordOfLookups(DotOp dot, int64_t lanes) {
+  Operation *decoding = dot.getRhs().getDefiningOp();
+  if (!isa<FmaAttr>(dot.getInstruction()) ||
+      2 * lanes != DecodingTable::kEntries ||
+      !isa<LookupOp, arith::ExtFOp>(decoding))
+    return std::nullopt;
+  auto load = decoding->getOperand(0).getDefiningOp<LoadOp>();
+  if (!load || getElementBits(load.getType()) != DecodingTable::kIndexBits)
+    return std::nullopt;
+  std::optional<Layout> word = getWordOrder(load.getPosition().view.getLayout(),
+                                            DecodingTable::kIndexBits);
+  return word && word->size() == lanes ? word : std::nullopt;
 }
 
 /// A loop, or its iterations in a row if they are known to cover little of K.
@@ -126,7 +159,7 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
                                              Value length) {
   Instruction instruction = dot.getInstruction();
   InstructionInfo info = instruction.getInfo();
-  int64_t iteration = getIterationK(KOrder::of(dot));
+  int64_t iteration = getIterationK(dot);
   for (int64_t most : {getExactK(dot), getConstantIntValue(length).value_or(0)})
     if (llvm::isPowerOf2_64(most) && most >= KOrder::of(dot).getPeriod())
       iteration = std::min(iteration, most);
@@ -142,11 +175,16 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
   Accumulators accumulators(count * countFields(dot),
                             b.make<MmaBeginOp>(info.registers, instruction));
   accumulators = repeat(
-      length, iteration, info.k, accumulators,
+      length, iteration, lanes == 1 ? 1 : info.k, accumulators,
       [&](Value offset, Accumulators &next) {
         // A constant stays apart, so that steps are seen to share words.
         std::optional<int64_t> known = getConstantIntValue(offset);
         Value k = known ? first : b.add(first, offset);
+        if (std::optional<Layout> word = findWordOfLookups(dot, lanes)) {
+          for (int64_t column = 0; column < iteration; column += word->size())
+            addWord(dot, k, skipped + known.value_or(0) + column, *word, next);
+          return;
+        }
         for (int64_t step : llvm::seq(iteration / info.k))
           addStep(dot, k, skipped + known.value_or(0) / info.k + step, next);
       });
@@ -175,18 +213,23 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
   int64_t vectors = registers[kColumn], rows = info.shape[kRow],
           parts = info.k / steps.k, field = step % countFields(dot),
           count = std::ssize(accumulators) / countFields(dot);
+  int64_t together = vectors % 2 == 0 && decodesInPairs(dot) ? 2 : 1;
   auto append = [&](SmallVector<Value> &operand, Value tile,
-                    const Fragment &result, unsigned axis) {
+                    const Fragment &result, unsigned axis, int64_t width) {
     for (int64_t part : llvm::seq(parts))
       operand.push_back(evaluator.get(
           tile,
           {{result.base[axis], k},
            {result.offset[axis], steps.getFirstColumn(step * parts + part)},
-           steps.getFragment(axis == kRow ? 1 : lanes)}));
+           steps.getFragment(width)}));
   };
   for (int64_t i : llvm::seq(count)) {
     SmallVector<Value> lhs, rhs;
-    append(rhs, getWeights(dot), fragments[i % vectors], kColumn);
+    int64_t place = i % together;
+    append(rhs, getWeights(dot), fragments[i % vectors - place], kColumn,
+           together * lanes);
+    if (together > 1)
+      rhs.front() = b.slice(rhs.front(), place * lanes, lanes);
     // LLVM cancels this shift against the one that decodes.
     if (field)
       rhs.front() = b.shl(rhs.front(), kFieldBits);
@@ -194,9 +237,41 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
       append(lhs, dot.getLhs(),
              fragments[std::min((i / vectors * rows + row) * vectors,
                                 std::ssize(fragments) - 1)],
-             kRow);
+             kRow, 1);
     Value &sum = accumulators[field * count + i];
     Value weights = b.concat(rhs);
     sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);
+  }
+}
+
+/// The steps of an FMA over one word of 4-bit weights. One half of each byte is
+/// decoded at a time, and is used up before the next vector's.
+void RegisterTile::addWord(DotOp dot, Value k, int64_t column,
+                           const Layout &word,
+                           MutableArrayRef<Value> accumulators) {
+  constexpr int64_t kBytes = kWordBits / 8;
+  int64_t vectors = registers[kColumn];
+  KOrder bytes{kBytes, word.at(2)[kColumn], 1};
+  for (Point each : Layout::rectangle({2, vectors}).getPoints()) {
+    auto [half, vector] = each;
+    int64_t first = column + bytes.getFirstColumn(half);
+    Value decoded =
+        evaluator.get(dot.getRhs(), {{fragments[vector].base[kColumn], k},
+                                     {fragments[vector].offset[kColumn], first},
+                                     bytes.getFragment(lanes)});
+    for (int64_t byte : llvm::seq(kBytes)) {
+      Value rhs =
+          b.pick(decoded, llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+                   return i * kBytes + byte;
+                 }));
+      for (size_t i = vector; i < fragments.size(); i += vectors) {
+        Value lhs = evaluator.get(dot.getLhs(), {{fragments[i].base[kRow], k},
+                                                 {fragments[i].offset[kRow],
+                                                  first + byte * bytes.stride},
+                                                 Layout::rectangle({1, 1})});
+        accumulators[i] =
+            b.make<MmaOp>(dot.getInstruction(), lhs, rhs, accumulators[i]);
+      }
+    }
   }
 }
