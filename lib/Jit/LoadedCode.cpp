@@ -42,6 +42,7 @@ static Error defineSymbols(orc::LLJIT &jit, QGemmGpuModule &gpuModule) {
   define("qgemmRtLaunch", LaunchLog::launch);
   define("qgemmRtMakeTensorMap", qgemmRtMakeTensorMap);
   define("qgemmRtParallelFor", qgemmRtParallelFor);
+  define("qgemmRtPlanStreamK", qgemmRtPlanStreamK);
   define("qgemmRtReject", qgemmRtReject);
   define("qgemmRtRunProgram", qgemmRtRunProgram);
   define("qgemmRtAllocate", qgemmRtAllocate);

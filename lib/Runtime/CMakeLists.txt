@@ -11,6 +11,7 @@ add_library(QGemmRuntime OBJECT
   Cuda/CudaModule.cpp
   Cuda/Launch.cpp
   Cuda/SelfCheck.cpp
+  Cuda/StreamK.cpp
   Cuda/TensorMap.cpp
   Cuda/WholeProgram.cpp
   Exported.cpp

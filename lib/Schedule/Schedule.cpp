@@ -49,6 +49,10 @@ void visitFields(Schedule &s, Visitor &visitor) {
   visitor.choice("fold", isGpuMatmul || s.foldScales, s.foldScales, kBooleans);
   visitor.choice("swap", isGpuMatmul, s.swapOperands, kBooleans);
   visitor.numbers("split", isGpuMatmul, {&s.splitK});
+  int64_t streamK = s.streamK;
+  visitor.numbers("stream_k", s.streamK != 0, {&streamK}, 0);
+  s.streamK = static_cast<int32_t>(streamK);
+  visitor.choice("ping_pong", s.pingPong, s.pingPong, kBooleans);
   visitor.choice("store", isGpuMatmul, s.store, kCopyMethods);
   visitor.numbers("copiers", s.warpSpecialized, {&s.producerWarps});
   visitor.numbers("blocks", isGpuMatmul, {&s.blocks});
@@ -187,9 +191,12 @@ std::string Schedule::str(Fields fields) const {
   return (kVersion + ":" + llvm::join(shown, ",")).str();
 }
 
-Schedule Schedule::normalized() const {
+llvm::Expected<Schedule> Schedule::normalized() const {
   Schedule result;
-  llvm::cantFail(result.update(str()));
+  if (llvm::Error error = result.update(str()))
+    return llvm::createStringError(
+        "the schedule '" + str() +
+        "' is invalid: " + llvm::toString(std::move(error)));
   return result;
 }
 

@@ -5,6 +5,7 @@ add_library(QGemmSimulator OBJECT
   Decoder.cpp
   GlobalMemory.cpp
   Instructions/AsyncCopy.cpp
+  Instructions/Atomic.cpp
   Instructions/Barrier.cpp
   Instructions/BulkCopy.cpp
   Instructions/Control.cpp

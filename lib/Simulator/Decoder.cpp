@@ -124,7 +124,7 @@ void Decoder::needWholeWarp() {
 static std::optional<Instruction> decode(const Statement &statement) {
   for (auto getOpcodes :
        {getIntegerOpcodes, getMoveOpcodes, getFloatOpcodes, getMmaSyncOpcodes,
-        getControlOpcodes, getBarrierOpcodes, getMBarrierOpcodes,
+        getControlOpcodes, getAtomicOpcodes, getBarrierOpcodes, getMBarrierOpcodes,
         getAsyncCopyOpcodes, getBulkCopyOpcodes, getWgmmaOpcodes,
         getTcgen05Opcodes, getTcgen05MmaOpcodes}) {
     for (const Opcode &opcode : getOpcodes()) {

@@ -81,7 +81,7 @@ struct Opcode {
   Action (*decode)(Decoder &);
 };
 
-ArrayRef<Opcode> getAsyncCopyOpcodes(), getBarrierOpcodes(),
+ArrayRef<Opcode> getAsyncCopyOpcodes(), getAtomicOpcodes(), getBarrierOpcodes(),
     getBulkCopyOpcodes(), getFloatOpcodes(), getIntegerOpcodes(),
     getMBarrierOpcodes(), getMmaSyncOpcodes(), getMoveOpcodes(),
     getControlOpcodes(), getTcgen05Opcodes(), getTcgen05MmaOpcodes(),

@@ -104,6 +104,23 @@ QGEMM_EXPORT int32_t qgemmRtLaunch(QGemmGpuModule *module,
                                    const QGemmGpuKernel *kernel, int64_t tasks,
                                    void **parameters, void *stream);
 
+/// How stream-K shares out a kernel's tiles. StreamK.h describes it.
+typedef struct QGemmStreamK {
+  /// The last tiles, whose K is cut into parts.
+  int64_t cutTiles;
+  int64_t parts;
+  /// The K steps of each part but the first.
+  int64_t tailSteps;
+  int64_t tasks;
+  /// Tells this launch's counters from whatever the workspace held before.
+  uint64_t tag;
+} QGemmStreamK;
+
+/// For `tiles` of `steps` each, on `blocks` blocks. With 0 blocks nothing is
+/// cut. All but the tag follows from those numbers alone.
+QGEMM_EXPORT void qgemmRtPlanStreamK(QGemmStreamK *plan, int64_t tiles,
+                                     int64_t steps, int64_t blocks);
+
 /// Fills the 128 bytes at `map`, aligned to 64, with the TMA descriptor of a
 /// row-major matrix. Reads out of bounds give zero. `swizzleBytes` is 0, 32, 64
 /// or 128. An empty matrix gives a map that must not be used. Unless `count` is

@@ -62,7 +62,8 @@ struct Schedule {
   };
   std::string str(Fields fields = Fields::Relevant) const;
   /// With its default value in each field that does not affect the kernel.
-  Schedule normalized() const;
+  /// Fails if another has a value that update() would refuse.
+  llvm::Expected<Schedule> normalized() const;
 
   bool isMatmul() const { return !instruction.empty(); }
   /// Whether `instruction` names that attribute.
@@ -76,6 +77,7 @@ struct Schedule {
     return gating == Gating::Shared ? (stages + 1) / 2 : stages;
   }
   int64_t getClusterSize() const { return cluster * splitK; }
+  int64_t countConsumers() const { return pingPong ? 2 : 1; }
   int64_t getStep() const { return step ? step : tileK; }
   bool operator==(const Schedule &) const = default;
 
@@ -118,6 +120,10 @@ struct Schedule {
   bool f16Accumulators = false;
   /// Whether the weights are the instruction's first operand.
   bool swapOperands = false;
+  /// Whether two consumers, each of `warps`, take a block's tiles in turn.
+  bool pingPong = false;
+  /// The blocks among which stream-K shares out the last wave, or 0.
+  int32_t streamK = 0;
   /// The blocks of a cluster that share a tile's K.
   int64_t splitK = 1;
   /// How results are stored.

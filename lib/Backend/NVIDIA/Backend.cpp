@@ -154,6 +154,8 @@ class NvidiaBackend final : public Backend {
                          bool emulate) const override {
     manager.addPass(createSplitK());
     manager.addPass(createWarpSpecialize());
+    manager.addPass(createPrefetchEpilogue());
+    manager.addPass(createPingPong());
     manager.addPass(createSoftwarePipeline());
     manager.addPass(createDependentLaunch());
     manager.addPass(createUseTensorMemory());
@@ -183,6 +185,7 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createExpandConversions());
     manager.addPass(createLowerAccesses());
     manager.addPass(createExpandBatches());
+    manager.addPass(createLowerStreamK());
     manager.addPass(createOutlineLaunches());
     addLLVMConversionPasses(manager,
                             NVVM::NVVMDialect::getDialectNamespace().str());

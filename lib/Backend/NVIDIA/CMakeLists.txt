@@ -31,6 +31,7 @@ add_qgemm_backend(Nvidia
   Transforms/LowerMatrixAccesses.cpp
   Transforms/LowerPipelines.cpp
   Transforms/LowerSplitK.cpp
+  Transforms/LowerStreamK.cpp
   Transforms/LowerTcgen05.cpp
   Transforms/LowerWarpSpecialize.cpp
   Transforms/LowerWgmma.cpp
@@ -40,10 +41,15 @@ add_qgemm_backend(Nvidia
   Transforms/OutlineLaunches.cpp
   Transforms/OverlapPromotion.cpp
   Transforms/PackedCodes.cpp
+  Transforms/PingPong.cpp
+  Transforms/PrefetchEpilogue.cpp
+  Transforms/Recompute.cpp
   Transforms/SharedMemory.cpp
   Transforms/SplitK.cpp
   Transforms/SplitMmaWarp.cpp
   Transforms/SplitTmaWarp.cpp
+  Transforms/StreamKPlan.cpp
+  Transforms/StreamKReduction.cpp
   Transforms/TensorCoreDot.cpp
   Transforms/Threads.cpp
   Transforms/Tma.cpp

@@ -27,6 +27,8 @@ static std::optional<std::string> whyNotModelled(const Product &product,
              ", but each side must be f8E4M3FN or f8E5M2";
   if (schedule.instruction != "wgmma" || schedule.operands != OperandKind::Fp8)
     return "its schedule does not have instruction=wgmma and operands=fp8";
+  if (schedule.streamK)
+    return "its schedule has stream_k";
   if (product.getConstantScaleK(shortestStep) != shortestStep)
     return llvm::formatv("its scales change within {0} of K, so it is "
                          "multiplied in 16 bits",

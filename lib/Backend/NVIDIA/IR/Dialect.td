@@ -124,6 +124,22 @@ def Nvidia_ProducerBarrierOp
   let assemblyFormat = "$pipeline attr-dict";
 }
 
+def Nvidia_ConsumerSkipOp
+    : Op<Nvidia_Dialect, "consumer_skip", [Tile_OfPipeline]> {
+  let summary = "Passes over `count` stages, which another consumer takes";
+  let arguments = (ins Tile_PipelineType:$pipeline, Index:$count);
+  let assemblyFormat = "$pipeline `,` $count attr-dict";
+}
+
+def Nvidia_StreamKRangeOp
+    : Op<Nvidia_Dialect, "stream_k_range", [Pure, Tile_InKernel]> {
+  let summary = "Those of its tile's K `steps` that the current task sums";
+  let description = "Outside the loop over tasks, that is the block's first.";
+  let arguments = (ins Index:$steps);
+  let results = (outs Index:$first, Index:$end);
+  let assemblyFormat = "$steps attr-dict";
+}
+
 def Nvidia_TensorMapOp
     : Op<Nvidia_Dialect, "tensor_map", [SameVariadicOperandSize]> {
   let summary = "Makes, on the host, the TMA descriptor of a row-major matrix";

@@ -13,8 +13,8 @@ inline bool usesTcgen05(const Schedule &s) {
   return s.instruction.starts_with("tcgen05");
 }
 
-/// The threads that compute, which leaves out the warps that only copy or issue
-/// MMAs.
+/// The threads that compute a tile, which leaves out the warps that only copy
+/// or issue MMAs.
 inline int64_t getComputeThreads(const Schedule &s) {
   return s.warps[kRow] * s.warps[kColumn] * kWarpSize;
 }
@@ -29,11 +29,11 @@ inline int64_t countOtherWarps(const Schedule &s) {
 inline bool reallocatesRegisters(const Schedule &s) {
   return s.warpSpecialized && s.blocks == 1 &&
          countOtherWarps(s) <= kWarpsPerGroup &&
-         getComputeThreads(s) > kWarpsPerGroup * kWarpSize;
+         s.countConsumers() * getComputeThreads(s) > kWarpsPerGroup * kWarpSize;
 }
 
 inline int64_t getThreads(const Schedule &s) {
-  return getComputeThreads(s) +
+  return s.countConsumers() * getComputeThreads(s) +
          (reallocatesRegisters(s) ? kWarpsPerGroup : countOtherWarps(s)) *
              kWarpSize;
 }

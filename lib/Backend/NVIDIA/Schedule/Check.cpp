@@ -70,6 +70,30 @@ static void checkTile(Rules &rules, const Schedule &s, const Workload &work) {
                 "gating=shared needs the step to be the tile's K");
 }
 
+/// Stream-K and ping-pong, which change how a block takes its tiles.
+static void checkTasks(Rules &rules, const Schedule &s, const Workload &work) {
+  if (!s.streamK && !s.pingPong)
+    return;
+  rules.require(s.uses<WgmmaAttr>() && s.warpSpecialized && s.persistent &&
+                    s.splitK == 1 && s.gating != Gating::TwoPass,
+                "stream_k and ping_pong need wgmma, roles=yes, persistent=yes, "
+                "split=1 and one pass");
+  rules.require(work.block <= getStrip(s)[kColumn],
+                "stream_k and ping_pong need each warp's columns to span the "
+                "scales' block");
+  rules.require(!s.pingPong ||
+                    (!s.streamK && s.blocks == 1 && s.gating != Gating::Shared &&
+                     getComputeThreads(s) == kWarpsPerGroup * kWarpSize),
+                "ping_pong needs 4 warps, stream_k=0, blocks=1, and "
+                "gating=none or together");
+  rules.require(s.streamK % s.cluster == 0,
+                "stream_k must be a multiple of the cluster");
+  rules.require(!s.streamK || !work.isBatchInvariant,
+                "a batch-invariant product needs stream_k=0");
+  rules.require(!s.streamK || !work.isGrouped,
+                "groups and batches need stream_k=0");
+}
+
 static void checkEpilogue(Rules &rules, const Schedule &s,
                           const Workload &work) {
   requireFit(rules, s, work);
@@ -99,6 +123,7 @@ llvm::Error nvidia::checkSchedule(const Schedule &s, const Workload &work,
   rules.require(countRegisters(s, work) <= getRegisterLimit(s) &&
                     getThreads(s) * s.blocks <= kMostThreadsPerSm,
                 "the accumulators must fit in registers");
+  checkTasks(rules, s, work);
   checkEpilogue(rules, s, work);
   int64_t bytes = countSharedBytes(s, work), limit = getSharedLimit(s, target);
   rules.require(bytes <= limit, "the stages take " + Twine(bytes) +

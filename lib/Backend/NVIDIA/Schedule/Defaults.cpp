@@ -57,6 +57,8 @@ static Point chooseWarps(const Schedule &s, const Workload &work) {
     warps[across] = s.tile[across] % 32 == 0 && s.tile[across] > 64 ? 2 : 1;
   } else if (s.uses<WgmmaAttr>()) {
     warps[down] = strips % 8 == 0 ? 8 : std::min<int64_t>(strips, 12);
+    if (s.pingPong)
+      warps[down] = kWarpsPerGroup;
   } else if (s.swapOperands) {
     warps[down] = std::min<int64_t>(
         strips, s.tile[across] > kFewRows && work.block <= 64 ? 4 : 8);
@@ -149,6 +151,8 @@ Schedule nvidia::completeSchedule(const TileConfig &config, StringRef hint,
              .gating = work.isGated ? Gating::Together : Gating::None,
              .cluster = config.cluster,
              .swapOperands = config.swapOperands,
+             .pingPong = config.pingPong,
+             .streamK = static_cast<int32_t>(config.streamK),
              .splitK = config.splitK};
   auto set = [&](auto &field, auto value) {
     field = value;

@@ -62,6 +62,8 @@ struct TileConfig {
   bool prefersTcgen05 = false;
   /// Whether `mma.sync` takes the place of `wgmma`, with the same producer.
   bool prefersMmaSync = false;
+  bool pingPong = false;
+  int64_t streamK = 0;
 };
 
 /// `hint` must be one that Schedule::update() accepts. It has the last word.

@@ -105,7 +105,7 @@ int64_t nvidia::countSharedBytes(const Schedule &s, const Workload &work) {
   }
   if (s.store != CopyMethod::Direct)
     for (int64_t bits : work.resultBits)
-      bytes += results * llvm::divideCeilSigned(bits, 8);
+      bytes += s.countConsumers() * results * llvm::divideCeilSigned(bits, 8);
   return bytes;
 }
 

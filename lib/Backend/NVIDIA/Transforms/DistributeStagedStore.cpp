@@ -80,8 +80,10 @@ void Distributor::writeThroughShared(StoreOp store) {
     buffer.swizzle = boxes->swizzle;
   }
   bool usesTma = schedule.store == CopyMethod::Bulk && boxes && bits >= 8;
-  Value memory =
-      allocateShared(b, buffer, threads.count / kWarpSize * repeats.size());
+  Value memory = allocateShared(b, buffer,
+                                schedule.countConsumers() * threads.count /
+                                    kWarpSize * repeats.size());
+  Value warp = schedule.pingPong ? getUniformWarp(b) : threads.warp;
   auto synchronizeLanes = [&] { b.make<NVVM::SyncWarpOp>(b.i32(-1)); };
   // One wait frees the buffers of all of the last tile's results.
   if (usesTma && !std::exchange(hasTmaStores, true))
@@ -90,7 +92,7 @@ void Distributor::writeThroughShared(StoreOp store) {
 
   for (auto [i, fragment] : llvm::enumerate(getFragments(store.getValue()))) {
     Value stage =
-        b.advance(memory, b.mul(b.add(b.mul(threads.warp, repeats.size()), i),
+        b.advance(memory, b.mul(b.add(b.mul(warp, repeats.size()), i),
                                 countStageBytes(buffer)));
     ViewPosition own = buffer.getPosition(b, stage);
     writeToBuffer(get(store.getValue(), fragment), own);

@@ -6,6 +6,7 @@
 //   producer_commit    arrive on full[stage], once for each kind of copy
 //   consumer_wait      wait for full[stage]
 //   consumer_release   arrive on empty[stage]
+//   consumer_skip      only move the consumer's index and phase
 //
 // For a warp that issues `tcgen05` MMAs, the tensor core makes one arrival when
 // those have finished.
@@ -48,6 +49,12 @@ struct Cursor {
     b.make<LLVM::StoreOp>(b.select(wraps, 0, next), stage);
     b.make<LLVM::StoreOp>(b.bitXor(getPhase(b), b.zext(wraps, b.getI32Type())),
                           phase);
+  }
+  void skip(Emitter &b, Value count, int64_t stages) const {
+    Value next = b.add(getStage(b), b.zext(count, b.getI32Type()));
+    b.make<LLVM::StoreOp>(b.rem(next, stages), stage);
+    Value flips = b.bitAnd(b.div(next, stages), 1);
+    b.make<LLVM::StoreOp>(b.bitXor(getPhase(b), flips), phase);
   }
 
   Value stage, phase;
@@ -96,7 +103,7 @@ public:
       b.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
           .Case<ProducerAcquireOp, ProducerBarrierOp, ProducerCommitOp,
-                ConsumerWaitOp, ConsumerReleaseOp>(
+                ConsumerWaitOp, ConsumerReleaseOp, ConsumerSkipOp>(
               [&](auto action) { lower(action); });
       op->erase();
     }
@@ -229,6 +236,11 @@ private:
     // What cp.async writes has landed only now.
     if (schedule.uses<WgmmaAttr>() && copiesDataByThreads())
       fenceAsyncProxy(b);
+  }
+
+  void lower(ConsumerSkipOp op) {
+    for (const Cursor *cursor : {&consumer, &releaser})
+      cursor->skip(b, op.getCount(), stages);
   }
 
   /// One lane of each warp tells the other block of the cluster.

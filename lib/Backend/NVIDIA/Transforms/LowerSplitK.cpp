@@ -163,7 +163,8 @@ struct LowerSplitK : impl::LowerSplitKBase<LowerSplitK> {
         op.emitOpError("needs fragments; run qnvidia-distribute first");
         return signalPassFailure();
       }
-      SplitKLowering(op).run();
+      if (!getSchedule(op).streamK)
+        SplitKLowering(op).run();
     }
   }
 };

@@ -15,9 +15,13 @@ class Nvidia_Pass<string name, string what>
 def Multibuffer : Nvidia_Pass<"multibuffer",
   "Send the K loop's loads through a multi-stage pipeline in shared memory">;
 def SplitK : Nvidia_Pass<"split-k",
-  "Share each K loop among the blocks of a cluster">;
+  "Give a block its part of each K loop, for split-K or stream-K">;
 def WarpSpecialize : Nvidia_Pass<"warp-specialize",
   "Give the copies to producer warps, and the rest to consumer warps">;
+def PrefetchEpilogue : Nvidia_Pass<"prefetch-epilogue",
+  "Let the producer prefetch what the epilogue will read">;
+def PingPong : Nvidia_Pass<"ping-pong",
+  "Let two consumers take the tiles in turn">;
 def DependentLaunch : Nvidia_Pass<"dependent-launch",
   "Overlap a kernel's start with the end of the one before it">;
 def UseTensorMemory : Nvidia_Pass<"use-tensor-memory",
@@ -50,6 +54,8 @@ def LowerMath : Nvidia_Pass<"lower-math",
   "Compute transcendental functions on the special-function unit">;
 def LowerConversions : Nvidia_Pass<"lower-conversions",
   "Convert from f32 with the instructions that the target has">;
+def LowerStreamK : Nvidia_Pass<"lower-stream-k",
+  "Cut the last wave's tiles along K, and reduce them through the workspace">;
 def OutlineLaunches : Nvidia_Pass<"outline-launches",
   "Make each kernel a GPU function, and launch it">;
 

@@ -5,6 +5,9 @@
 //   %part = scf.for %k = start(block) to start(block + 1)
 //   %is_owner, %total = qtile.split_k_reduce %part
 //   scf.if %is_owner { epilogue }
+//
+// Stream-K has the same form, but each task has a range of its own, which
+// `qnvidia.stream_k_range` gives.
 
 #include "../Schedule/Block.h"
 #include "Passes.h"
@@ -26,11 +29,16 @@ bool reducesAcrossWarps(Block *body, const Schedule &schedule) {
   });
 }
 
-void splitK(scf::ForOp loop) {
-  const Schedule &schedule = getSchedule(loop);
-  if (schedule.splitK == 1 || loop.getOps<DotOp>().empty())
-    return;
-  Emitter b(loop);
+void narrowToTask(Emitter &b, scf::ForOp loop, int64_t depth) {
+  // The host plans the ranges, so it must know the steps.
+  Emitter host(loop->getParentOfType<KernelOp>());
+  auto range = b.make<StreamKRangeOp>(b.getIndexType(), b.getIndexType(),
+                                      host.ceilDiv(loop.getUpperBound(), depth));
+  loop.setLowerBound(b.mul(range.getFirst(), depth));
+  loop.setUpperBound(b.mul(range.getEnd(), depth));
+}
+
+void narrowToBlock(Emitter &b, scf::ForOp loop, const Schedule &schedule) {
   Value part =
       b.zext(b.make<NVVM::ClusterId>(b.getI32Type()), b.getIndexType());
   Value steps = b.ceilDiv(loop.getUpperBound(), schedule.tileK);
@@ -39,6 +47,18 @@ void splitK(scf::ForOp loop) {
   };
   loop.setLowerBound(getStart(part));
   loop.setUpperBound(getStart(b.add(part, 1)));
+}
+
+void splitK(scf::ForOp loop) {
+  const Schedule &schedule = getSchedule(loop);
+  if ((schedule.splitK == 1 && !schedule.streamK) ||
+      loop.getOps<DotOp>().empty())
+    return;
+  Emitter b(loop);
+  if (schedule.streamK)
+    narrowToTask(b, loop, schedule.tileK);
+  else
+    narrowToBlock(b, loop, schedule);
 
   Block *body = loop->getBlock();
   b.setInsertionPointAfter(loop);

@@ -62,8 +62,10 @@ int64_t nvidia::countThreads(Region &role) {
   auto roles = dyn_cast<WarpSpecializeOp>(role.getParentOp());
   if (!roles)
     return getComputeThreads(getSchedule(role.getParentOp()));
-  return (roles.getWarps()[role.getRegionNumber()] - endsInTmaWarp(role)) *
-         kWarpSize;
+  int64_t warps = roles.getWarps()[role.getRegionNumber()];
+  if (role.getRegionNumber() == 0)
+    warps /= getSchedule(roles).countConsumers();
+  return (warps - endsInTmaWarp(role)) * kWarpSize;
 }
 
 int64_t nvidia::countBlockThreads(KernelOp kernel) {

@@ -40,7 +40,8 @@ inline bool hasTmaWarp(const Schedule &schedule) {
 Region &getRole(Operation *op);
 /// Whether the role's last warp is that TMA warp.
 bool endsInTmaWarp(Region &role);
-/// The threads of a role that share out its work. A TMA warp is not among them.
+/// The threads of a role that share out its work. A TMA warp is not among them,
+/// and with ping-pong they are those of one consumer.
 int64_t countThreads(Region &role);
 /// The threads of a block, once warp specialization has been lowered.
 int64_t countBlockThreads(KernelOp kernel);

@@ -21,8 +21,17 @@ namespace mlir::qgemm::tile {
 namespace {
 
 void setSchedule(KernelOp kernel, const Schedule &schedule) {
-  kernel.setScheduleAttr(
-      ScheduleAttr::get(kernel.getContext(), schedule.normalized()));
+  kernel.setScheduleAttr(ScheduleAttr::get(kernel.getContext(), schedule));
+}
+
+LogicalResult normalizeSchedule(KernelOp kernel) {
+  if (!kernel.getScheduleAttr())
+    return success();
+  llvm::Expected<Schedule> schedule = getSchedule(kernel).normalized();
+  if (!schedule)
+    return emitError(kernel.getLoc(), toString(schedule.takeError()));
+  setSchedule(kernel, *schedule);
+  return success();
 }
 
 Value isAligned(Emitter &b, ViewOp view) {
@@ -238,7 +247,8 @@ struct SelectSchedules : impl::SelectSchedulesBase<SelectSchedules> {
     if (!target ||
         failed(rewriteEach<KernelOp>(getOperation(), [&](KernelOp op) {
           return scheduleKernel(op, *target);
-        })))
+        })) ||
+        failed(rewriteEach<KernelOp>(getOperation(), normalizeSchedule)))
       return signalPassFailure();
     eraseDeadOps(getOperation());
   }

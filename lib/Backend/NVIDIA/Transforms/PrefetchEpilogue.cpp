@@ -1,0 +1,134 @@
+// A large tile leaves no registers in which to read the epilogue's operands
+// early, and the tensor cores idle while they load. So the producer prefetches
+// them in the last steps of the K loop, a little in each: a residual into L2,
+// and a row or a column, such as a bias, into L1.
+//
+//   for k { producer_acquire; copies; producer_commit; prefetch }
+
+#include "Passes.h"
+#include "Recompute.h"
+#include "Threads.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
+#include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Intrinsics.h"
+
+namespace mlir::qgemm::tile::nvidia {
+#define GEN_PASS_DEF_PREFETCHEPILOGUE
+#include "Passes.h.inc"
+
+namespace {
+
+/// Below this many results a tile waits for memory, and its producer is busy.
+constexpr int64_t kLeastResults = 8192;
+/// What one prefetch is sure to fetch.
+constexpr int64_t kSectorBytes = 32;
+
+bool isPlainRead(LoadOp load) {
+  ViewOp view = load.getPosition().view;
+  return !view.getScratch() && view.getBits() >= 8 &&
+         view.getLayout().digits == Layout::rowMajor().digits &&
+         !view.getData().getDefiningOp<IndirectOp>();
+}
+
+void prefetchElement(Emitter &b, LoadOp load, Position at, StringRef level) {
+  ViewPosition place{load.getPosition().view, at};
+  BlockAttr block = load.getBlockAttr();
+  Value isInside = b.boolean(true);
+  for (unsigned axis : {kRow, kColumn}) {
+    Value &index = place.position[axis];
+    index = IndexMap::of(load, axis).apply(
+        b, b.add(load.getPosition().position[axis], index));
+    if (block)
+      index =
+          block.isWhole(axis) ? b.index(0) : b.div(index, block.getSize(axis));
+    isInside = b.bitAnd(isInside, b.lt(index, place.view.getSizes()[axis]));
+  }
+  b.when(isInside, [&] {
+    emitAsm(b, "prefetch.global." + level + " [$0];", "l", nullptr,
+            AddressGenerator(b, place).find({0, 0}).first);
+  });
+}
+
+/// A warp takes 32 pieces in each step, or more if there are too few steps.
+void prefetch(Emitter &b, LoadOp load, Value stepsLeft, Value steps) {
+  auto [rows, columns] = getShape(load);
+  bool isMatrix = rows > 1 && columns > 1;
+  int64_t bytes = isMatrix ? 2 * kSectorBytes : kSectorBytes;
+  if (isMatrix && getSchedule(load).prefetch == 7) bytes = 32; // EXPERIMENT
+  if (isMatrix && getSchedule(load).prefetch == 9) bytes = 128; // EXPERIMENT
+  int64_t length = bytes * 8 / load.getPosition().view.getBits();
+  Point piece = columns > 1 ? Point{1, length} : Point{length, 1};
+  int64_t across = llvm::divideCeilSigned(columns, piece[kColumn]);
+  int64_t pieces = llvm::divideCeilSigned(rows, piece[kRow]) * across;
+  Value lane = b.zext(getWarp().getLane(b), b.getIndexType());
+  b.loop(b.add(b.mul(stepsLeft, kWarpSize), lane), b.index(pieces),
+         b.mul(steps, kWarpSize), [&](Value index) {
+           prefetchElement(b, load,
+                           {b.mul(b.div(index, across), piece[kRow]),
+                            b.mul(b.rem(index, across), piece[kColumn])},
+                           isMatrix ? "L2" : "L1");
+         });
+  b.make<NVVM::SyncWarpOp>(b.i32(-1));
+}
+
+/// The last loop directly in `region`, if there is one.
+scf::ForOp findLastLoop(Region &region) {
+  auto loops = llvm::to_vector(region.getOps<scf::ForOp>());
+  return loops.empty() ? nullptr : loops.back();
+}
+
+void prefetchEpilogue(WarpSpecializeOp roles) {
+  const Schedule &schedule = getSchedule(roles);
+  // A group's views would take the producer a second search.
+  if (!schedule.uses<WgmmaAttr>() || schedule.prefetch == 0 ||
+      schedule.tile[kRow] * schedule.tile[kColumn] < kLeastResults ||
+      !collect<FindGroupOp>(roles).empty())
+    return;
+  scf::ForOp consumer = findLastLoop(roles.getRoles().front()),
+             producer = findLastLoop(roles.getRoles().back());
+  scf::ForOp steps = producer ? findLastLoop(producer.getRegion()) : nullptr;
+  if (!consumer || !steps)
+    return;
+
+  Emitter b(steps);
+  IRMapping mapping;
+  mapping.map(consumer.getInductionVar(), producer.getInductionVar());
+  auto isOutside = [&](Value value) {
+    return !roles->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  SmallVector<LoadOp> loads;
+  for (auto load : collect<LoadOp>(consumer))
+    if (isPlainRead(load) && llvm::all_of(load->getOperands(), [&](Value operand) {
+          return recomputePure(b, operand, mapping, isOutside);
+        }))
+      loads.push_back(cast<LoadOp>(b.clone(*load, mapping)));
+  if (loads.empty())
+    return;
+
+  Value end = steps.getUpperBound();
+  Value count = b.ceilDiv(b.sub(end, steps.getLowerBound()), schedule.tileK);
+  b.setInsertionPoint(producer);
+  Value isLastWarp =
+      b.eq(getUniformWarp(b), llvm::sum_of(roles.getWarps()) - 1);
+  b.setInsertionPoint(steps.getBody()->getTerminator());
+  Value stepsLeft =
+      b.div(b.sub(b.sub(end, steps.getInductionVar()), 1), schedule.tileK);
+  b.when(isLastWarp, [&] {
+    for (LoadOp load : loads)
+      prefetch(b, load, stepsLeft, count);
+  });
+  for (LoadOp load : loads)
+    load.erase();
+}
+
+struct PrefetchEpilogue : impl::PrefetchEpilogueBase<PrefetchEpilogue> {
+  void runOnOperation() override {
+    llvm::for_each(collect<WarpSpecializeOp>(getOperation()), prefetchEpilogue);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::qgemm::tile::nvidia
