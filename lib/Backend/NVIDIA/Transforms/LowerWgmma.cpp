@@ -100,7 +100,10 @@ private:
     // what it computed from the previous accumulator. It merges nothing across
     // this instruction, which signals no event, and here the warp is idle
     // anyway. With a split K, wide tiles also spill without it.
-    if (!op->use_empty() && (getSchedule(op).splitK > 1 || !extendsTotal(op)))
+    const Schedule &s = getSchedule(op);
+    bool spills = s.splitK > 1 ||
+                  ((s.streamK || s.pingPong) && s.overlap == Overlap::Mma);
+    if (!op->use_empty() && (spills || !extendsTotal(op)))
       emitAsm(b, "pmevent.mask 0;", "", nullptr, {});
 
     b.make<NVVM::WgmmaWaitGroupSyncOp>(op.getPending());
