@@ -10,6 +10,7 @@ add_qgemm_component(QGemmReference
   Checker/Estimator.cpp
   Hopper/Hopper.cpp
   Hopper/HopperMatmul.cpp
+  Hopper/StreamK.cpp
   Hopper/Wgmma.cpp
   Interpreter/Clause.cpp
   Interpreter/Element.cpp

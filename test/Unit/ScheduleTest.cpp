@@ -56,8 +56,16 @@ TEST(Schedule, KeepsTheOtherFields) {
 TEST(Schedule, PrintsIrrelevantFieldsOnlyOnRequest) {
   Schedule schedule = parse("v1:stages=3");
   EXPECT_EQ(schedule.str(), Schedule().str());
-  EXPECT_EQ(schedule.normalized(), Schedule());
+  EXPECT_EQ(llvm::cantFail(schedule.normalized()), Schedule());
   EXPECT_EQ(parse(schedule.str(Schedule::Fields::All)), schedule);
+}
+
+TEST(Schedule, RefusesToNormalizeANumberOverItsLimit) {
+  Schedule schedule = parse("v1:tile=8x64,vector=1x16");
+  schedule.band = 4097;
+  EXPECT_EQ(toString(schedule.normalized().takeError()),
+            "the schedule 'v1:tile=8x64x1,band=4097,vector=1x16' is invalid: "
+            "band is '4097', but must be N, with N from 1 to 4096");
 }
 
 TEST(Schedule, NamesWhatIsWrong) {

@@ -13,6 +13,18 @@ namespace mlir::qgemm::reference {
 inline constexpr StringLiteral kHopperTarget = "sm_90a",
                                kHopperReference = "reference:sm_90a";
 
+/// What decides which tiles stream-K cuts along K, and where.
+struct StreamK {
+  /// Where each part of a tile ends, in stages. `corner` is its first element
+  /// in a result of `shape`.
+  SmallVector<int64_t> findCuts(Point shape, Point corner,
+                                int64_t stages) const;
+
+  int64_t blocks;
+  Point tile;
+  int64_t band, cluster;
+};
+
 /// All that a schedule has to say about a product's bits.
 struct Summation {
   /// The K that the tensor core sums from zero.
@@ -21,6 +33,8 @@ struct Summation {
   int64_t stage;
   /// The stages are dealt to this many parts, which are summed apart.
   int64_t parts;
+  /// If there is one, it gives each tile its own parts.
+  std::optional<StreamK> streamK;
 };
 
 class HopperSums {

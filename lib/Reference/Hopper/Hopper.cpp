@@ -6,15 +6,17 @@
 #include "../Interpreter/Graph.h"
 #include "../Interpreter/Messages.h"
 #include "Wgmma.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qgemm/Schedule/Product.h"
 #include "qgemm/Schedule/Schedule.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
 static constexpr int64_t kLongestStep = 128, kLongestStage = 512,
-                         kMostParts = 8;
+                         kMostParts = 8, kDefaultBand = 16;
 /// With shorter blocks of scales, the compiler decodes to bf16 by default.
 static constexpr int64_t kShortestDefaultStep = 64;
 
@@ -27,13 +29,28 @@ static std::optional<std::string> whyNotModelled(const Product &product,
              ", but each side must be f8E4M3FN or f8E5M2";
   if (schedule.instruction != "wgmma" || schedule.operands != OperandKind::Fp8)
     return "its schedule does not have instruction=wgmma and operands=fp8";
-  if (schedule.streamK)
-    return "its schedule has stream_k";
   if (product.getConstantScaleK(shortestStep) != shortestStep)
     return llvm::formatv("its scales change within {0} of K, so it is "
                          "multiplied in 16 bits",
                          shortestStep);
   return std::nullopt;
+}
+
+/// Whether the kernel's tiles may be other than those of the product alone,
+/// since it takes slices of it or shares its launch.
+static bool mayHaveOtherTiles(MatmulOp op) {
+  auto isOtherProduct = [&](Operation *user) {
+    return user != op && isa<MatmulOp>(user);
+  };
+  if (llvm::any_of(op.getLhs().getUsers(), isOtherProduct))
+    return true;
+  llvm::SetVector<Operation *> users;
+  users.insert(op);
+  for (size_t i = 0; i < users.size(); ++i)
+    for (Operation *user : users[i]->getUsers())
+      if (!isa<MatmulOp>(user))
+        users.insert(user);
+  return llvm::any_of(users, llvm::IsaPred<tensor::ExtractSliceOp>);
 }
 
 static llvm::Error checkSummation(const Summation &order,
@@ -58,7 +75,7 @@ llvm::Error HopperSums::add(MatmulOp op, StringRef text) {
     return fail("{0}: the schedule '{1}' is invalid: {2}",
                 describe(op.getOperation()), text, toString(std::move(error)));
   };
-  Schedule schedule{.instruction = "wgmma", .tileK = kLongestStep};
+  Schedule schedule{.instruction = "wgmma", .tileK = kLongestStep, .band = kDefaultBand};
   if (Schedule::isStale(text)) {
     addGap(op, "its schedule '" + text + "' is for another version");
     return llvm::Error::success();
@@ -80,6 +97,11 @@ llvm::Error HopperSums::add(MatmulOp op, StringRef text) {
     return llvm::Error::success();
   }
 
+  if (schedule.streamK && mayHaveOtherTiles(op)) {
+    addGap(op, "it has stream_k, and is sliced or shares its lhs");
+    return llvm::Error::success();
+  }
+
   int64_t longest =
       std::min(schedule.tileK, product.getConstantScaleK(kLongestStep));
   Summation order{schedule.step ? schedule.step : longest, schedule.tileK,
@@ -91,6 +113,12 @@ llvm::Error HopperSums::add(MatmulOp op, StringRef text) {
     return fail("{0}: the schedule '{1}' leaves the order of the sum to depend "
                 "on M; name its tile or its split",
                 describe(op.getOperation()), text);
+  if (schedule.streamK) {
+    if (!Schedule::names(text, "tile") || schedule.splitK != 1)
+      return blame(fail("stream_k needs a tile, and split=1"));
+    order.streamK = {schedule.streamK, schedule.tile, schedule.band,
+                     schedule.cluster};
+  }
   summations[op] = order;
   return llvm::Error::success();
 }

@@ -41,13 +41,16 @@ public:
 
   std::vector<float> compute() {
     int64_t stages = llvm::divideCeilSigned(lhs.data.getColumns(), order.stage);
-    auto sumPart = [&](int64_t part) {
-      return sumSteps(part * stages / order.parts * order.stage,
-                      (part + 1) * stages / order.parts * order.stage);
-    };
-    std::vector<float> totals = sumPart(0);
-    for (int64_t part = 1; part < order.parts; ++part)
-      for (auto [total, sum] : llvm::zip_equal(totals, sumPart(part)))
+    SmallVector<int64_t> ends;
+    for (int64_t part = 1; part <= order.parts; ++part)
+      ends.push_back(part * stages / order.parts);
+    if (order.streamK)
+      ends = order.streamK->findCuts({lhs.data.getRows(), rhs.data.getRows()},
+                                     tile.first, stages);
+    std::vector<float> totals = sumSteps(0, ends.front() * order.stage);
+    for (auto [first, end] : llvm::zip(ends, llvm::drop_begin(ends)))
+      for (auto [total, sum] : llvm::zip_equal(
+               totals, sumSteps(first * order.stage, end * order.stage)))
         total += sum;
     forEachScale(std::nullopt,
                  [&](size_t index, float scale) { totals[index] *= scale; });
@@ -101,6 +104,6 @@ void reference::matmulOnHopper(const Quantized &lhs, const Quantized &rhs,
       }
     }
   };
-  forEachTile(result.getShape(), {128, 64},
+  forEachTile(result.getShape(), order.streamK ? order.streamK->tile : Point{128, 64},
               static_cast<double>(lhs.data.getColumns()), visitTile);
 }
