@@ -46,13 +46,13 @@ class Case(NamedTuple):
         return min(theirs) / own if theirs and isinstance(own, float) else None
 
 
-def draw_shapes(count: int, seed: int) -> list[Shape]:
+def draw_shapes(count: int, seed: int, least_rows: int = 1) -> list[Shape]:
     """Return shapes with M log-uniform up to 8192, and N and K multiples of 128 up to 16384."""
-    draw = random.Random(seed)
-    return [
-        Shape(round(8192 ** draw.random()), 128 * draw.randint(8, 128), 128 * draw.randint(8, 128))
-        for _ in range(count)
-    ]
+    draw, shapes = random.Random(seed), []
+    for _ in range(count):
+        rows = round(least_rows * (8192 / least_rows) ** draw.random())
+        shapes.append(Shape(rows, 128 * draw.randint(8, 128), 128 * draw.randint(8, 128)))
+    return shapes
 
 
 def compile_for(shapes: list[Shape], contender: Contender) -> None:
@@ -122,6 +122,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--random", type=int, help=f"random shapes to add: {RANDOM_SHAPES} unless others are named")
     add("--seed", type=int, default=0, help="for the random shapes")
+    add("--least-rows", type=int, default=1, metavar="M", help="of the random shapes")
     add("--target", nargs="+", default=["cuda"], help="default: the GPU's best")
     add("--schedule", nargs="+", default=[""], help="to try on each target; '' is the default")
     add("--no-pdl-too", action="store_true", help=f"add the schedule {NOT_EARLY}")
@@ -166,7 +167,8 @@ def main() -> int:
         flags.random = 0 if flags.shape or flags.rows != STANDARD_ROWS else RANDOM_SHAPES
     group = "given" if flags.shape else "standard"
     cases = [Case(group, shape, {}) for shape in list_shapes(flags, STANDARD_WEIGHTS)]
-    cases += [Case("random", shape, {}) for shape in draw_shapes(flags.random, flags.seed)]
+    drawn = draw_shapes(flags.random, flags.seed, flags.least_rows)
+    cases += [Case("random", shape, {}) for shape in drawn]
     compile_all([case.shape for case in cases], list(contenders.values()))
 
     print_row("microseconds", [*peers, *ours, *ours])

@@ -38,7 +38,7 @@ def multiply_fp8(machine, m, n, k, schedule):
     ],
 )
 def test_stream_k_gives_the_models_bits(hopper, m, n, tile, blocks):
-    k, schedule = 1168, f"tile={tile},stream_k={blocks}"
+    k, schedule = 2192, f"tile={tile},stream_k={blocks}"
     found = multiply_fp8(hopper, m, n, k, schedule)
     np.testing.assert_array_equal(found, multiply_fp8(MODEL, m, n, k, schedule))
     assert not np.array_equal(found, multiply_fp8(MODEL, m, n, k, f"tile={tile}"))
@@ -56,10 +56,10 @@ def test_stream_k_takes_workspace_only_to_cut(hopper, compiled):
     assert sizes == [256 + 2 * 64 * 16 * 4, 0]
 
 
-@pytest.mark.parametrize("feature", ["stream_k=7", "ping_pong=yes"])
+@pytest.mark.parametrize("feature", ["stream_k=10", "ping_pong=yes"])
 @pytest.mark.parametrize("formats", [("int8_row", "int8_row"), ("fp8_row", "int4_g128")])
 def test_other_formats_with_a_residual(hopper, feature, formats):
-    a, w = fusion.exact(hopper, 40, 1024, formats[0]), fusion.exact(hopper, 64, 1024, formats[1])
+    a, w = fusion.exact(hopper, 40, 1280, formats[0]), fusion.exact(hopper, 64, 1280, formats[1])
     residual = np.arange(40 * 64, dtype=np.float32).reshape(40, 64)
     term, schedule = hopper.put(residual), f"v1:tile=8x64x64,swap=yes,{feature}"
     found = hopper.matmul(a.tensor, w.tensor, schedule=schedule, epilogue=lambda d: d + term)

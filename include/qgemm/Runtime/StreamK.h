@@ -26,18 +26,15 @@ inline constexpr int64_t kMostStreamKParts = 8;
 inline constexpr int kStreamKCountBits = 4;
 /// What it takes to write a partial tile and to read one, in K steps. These
 /// decide the order of summation, which docs/formats.md states.
-inline constexpr int64_t kStepsToWritePart = 5, kStepsToReadPart = 3;
+inline constexpr int64_t kStepsToWritePart = 8, kStepsToReadPart = 4;
 
 /// The steps by which the last wave ends sooner.
-inline int64_t countSavedSteps(const QGemmStreamK &plan,
-                               int64_t read = kStepsToReadPart) {
-  return (plan.parts - 1) * (plan.tailSteps - read);
+inline int64_t countSavedSteps(const QGemmStreamK &plan) {
+  return (plan.parts - 1) * (plan.tailSteps - kStepsToReadPart);
 }
 
 /// All but the tag.
-inline QGemmStreamK planStreamK(int64_t tiles, int64_t steps, int64_t blocks,
-                                int64_t write = kStepsToWritePart,
-                                int64_t read = kStepsToReadPart) {
+inline QGemmStreamK planStreamK(int64_t tiles, int64_t steps, int64_t blocks) {
   QGemmStreamK best = {.parts = 1, .tasks = tiles};
   int64_t cut = blocks > 0 ? tiles % blocks : 0, spare = blocks - cut;
   for (int64_t parts = 2; cut > 0 && parts <= kMostStreamKParts; ++parts) {
@@ -50,10 +47,10 @@ inline QGemmStreamK planStreamK(int64_t tiles, int64_t steps, int64_t blocks,
     QGemmStreamK plan = {
         .cutTiles = cut,
         .parts = parts,
-        .tailSteps = (steps - rounds * write) / (rounds + parts - 1),
+        .tailSteps = (steps - rounds * kStepsToWritePart) / (rounds + parts - 1),
         // After the first round, the heads' blocks have empty tasks.
         .tasks = tiles + tails + (rounds - 1) * cut};
-    if (countSavedSteps(plan, read) > countSavedSteps(best, read))
+    if (countSavedSteps(plan) > countSavedSteps(best))
       best = plan;
   }
   return best;

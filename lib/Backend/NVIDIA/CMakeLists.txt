@@ -18,6 +18,7 @@ add_qgemm_backend(Nvidia
   Schedule/Tcgen05.cpp
   Schedule/Tcgen05Tiles.cpp
   Schedule/TmaBoxes.cpp
+  Schedule/Waves.cpp
   Transforms/AsyncCopy.cpp
   Transforms/DependentLaunch.cpp
   Transforms/Distribute.cpp

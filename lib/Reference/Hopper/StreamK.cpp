@@ -6,7 +6,7 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
-static constexpr int64_t kMostParts = 8, kWriting = 5, kReading = 3;
+static constexpr int64_t kMostParts = 8, kWriting = 8, kReading = 4;
 /// Shorter tiles that are in no cluster go in bands of rows.
 static constexpr int64_t kTall = 160;
 

@@ -1,6 +1,5 @@
 #include "qgemm/Runtime/StreamK.h"
 
-#include <cstdlib>
 #include <random>
 
 using namespace mlir::qgemm;
@@ -18,8 +17,7 @@ static uint64_t drawTag() {
 
 void qgemmRtPlanStreamK(QGemmStreamK *plan, int64_t tiles, int64_t steps,
                         int64_t blocks) {
-  const char *w = getenv("SK_W"), *r = getenv("SK_R"); // EXPERIMENT
-  *plan = runtime::planStreamK(tiles, steps, blocks, w ? atoi(w) : 5, r ? atoi(r) : 3);
+  *plan = runtime::planStreamK(tiles, steps, blocks);
   if (plan->cutTiles > 0)
     plan->tag = drawTag();
 }

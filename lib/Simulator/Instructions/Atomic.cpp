@@ -26,17 +26,20 @@ Action decodeAcquiringLoad(Decoder &d) {
   };
 }
 
-Action decodeCompareAndSwap(Decoder &d) {
-  d.need({"acq_rel", "gpu", "global", "cas", "b64"});
+Action decodeAtomic(Decoder &d) {
+  d.need({"acq_rel", "gpu", "global"});
+  bool compares = d.needAny({"add", "cas"});
+  d.need({compares ? "b64" : "u64"});
   Register result = d.needValue();
   Address address = d.needAddress();
-  Register expected = d.needValue(), wanted = d.needValue();
+  Register first = d.needValue(), second = compares ? d.needValue() : kSink;
   return [=](Warp &warp, Mask lanes) {
     for (unsigned lane : Lanes{lanes}) {
       uint64_t at = address.in(warp, lane), found = loadWord(warp, lane, at);
-      if (found == warp[expected][lane]) {
+      if (!compares || found == warp[first][lane]) {
         uint8_t data[sizeof(uint64_t)];
-        endian::write64le(data, warp[wanted][lane]);
+        endian::write64le(data, compares ? warp[second][lane]
+                                         : found + warp[first][lane]);
         warp.store(lane, Space::Global, at, data);
       }
       warp[result][lane] = found;
@@ -48,7 +51,7 @@ Action decodeCompareAndSwap(Decoder &d) {
 
 ArrayRef<Opcode> getAtomicOpcodes() {
   static constexpr Opcode kOpcodes[] = {{"ld.acquire", decodeAcquiringLoad},
-                                        {"atom", decodeCompareAndSwap}};
+                                        {"atom", decodeAtomic}};
   return kOpcodes;
 }
 

@@ -1,13 +1,12 @@
 // DEFINE: %{lower} = qgemm-opt --qgemm-to-nvvm=target=sm_90a -o /dev/null \
 // DEFINE:   --mlir-print-ir-after=qnvidia-prefetch-epilogue 2>&1 | FileCheck %s --implicit-check-not=prefetch.global
 
-// After its copies, the producer asks for the row scales and for the residual.
+// After its copies, the producer asks for the residual, but not for the row scales.
 // RUN: sed s/FIELDS/tile=128x128/ %s | %{lower}
 // CHECK: qtile.warp_specialize
 // CHECK: }, {
 // CHECK: qtile.producer_commit
-// CHECK-DAG: prefetch.global.L1
-// CHECK-DAG: prefetch.global.L2
+// CHECK: prefetch.global.L2
 
 // RUN: sed s/FIELDS/tile=128x128,prefetch=0/ %s | %{lower} --check-prefix=NONE
 // RUN: sed s/FIELDS/tile=64x64/ %s | %{lower} --check-prefix=NONE

@@ -1,6 +1,7 @@
 #include "CostModel.h"
 
 #include "Tcgen05.h"
+#include "qgemm/Runtime/StreamK.h"
 
 #include <cmath>
 
@@ -111,6 +112,13 @@ static double estimateTileOverhead(const Schedule &s, const CostConstants &c) {
   return c.perTile + split * (s.blocks > 1 ? c.splitBesideOthers : 1);
 }
 
+/// The part of a wave that stream-K saves.
+static double estimateSavedWave(const Schedule &s, double tiles, double stages) {
+  QGemmStreamK plan = runtime::planStreamK(
+      static_cast<int64_t>(tiles), static_cast<int64_t>(stages), s.streamK);
+  return static_cast<double>(runtime::countSavedSteps(plan)) / stages;
+}
+
 CostModel::CostModel(const Schedule &s, const Workload &work,
                      const Architecture &architecture, const CostConstants &c)
     : s(s), work(work), architecture(architecture), c(c),
@@ -139,6 +147,16 @@ double CostModel::estimateTime(int64_t rows) const {
   perProcessor = work.isGrouped ? std::max(perProcessor + 0.5, 1.0)
                                 : std::ceil(perProcessor);
   double waves = std::ceil(perProcessor / static_cast<double>(s.blocks));
+  double k = guess(
+      cast<ShapedType>(work.product.rhs.data.getType()).getDimSize(kColumn));
+  // With ping-pong, the other consumer hides much of each tile's overhead.
+  double overhead = estimateTileOverhead(s, c) *
+                    (s.pingPong ? 1 + (waves - 1) * c.pingPongOverhead : waves);
+  if (double saved = estimateSavedWave(s, tasks, std::ceil(k / depth))) {
+    perProcessor -= saved;
+    waves -= saved;
+    overhead += c.perStreamK;
+  }
   double share = std::min(tasks / perProcessor / card.usableSms.front(), 1.0);
 
   // A cluster loads its activations once, and neighbours' requests for wide
@@ -149,8 +167,6 @@ double CostModel::estimateTime(int64_t rows) const {
       (s.cluster > 1 ? 0 : step.lhsBytes) + (mergesWeights ? 0 : step.rhsBytes);
   double busy =
       step.busy * (1 + c.throttling * share) + share * fetched * c.perL2Byte;
-  double k = guess(
-      cast<ShapedType>(work.product.rhs.data.getType()).getDimSize(kColumn));
   double steps = std::ceil(k / depth / split) * depth / kPromotionInterval;
   double crowded = perProcessor;
   if (step.decodes && !work.isGrouped)
@@ -158,7 +174,9 @@ double CostModel::estimateTime(int64_t rows) const {
         c.crowding * std::max(static_cast<double>(s.blocks) - crowded, 0.0);
   double compute = steps * overlap(crowded * busy, waves * step.latency,
                                    c.overlapOfLatency) +
-                   waves * estimateTileOverhead(s, c);
+                   overhead;
+  if (s.streamK)
+    compute *= c.streamK;
   if (s.stages < (architecture.hasWgmma ? 3 : 2))
     compute *= c.starved;
   // The blocks of a later wave start with an empty pipeline.

@@ -70,6 +70,12 @@ struct TileConfig {
 Schedule completeSchedule(const TileConfig &config, StringRef hint,
                           const Workload &work, const Target &target);
 
+// Waves.cpp.
+
+/// Adds to `configs` their forms with stream-K, and those with ping-pong.
+void addWaveConfigs(SmallVectorImpl<TileConfig> &configs, StringRef hint,
+                    const Workload &work, const Target &target);
+
 // Select.cpp, which Backend.h describes.
 
 llvm::Expected<Variants> scheduleMatmul(const Workload &work,

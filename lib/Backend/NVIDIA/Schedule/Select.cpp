@@ -115,9 +115,10 @@ static llvm::Expected<Schedules> completeAll(ArrayRef<TileConfig> configs,
 
 Schedules nvidia::listCandidates(const Workload &work, const Target &target,
                                  int64_t rows) {
+  SmallVector<TileConfig, 0> configs = listTileConfigs(work, target);
+  addWaveConfigs(configs, "", work, target);
   Schedules schedules =
-      expectedToOptional(
-          completeAll(listTileConfigs(work, target), "", work, target))
+      expectedToOptional(completeAll(configs, "", work, target))
           .value_or(Schedules());
   auto ranked = llvm::map_to_vector<0>(schedules, [&](const Schedule &s) {
     return std::pair(CostModel(s, work, target).estimateTime(rows), &s);
@@ -220,6 +221,7 @@ llvm::Expected<Variants> nvidia::scheduleMatmul(const Workload &work,
     configs = {{{1, 1}, false}, {{1, 1}, true}};
   else
     configs.insert(configs.begin(), TileConfig{{128, 128}});
+  addWaveConfigs(configs, hint, work, target);
 
   llvm::Expected<Schedules> schedules =
       completeAll(configs, hint, work, target);

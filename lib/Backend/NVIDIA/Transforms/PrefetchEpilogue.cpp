@@ -1,7 +1,6 @@
-// A large tile leaves no registers in which to read the epilogue's operands
-// early, and the tensor cores idle while they load. So the producer prefetches
-// them in the last steps of the K loop, a little in each: a residual into L2,
-// and a row or a column, such as a bias, into L1.
+// A large tile leaves no registers in which to read a residual early, and the
+// tensor cores idle while it loads. So the producer prefetches it into L2 in
+// the last steps of the K loop, a little in each.
 //
 //   for k { producer_acquire; copies; producer_commit; prefetch }
 
@@ -22,54 +21,40 @@ namespace {
 
 /// Below this many results a tile waits for memory, and its producer is busy.
 constexpr int64_t kLeastResults = 8192;
-/// What one prefetch is sure to fetch.
-constexpr int64_t kSectorBytes = 32;
+constexpr int64_t kLineBytes = 128;
 
-bool isPlainRead(LoadOp load) {
+/// Whether `load` is of a plain matrix in global memory, as large as the tile.
+bool readsMatrix(LoadOp load) {
   ViewOp view = load.getPosition().view;
-  return !view.getScratch() && view.getBits() >= 8 &&
+  return getShape(load) == getSchedule(load).tile && !load.getBlock() &&
+         !load.getOrigin() && !load.getStep() && !view.getScratch() &&
+         view.getBits() >= 8 &&
          view.getLayout().digits == Layout::rowMajor().digits &&
          !view.getData().getDefiningOp<IndirectOp>();
 }
 
-void prefetchElement(Emitter &b, LoadOp load, Position at, StringRef level) {
-  ViewPosition place{load.getPosition().view, at};
-  BlockAttr block = load.getBlockAttr();
-  Value isInside = b.boolean(true);
-  for (unsigned axis : {kRow, kColumn}) {
-    Value &index = place.position[axis];
-    index = IndexMap::of(load, axis).apply(
-        b, b.add(load.getPosition().position[axis], index));
-    if (block)
-      index =
-          block.isWhole(axis) ? b.index(0) : b.div(index, block.getSize(axis));
-    isInside = b.bitAnd(isInside, b.lt(index, place.view.getSizes()[axis]));
-  }
-  b.when(isInside, [&] {
-    emitAsm(b, "prefetch.global." + level + " [$0];", "l", nullptr,
-            AddressGenerator(b, place).find({0, 0}).first);
-  });
-}
-
-/// A warp takes 32 pieces in each step, or more if there are too few steps.
+/// A warp takes 32 lines in each step, or more if there are too few steps.
 void prefetch(Emitter &b, LoadOp load, Value stepsLeft, Value steps) {
   auto [rows, columns] = getShape(load);
-  bool isMatrix = rows > 1 && columns > 1;
-  int64_t bytes = isMatrix ? 2 * kSectorBytes : kSectorBytes;
-  if (isMatrix && getSchedule(load).prefetch == 7) bytes = 32; // EXPERIMENT
-  if (isMatrix && getSchedule(load).prefetch == 9) bytes = 128; // EXPERIMENT
-  int64_t length = bytes * 8 / load.getPosition().view.getBits();
-  Point piece = columns > 1 ? Point{1, length} : Point{length, 1};
-  int64_t across = llvm::divideCeilSigned(columns, piece[kColumn]);
-  int64_t pieces = llvm::divideCeilSigned(rows, piece[kRow]) * across;
+  int64_t length = kLineBytes * 8 / load.getPosition().view.getBits();
+  int64_t across = llvm::divideCeilSigned(columns, length);
+  auto prefetchLine = [&](Value line) {
+    ViewPosition place{load.getPosition().view, load.getPosition().position};
+    Position offset = {b.div(line, across), b.mul(b.rem(line, across), length)};
+    Value isInside = b.boolean(true);
+    for (unsigned axis : {kRow, kColumn}) {
+      Value &index = place.position[axis];
+      index = b.add(index, offset[axis]);
+      isInside = b.bitAnd(isInside, b.lt(index, place.view.getSizes()[axis]));
+    }
+    b.when(isInside, [&] {
+      emitAsm(b, "prefetch.global.L2 [$0];", "l", nullptr,
+              AddressGenerator(b, place).find({0, 0}).first);
+    });
+  };
   Value lane = b.zext(getWarp().getLane(b), b.getIndexType());
-  b.loop(b.add(b.mul(stepsLeft, kWarpSize), lane), b.index(pieces),
-         b.mul(steps, kWarpSize), [&](Value index) {
-           prefetchElement(b, load,
-                           {b.mul(b.div(index, across), piece[kRow]),
-                            b.mul(b.rem(index, across), piece[kColumn])},
-                           isMatrix ? "L2" : "L1");
-         });
+  b.loop(b.add(b.mul(stepsLeft, kWarpSize), lane), b.index(rows * across),
+         b.mul(steps, kWarpSize), prefetchLine);
   b.make<NVVM::SyncWarpOp>(b.i32(-1));
 }
 
@@ -100,7 +85,7 @@ void prefetchEpilogue(WarpSpecializeOp roles) {
   };
   SmallVector<LoadOp> loads;
   for (auto load : collect<LoadOp>(consumer))
-    if (isPlainRead(load) && llvm::all_of(load->getOperands(), [&](Value operand) {
+    if (readsMatrix(load) && llvm::all_of(load->getOperands(), [&](Value operand) {
           return recomputePure(b, operand, mapping, isOutside);
         }))
       loads.push_back(cast<LoadOp>(b.clone(*load, mapping)));

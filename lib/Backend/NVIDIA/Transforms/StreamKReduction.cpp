@@ -56,7 +56,9 @@ public:
   }
 
 private:
-  static constexpr int64_t kCounts = 1 << runtime::kStreamKCountBits;
+  Value isTagged(Value word) {
+    return b.eq(b.shr(b.bitXor(word, plan.tag), runtime::kStreamKCountBits), 0);
+  }
 
   /// The count in the word that `access` gives the first lane. That lane
   /// releases and acquires for the whole warp.
@@ -66,9 +68,9 @@ private:
     Value count = b.choose(
         b.eq(lane, 0), b.getI32Type(),
         [&] {
-          Value rest = b.bitXor(access(), plan.tag);
-          Value isTagged = b.eq(b.shr(rest, runtime::kStreamKCountBits), 0);
-          return b.select(isTagged, b.zext(rest, b.getI32Type()), 0);
+          Value word = access();
+          Value rest = b.zext(b.bitXor(word, plan.tag), b.getI32Type());
+          return b.select(isTagged(word), rest, 0);
         },
         [&] { return b.i32(0); });
     b.make<NVVM::SyncWarpOp>(all);
@@ -80,19 +82,28 @@ private:
                    b.getI64Type(), counter);
   }
 
-  /// Returns the word as it was.
+  /// Returns the word as it was. A word without the tag can only change to one
+  /// with it, so this needs no loop. After a loop that only one lane runs, ptxas
+  /// would keep the main loop's descriptors out of uniform registers.
   Value incrementCounter() {
-    return emitAsm(b,
-                   "{\n.reg .pred p;\n.reg .b64 guess, next, found;\n"
-                   "mov.b64 found, 0;\nAGAIN:\nmov.b64 guess, found;\n"
-                   "xor.b64 next, guess, $2;\nsetp.lt.u64 p, next, " +
-                       Twine(kCounts) +
-                       ";\nselp.b64 next, guess, $2, p;\n"
-                       "add.u64 next, next, 1;\n"
-                       "atom.acq_rel.gpu.global.cas.b64 found, [$1], guess, "
-                       "next;\nsetp.ne.u64 p, found, guess;\n@p bra AGAIN;\n"
-                       "mov.b64 $0, found;\n}",
-                   "=l,l,l,~{memory}", b.getI64Type(), {counter, plan.tag});
+    Type word = b.getI64Type();
+    auto startFrom = [&](Value guess) {
+      return emitAsm(b, "atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3;",
+                     "=l,l,l,l,~{memory}", word,
+                     {counter, guess, b.add(plan.tag, 1)});
+    };
+    // An earlier launch leaves zero.
+    Value first = startFrom(b.i64(0));
+    Value found = b.choose(
+        b.bitOr(b.eq(first, 0), isTagged(first)), word, [&] { return first; },
+        [&] { return startFrom(first); });
+    return b.choose(
+        isTagged(found), word,
+        [&] {
+          return emitAsm(b, "atom.acq_rel.gpu.global.add.u64 $0, [$1], 1;",
+                         "=l,l,~{memory}", word, counter);
+        },
+        [&] { return found; });
   }
 
   void forEachAccess(Value part, function_ref<void(int64_t, Value)> visit) {
