@@ -38,17 +38,17 @@ def multiply_fp8(machine, m, n, k, schedule):
     ],
 )
 def test_stream_k_gives_the_models_bits(hopper, m, n, tile, blocks):
-    k, schedule = 2192, f"tile={tile},stream_k={blocks}"
+    k, schedule = 2320, f"tile={tile},stream_k={blocks}"
     found = multiply_fp8(hopper, m, n, k, schedule)
     np.testing.assert_array_equal(found, multiply_fp8(MODEL, m, n, k, schedule))
     assert not np.array_equal(found, multiply_fp8(MODEL, m, n, k, f"tile={tile}"))
 
 
 def test_stream_k_takes_workspace_only_to_cut(hopper, compiled):
-    w = fusion.exact(hopper, 16, 640, "fp8_128x128")
+    w = fusion.exact(hopper, 16, 768, "fp8_128x128")
     sizes = []
     for rows in (64, 128):
-        a = fusion.exact(hopper, rows, 640, "fp8_1x128")
+        a = fusion.exact(hopper, rows, 768, "fp8_1x128")
         schedule = "v1:tile=64x16x32,stream_k=2"
         found = hopper.matmul(a.tensor, w.tensor, schedule=schedule, epilogue=lambda d: d + 1)
         np.testing.assert_array_equal(found, a.values @ w.values.T + 1)
@@ -59,7 +59,7 @@ def test_stream_k_takes_workspace_only_to_cut(hopper, compiled):
 @pytest.mark.parametrize("feature", ["stream_k=10", "ping_pong=yes"])
 @pytest.mark.parametrize("formats", [("int8_row", "int8_row"), ("fp8_row", "int4_g128")])
 def test_other_formats_with_a_residual(hopper, feature, formats):
-    a, w = fusion.exact(hopper, 40, 1280, formats[0]), fusion.exact(hopper, 64, 1280, formats[1])
+    a, w = fusion.exact(hopper, 40, 1536, formats[0]), fusion.exact(hopper, 64, 1536, formats[1])
     residual = np.arange(40 * 64, dtype=np.float32).reshape(40, 64)
     term, schedule = hopper.put(residual), f"v1:tile=8x64x64,swap=yes,{feature}"
     found = hopper.matmul(a.tensor, w.tensor, schedule=schedule, epilogue=lambda d: d + term)
@@ -68,7 +68,7 @@ def test_other_formats_with_a_residual(hopper, feature, formats):
 
 @pytest.mark.parametrize("feature", ["stream_k=8", "ping_pong=yes"])
 def test_two_products_in_one_loop(hopper, feature):
-    a, w = fusion.exact_fp8(hopper, 70, 64, depth=640)
+    a, w = fusion.exact_fp8(hopper, 70, 64, depth=768)
     schedule = f"v1:tile=64x16x32,{feature}"
     options = {"schedule": schedule, "target": hopper.target, "out_dtype": "f32"}
     found = qg.matmul(a.tensor, w.tensor, epilogue=lambda d: d[:, :32] - d[:, 32:], **options)
@@ -124,3 +124,15 @@ def test_stream_k_in_graphs_on_two_streams(gpu_torch):
                 graph.replay()
         torch.cuda.synchronize()
         assert all(torch.equal(each, wanted) for _, _, results in runs for each in results)
+
+
+@needs_card
+def test_default_schedules_cut_the_last_wave_of_one_launch():
+    card = Machine("sm_90a")
+    a = card.quantize(gaussian(1209, 8192), "fp8_1x128")
+    weights = [card.quantize(gaussian(n, 8192, seed=1), "fp8_128x128") for n in (1024, 1536)]
+    both = qg.jit(lambda a, v, w: [qg.matmul(a, each, out_dtype="f32") for each in (v, w)])
+    found = np.hstack([card.get(each) for each in both(a, *weights)])
+    in_order = np.hstack([card.matmul(a, w, schedule="v1:tile=128x128") for w in weights])
+    np.testing.assert_allclose(found, in_order, atol=2**-18 * np.abs(in_order).max())
+    assert 0 < (found != in_order).mean() < 0.5

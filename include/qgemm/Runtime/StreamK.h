@@ -27,6 +27,8 @@ inline constexpr int kStreamKCountBits = 4;
 /// What it takes to write a partial tile and to read one, in K steps. These
 /// decide the order of summation, which docs/formats.md states.
 inline constexpr int64_t kStepsToWritePart = 8, kStepsToReadPart = 4;
+/// A tail is a multiple of this many steps, by which main loops are unrolled.
+inline constexpr int64_t kTailGranule = 4;
 
 /// The steps by which the last wave ends sooner.
 inline int64_t countSavedSteps(const QGemmStreamK &plan) {
@@ -44,10 +46,11 @@ inline QGemmStreamK planStreamK(int64_t tiles, int64_t steps, int64_t blocks) {
       break;
     // The tails are written by the time that the head ends.
     int64_t rounds = (tails + spare - 1) / spare;
+    int64_t most = (steps - rounds * kStepsToWritePart) / (rounds + parts - 1);
     QGemmStreamK plan = {
         .cutTiles = cut,
         .parts = parts,
-        .tailSteps = (steps - rounds * kStepsToWritePart) / (rounds + parts - 1),
+        .tailSteps = most / kTailGranule * kTailGranule,
         // After the first round, the heads' blocks have empty tasks.
         .tasks = tiles + tails + (rounds - 1) * cut};
     if (countSavedSteps(plan) > countSavedSteps(best))

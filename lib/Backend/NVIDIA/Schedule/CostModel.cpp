@@ -97,19 +97,26 @@ static StepCost describeStep(const Schedule &s, const Workload &work,
   if (s.swapOperands && decoding > 0 &&
       !llvm::all_of(work.product.lhs.scales, isConstantAlongK))
     latency += promotions * columns * c.latencyOfColumnScales;
+  if (s.pingPong && promotions == 0 && decoding == 0)
+    latency *= c.latencyOfPingPong;
   step.latency = std::max(
       c.leastPerStage * stages,
       strips / groups * (isMmaSync ? c.latencyOfMmaSync * busy : latency));
   return step;
 }
 
-static double estimateTileOverhead(const Schedule &s, const CostConstants &c) {
+static double estimateTileOverhead(const Schedule &s, const Workload &work,
+                                   const CostConstants &c) {
+  auto results = static_cast<double>(s.tile[kRow] * s.tile[kColumn]);
+  double tile = c.perTile;
+  if (s.operands == OperandKind::Int8 && s.uses<WgmmaAttr>() &&
+      !hasPartialAccumulators(s, work))
+    tile += c.perIntegerResult * results / static_cast<double>(s.splitK);
   if (s.splitK == 1)
-    return c.perTile;
+    return tile;
   double split =
-      c.perSplit * static_cast<double>(s.splitK - 1) +
-      c.perSentSum * static_cast<double>(s.tile[kRow] * s.tile[kColumn]);
-  return c.perTile + split * (s.blocks > 1 ? c.splitBesideOthers : 1);
+      c.perSplit * static_cast<double>(s.splitK - 1) + c.perSentSum * results;
+  return tile + split * (s.blocks > 1 ? c.splitBesideOthers : 1);
 }
 
 /// The part of a wave that stream-K saves.
@@ -150,7 +157,7 @@ double CostModel::estimateTime(int64_t rows) const {
   double k = guess(
       cast<ShapedType>(work.product.rhs.data.getType()).getDimSize(kColumn));
   // With ping-pong, the other consumer hides much of each tile's overhead.
-  double overhead = estimateTileOverhead(s, c) *
+  double overhead = estimateTileOverhead(s, work, c) *
                     (s.pingPong ? 1 + (waves - 1) * c.pingPongOverhead : waves);
   if (double saved = estimateSavedWave(s, tasks, std::ceil(k / depth))) {
     perProcessor -= saved;

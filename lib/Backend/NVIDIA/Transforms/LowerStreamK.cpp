@@ -15,6 +15,7 @@
 #include "StreamKReduction.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Runtime/StreamK.h"
 
 namespace mlir::qgemm::tile::nvidia {
 #define GEN_PASS_DEF_LOWERSTREAMK
@@ -92,9 +93,12 @@ private:
   void lower(Emitter &here, StreamKRangeOp op) {
     const Task &task = getTask(op);
     Value later = here.sub(here.sub(plan.parts, 1), task.part);
-    Value end = here.sub(op.getSteps(), here.mul(later, plan.tailSteps));
+    // This changes nothing. But where the steps are such a multiple too, LLVM
+    // can then drop the unrolled loop's remainder, and know each step's stage.
+    Value tail = here.bitAnd(plan.tailSteps, -runtime::kTailGranule);
+    Value end = here.sub(op.getSteps(), here.mul(later, tail));
     Value first =
-        here.select(here.gt(task.part, 0), here.sub(end, plan.tailSteps), 0);
+        here.select(here.gt(task.part, 0), here.sub(end, tail), 0);
     replaceOp(op, {first, here.select(task.isWhole, op.getSteps(),
                                       here.select(task.isEmpty, 0, end))});
   }
