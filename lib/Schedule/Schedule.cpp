@@ -194,9 +194,8 @@ std::string Schedule::str(Fields fields) const {
 llvm::Expected<Schedule> Schedule::normalized() const {
   Schedule result;
   if (llvm::Error error = result.update(str()))
-    return llvm::createStringError(
-        "the schedule '" + str() +
-        "' is invalid: " + llvm::toString(std::move(error)));
+    return llvm::createStringError("the schedule '" + str() + "' is invalid: " +
+                                   llvm::toString(std::move(error)));
   return result;
 }
 

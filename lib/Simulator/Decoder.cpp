@@ -124,9 +124,9 @@ void Decoder::needWholeWarp() {
 static std::optional<Instruction> decode(const Statement &statement) {
   for (auto getOpcodes :
        {getIntegerOpcodes, getMoveOpcodes, getFloatOpcodes, getMmaSyncOpcodes,
-        getControlOpcodes, getAtomicOpcodes, getBarrierOpcodes, getMBarrierOpcodes,
-        getAsyncCopyOpcodes, getBulkCopyOpcodes, getWgmmaOpcodes,
-        getTcgen05Opcodes, getTcgen05MmaOpcodes}) {
+        getControlOpcodes, getAtomicOpcodes, getBarrierOpcodes,
+        getMBarrierOpcodes, getAsyncCopyOpcodes, getBulkCopyOpcodes,
+        getWgmmaOpcodes, getTcgen05Opcodes, getTcgen05MmaOpcodes}) {
     for (const Opcode &opcode : getOpcodes()) {
       StringRef rest = statement.opcode;
       if (!rest.consume_front(opcode.name) ||

@@ -70,7 +70,9 @@ def main() -> int:
             status, cells = 1, f"FAILED: {outcome}"
         else:
             ours, *peers = outcome
-            cells = f"{ours * 1e6:8.1f}" + "".join(f" {t * 1e6:8.1f} {t / ours:6.3f}x" for t in peers)
+            cells = f"{ours * 1e6:8.1f}" + "".join(
+                f" {t * 1e6:8.1f} {t / ours:6.3f}x" for t in peers
+            )
         print(f"{f'{shape} {format}':30} {cells}", flush=True)
     return status
 

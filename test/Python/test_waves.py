@@ -129,10 +129,14 @@ def test_stream_k_in_graphs_on_two_streams(gpu_torch):
 @needs_card
 def test_default_schedules_cut_the_last_wave_of_one_launch():
     card = Machine("sm_90a")
-    a = card.quantize(gaussian(1209, 8192), "fp8_1x128")
+    x = card.put(gaussian(1024, 8192))
     weights = [card.quantize(gaussian(n, 8192, seed=1), "fp8_128x128") for n in (1024, 1536)]
-    both = qg.jit(lambda a, v, w: [qg.matmul(a, each, out_dtype="f32") for each in (v, w)])
-    found = np.hstack([card.get(each) for each in both(a, *weights)])
-    in_order = np.hstack([card.matmul(a, w, schedule="v1:tile=128x128") for w in weights])
+
+    def multiply(x, first, second, schedule=None):
+        a = qg.quantize(x, "fp8_1x128")
+        return [qg.matmul(a, w, out_dtype="f32", schedule=schedule) for w in (first, second)]
+
+    found = np.hstack([card.get(each) for each in qg.jit(multiply)(x, *weights)])
+    in_order = np.hstack([card.get(each) for each in multiply(x, *weights, "v1:tile=128x128")])
     np.testing.assert_allclose(found, in_order, atol=2**-18 * np.abs(in_order).max())
     assert 0 < (found != in_order).mean() < 0.5

@@ -75,7 +75,8 @@ llvm::Error HopperSums::add(MatmulOp op, StringRef text) {
     return fail("{0}: the schedule '{1}' is invalid: {2}",
                 describe(op.getOperation()), text, toString(std::move(error)));
   };
-  Schedule schedule{.instruction = "wgmma", .tileK = kLongestStep, .band = kDefaultBand};
+  Schedule schedule{
+      .instruction = "wgmma", .tileK = kLongestStep, .band = kDefaultBand};
   if (Schedule::isStale(text)) {
     addGap(op, "its schedule '" + text + "' is for another version");
     return llvm::Error::success();

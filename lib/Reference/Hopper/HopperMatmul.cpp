@@ -104,6 +104,7 @@ void reference::matmulOnHopper(const Quantized &lhs, const Quantized &rhs,
       }
     }
   };
-  forEachTile(result.getShape(), order.streamK ? order.streamK->tile : Point{128, 64},
+  forEachTile(result.getShape(),
+              order.streamK ? order.streamK->tile : Point{128, 64},
               static_cast<double>(lhs.data.getColumns()), visitTile);
 }

@@ -6,7 +6,8 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::reference;
 
-static constexpr int64_t kMostParts = 8, kWriting = 8, kReading = 4, kGranule = 4;
+static constexpr int64_t kMostParts = 8, kWriting = 8, kReading = 4,
+                         kGranule = 4;
 /// Shorter tiles that are in no cluster go in bands of rows.
 static constexpr int64_t kTall = 160;
 
@@ -31,7 +32,8 @@ SmallVector<int64_t> StreamK::findCuts(Point shape, Point corner,
   for (int64_t tails = 1; tails < kMostParts && tails * left <= blocks;
        ++tails) {
     int64_t each = llvm::divideCeilSigned(tails * left, blocks - left);
-    int64_t length = (stages - kWriting * each) / (kGranule * (each + tails)) * kGranule;
+    int64_t length =
+        (stages - kWriting * each) / (kGranule * (each + tails)) * kGranule;
     if (tails * (length - kReading) > bestTails * (bestLength - kReading))
       std::tie(bestTails, bestLength) = std::pair(tails, length);
   }

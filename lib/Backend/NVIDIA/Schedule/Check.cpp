@@ -82,7 +82,8 @@ static void checkTasks(Rules &rules, const Schedule &s, const Workload &work) {
                 "stream_k and ping_pong need each warp's columns to span the "
                 "scales' block");
   rules.require(!s.pingPong ||
-                    (!s.streamK && s.blocks == 1 && s.gating != Gating::Shared &&
+                    (!s.streamK && s.blocks == 1 &&
+                     s.gating != Gating::Shared &&
                      getComputeThreads(s) == kWarpsPerGroup * kWarpSize),
                 "ping_pong needs 4 warps, stream_k=0, blocks=1, and "
                 "gating=none or together");

@@ -120,7 +120,8 @@ static double estimateTileOverhead(const Schedule &s, const Workload &work,
 }
 
 /// The part of a wave that stream-K saves.
-static double estimateSavedWave(const Schedule &s, double tiles, double stages) {
+static double estimateSavedWave(const Schedule &s, double tiles,
+                                double stages) {
   QGemmStreamK plan = runtime::planStreamK(
       static_cast<int64_t>(tiles), static_cast<int64_t>(stages), s.streamK);
   return static_cast<double>(runtime::countSavedSteps(plan)) / stages;

@@ -91,9 +91,8 @@ void Distributor::writeThroughShared(StoreOp store) {
   synchronizeLanes();
 
   for (auto [i, fragment] : llvm::enumerate(getFragments(store.getValue()))) {
-    Value stage =
-        b.advance(memory, b.mul(b.add(b.mul(warp, repeats.size()), i),
-                                countStageBytes(buffer)));
+    Value stage = b.advance(memory, b.mul(b.add(b.mul(warp, repeats.size()), i),
+                                          countStageBytes(buffer)));
     ViewPosition own = buffer.getPosition(b, stage);
     writeToBuffer(get(store.getValue(), fragment), own);
     if (usesTma)

@@ -16,6 +16,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Runtime/StreamK.h"
+#include "qgemm/Support/IndexAnalysis.h"
 
 namespace mlir::qgemm::tile::nvidia {
 #define GEN_PASS_DEF_LOWERSTREAMK
@@ -74,7 +75,8 @@ private:
     Value round = b.div(rest, schedule.streamK),
           block = b.rem(rest, schedule.streamK);
     Value isHead = b.lt(block, plan.cutTiles);
-    // The parts are numbered tile by tile: all heads, all first tails, and so on.
+    // The parts are numbered tile by tile: all heads, all first tails, and so
+    // on.
     Value index =
         b.select(isHead, block, b.sub(rest, b.mul(round, plan.cutTiles)));
     Value cutTile = b.rem(index, divisor);
@@ -93,14 +95,17 @@ private:
   void lower(Emitter &here, StreamKRangeOp op) {
     const Task &task = getTask(op);
     Value later = here.sub(here.sub(plan.parts, 1), task.part);
-    // This changes nothing. But where the steps are such a multiple too, LLVM
-    // can then drop the unrolled loop's remainder, and know each step's stage.
-    Value tail = here.bitAnd(plan.tailSteps, -runtime::kTailGranule);
-    Value end = here.sub(op.getSteps(), here.mul(later, tail));
-    Value first =
-        here.select(here.gt(task.part, 0), here.sub(end, tail), 0);
-    replaceOp(op, {first, here.select(task.isWhole, op.getSteps(),
-                                      here.select(task.isEmpty, 0, end))});
+    Value end = here.sub(op.getSteps(), here.mul(later, plan.tailSteps));
+    SmallVector<Value> bounds = {
+        here.select(here.gt(task.part, 0), here.sub(end, plan.tailSteps), 0),
+        here.select(task.isWhole, op.getSteps(),
+                    here.select(task.isEmpty, 0, end))};
+    // The mask changes nothing. But LLVM can then drop the unrolled loop's
+    // remainder, and know each step's stage.
+    if (isMultipleOf(op.getSteps(), runtime::kTailGranule))
+      for (Value &bound : bounds)
+        bound = here.bitAnd(bound, -runtime::kTailGranule);
+    replaceOp(op, bounds);
   }
 
   void lower(Emitter &here, SplitKReduceOp op) {
@@ -153,10 +158,10 @@ LogicalResult lowerStreamK(FunctionOpInterface function) {
     if (!workspace)
       workspace.emplace(memory.front());
     ValueRange parts = sums.front().getParts();
-    StreamKPlan plan = workspace->plan(
-        kernel, steps.front().getSteps(),
-        std::ssize(parts) * getLength(parts.front()) * 4 *
-            getComputeThreads(getSchedule(kernel)));
+    StreamKPlan plan =
+        workspace->plan(kernel, steps.front().getSteps(),
+                        std::ssize(parts) * getLength(parts.front()) * 4 *
+                            getComputeThreads(getSchedule(kernel)));
     StreamKLowering(kernel, ranges.front(), plan).run();
     return success();
   });

@@ -85,7 +85,8 @@ void prefetchEpilogue(WarpSpecializeOp roles) {
   };
   SmallVector<LoadOp> loads;
   for (auto load : collect<LoadOp>(consumer))
-    if (readsMatrix(load) && llvm::all_of(load->getOperands(), [&](Value operand) {
+    if (readsMatrix(load) &&
+        llvm::all_of(load->getOperands(), [&](Value operand) {
           return recomputePure(b, operand, mapping, isOutside);
         }))
       loads.push_back(cast<LoadOp>(b.clone(*load, mapping)));

@@ -32,8 +32,9 @@ bool reducesAcrossWarps(Block *body, const Schedule &schedule) {
 void narrowToTask(Emitter &b, scf::ForOp loop, int64_t depth) {
   // The host plans the ranges, so it must know the steps.
   Emitter host(loop->getParentOfType<KernelOp>());
-  auto range = b.make<StreamKRangeOp>(b.getIndexType(), b.getIndexType(),
-                                      host.ceilDiv(loop.getUpperBound(), depth));
+  auto range =
+      b.make<StreamKRangeOp>(b.getIndexType(), b.getIndexType(),
+                             host.ceilDiv(loop.getUpperBound(), depth));
   loop.setLowerBound(b.mul(range.getFirst(), depth));
   loop.setUpperBound(b.mul(range.getEnd(), depth));
 }

@@ -52,12 +52,13 @@ Value StreamKWorkspace::isChosen(KernelOp kernel) {
 }
 
 StreamKPlan StreamKWorkspace::plan(KernelOp kernel, Value steps,
-                                              int64_t tileBytes) {
+                                   int64_t tileBytes) {
   const Schedule &schedule = getSchedule(kernel);
   Value tiles = hoist(kernel.getTasks());
   steps = hoist(steps);
   if (!tiles || !steps)
-    return {b.index(0), b.index(1), b.index(0), kernel.getTasks(), b.i64(0), workspace, workspace};
+    return {b.index(0), b.index(1), b.index(0), kernel.getTasks(),
+            b.i64(0),   workspace,  workspace};
   Value memory = allocateLocal(
       b, LLVM::LLVMArrayType::get(b.getI8Type(), sizeof(QGemmStreamK)),
       alignof(QGemmStreamK));

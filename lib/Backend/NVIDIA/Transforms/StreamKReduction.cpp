@@ -29,11 +29,11 @@ public:
         warpBytes(getLength(own) / kPerAccess * kAccessBytes * kWarpSize) {
     Value number = b.add(b.mul(tile, warps), getUniformWarp(b));
     counter = b.advance(plan.counters, b.mul(number, kCounterBytes));
-    parts = b.advance(
-        plan.partialTiles,
-        b.add(b.mul(b.zext(b.mul(number, plan.parts), b.getI64Type()),
-                    warpBytes),
-              b.zext(b.mul(lane, kAccessBytes), b.getI64Type())));
+    parts =
+        b.advance(plan.partialTiles,
+                  b.add(b.mul(b.zext(b.mul(number, plan.parts), b.getI64Type()),
+                              warpBytes),
+                        b.zext(b.mul(lane, kAccessBytes), b.getI64Type())));
   }
 
   std::pair<Value, Value> run(Value part) {
@@ -83,8 +83,8 @@ private:
   }
 
   /// Returns the word as it was. A word without the tag can only change to one
-  /// with it, so this needs no loop. After a loop that only one lane runs, ptxas
-  /// would keep the main loop's descriptors out of uniform registers.
+  /// with it, so this needs no loop. After a loop that only one lane runs,
+  /// ptxas would keep the main loop's descriptors out of uniform registers.
   Value incrementCounter() {
     Type word = b.getI64Type();
     auto startFrom = [&](Value guess) {

@@ -42,7 +42,8 @@ void specializeWarps(scf::ForOp tiles) {
 
   Emitter b(tiles);
   const Schedule &schedule = getSchedule(tiles);
-  SmallVector<int64_t> warps = {schedule.countConsumers() * getComputeThreads(schedule) / kWarpSize,
+  SmallVector<int64_t> warps = {schedule.countConsumers() *
+                                    getComputeThreads(schedule) / kWarpSize,
                                 schedule.producerWarps};
   auto roles = b.make<WarpSpecializeOp>(b.getDenseI64ArrayAttr(warps), nullptr,
                                         warps.size());

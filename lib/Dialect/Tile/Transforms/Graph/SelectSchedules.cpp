@@ -245,9 +245,9 @@ struct SelectSchedules : impl::SelectSchedulesBase<SelectSchedules> {
   void runOnOperation() override {
     const Target *target = findTarget(getOperation());
     if (!target ||
-        failed(rewriteEach<KernelOp>(getOperation(), [&](KernelOp op) {
-          return scheduleKernel(op, *target);
-        })) ||
+        failed(rewriteEach<KernelOp>(
+            getOperation(),
+            [&](KernelOp op) { return scheduleKernel(op, *target); })) ||
         failed(rewriteEach<KernelOp>(getOperation(), normalizeSchedule)))
       return signalPassFailure();
     eraseDeadOps(getOperation());
