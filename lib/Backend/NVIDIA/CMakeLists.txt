@@ -20,6 +20,7 @@ add_qgemm_backend(Nvidia
   Schedule/Tcgen05.cpp
   Schedule/Tcgen05Tiles.cpp
   Schedule/TmaBoxes.cpp
+  Schedule/Waves.cpp
   Transforms/AsyncCopy.cpp
   Transforms/DependentLaunch.cpp
   Transforms/Distribute.cpp
@@ -33,6 +34,7 @@ add_qgemm_backend(Nvidia
   Transforms/LowerMatrixAccesses.cpp
   Transforms/LowerPipelines.cpp
   Transforms/LowerSplitK.cpp
+  Transforms/LowerStreamK.cpp
   Transforms/LowerTcgen05.cpp
   Transforms/LowerWarpSpecialize.cpp
   Transforms/LowerWgmma.cpp
@@ -42,10 +44,15 @@ add_qgemm_backend(Nvidia
   Transforms/OutlineLaunches.cpp
   Transforms/OverlapPromotion.cpp
   Transforms/PackedCodes.cpp
+  Transforms/PingPong.cpp
+  Transforms/PrefetchEpilogue.cpp
+  Transforms/Recompute.cpp
   Transforms/SharedMemory.cpp
   Transforms/SplitK.cpp
   Transforms/SplitMmaWarp.cpp
   Transforms/SplitTmaWarp.cpp
+  Transforms/StreamKPlan.cpp
+  Transforms/StreamKReduction.cpp
   Transforms/TensorCoreDot.cpp
   Transforms/Threads.cpp
   Transforms/Tma.cpp

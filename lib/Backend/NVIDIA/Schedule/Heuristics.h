@@ -62,11 +62,19 @@ struct TileConfig {
   bool prefersTcgen05 = false;
   /// Whether `mma.sync` takes the place of `wgmma`, with the same producer.
   bool prefersMmaSync = false;
+  bool pingPong = false;
+  int64_t streamK = 0;
 };
 
 /// `hint` must be one that Schedule::update() accepts. It has the last word.
 Schedule completeSchedule(const TileConfig &config, StringRef hint,
                           const Workload &work, const Target &target);
+
+// Waves.cpp.
+
+/// Adds to `configs` their forms with stream-K, and those with ping-pong.
+void addWaveConfigs(SmallVectorImpl<TileConfig> &configs, StringRef hint,
+                    const Workload &work, const Target &target);
 
 // Select.cpp, which Backend.h describes.
 

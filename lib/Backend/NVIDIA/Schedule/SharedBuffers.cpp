@@ -126,7 +126,7 @@ SharedMemoryPlan nvidia::planSharedMemory(const Schedule &s,
   if (s.store != CopyMethod::Direct)
     for (int64_t bits : work.resultBits)
       plan.add("results",
-               results / (height * width) *
+               s.countConsumers() * results / (height * width) *
                    countStageBytes(getResultBuffer(b.getIntegerType(bits), s)));
   return plan;
 }
