@@ -19,6 +19,8 @@ struct Variant {
   int64_t maxRows = 0;
   /// Whether every finite activation must be below 2^kBoundedExponent.
   bool needsBoundedLhs = false;
+  /// Whether `maxRows` is for all groups together, and not for their mean.
+  bool countsAllGroups = false;
 
   bool takes(int64_t rows) const { return !maxRows || rows <= maxRows; }
   /// Whether rows of both operands, and of results that are stored in bulk,

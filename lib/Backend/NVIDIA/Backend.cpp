@@ -86,6 +86,19 @@ class NvidiaBackend final : public Backend {
   Schedule scheduleScan(const Target &target) const override {
     return nvidia::scheduleScan(target);
   }
+  Schedule scheduleSelection(int64_t length,
+                             const Target &target) const override {
+    return nvidia::scheduleSelection(length, target);
+  }
+  std::optional<Variant>
+  scheduleShortScan(int64_t columns, const Target &target) const override {
+    return nvidia::scheduleShortScan(columns, target);
+  }
+  std::optional<Variant>
+  scheduleSparseGroups(const Workload &work, const Schedule &usual,
+                       int64_t groups, const Target &target) const override {
+    return nvidia::scheduleSparseGroups(work, usual, groups, target);
+  }
   bool gathersRows(const Schedule &schedule) const override {
     return nvidia::gathersRows(schedule);
   }
@@ -162,6 +175,7 @@ class NvidiaBackend final : public Backend {
     manager.addPass(createLowerCopies());
 
     manager.addPass(createDistribute());
+    manager.addPass(createMergeKernels());
     manager.addPass(createUnrollMainloop());
     manager.addPass(createOverlapPromotion());
     manager.addPass(createLowerMatrixAccesses());

@@ -14,6 +14,7 @@ add_qgemm_backend(Nvidia
   Schedule/OperandTypes.cpp
   Schedule/Resources.cpp
   Schedule/Rows.cpp
+  Schedule/SparseGroups.cpp
   Schedule/Select.cpp
   Schedule/Tcgen05.cpp
   Schedule/Tcgen05Tiles.cpp
@@ -35,6 +36,7 @@ add_qgemm_backend(Nvidia
   Transforms/LowerWarpSpecialize.cpp
   Transforms/LowerWgmma.cpp
   Transforms/MatrixDescriptor.cpp
+  Transforms/MergeKernels.cpp
   Transforms/Multibuffer.cpp
   Transforms/OperandCopy.cpp
   Transforms/OutlineLaunches.cpp

@@ -123,7 +123,10 @@ class EpilogueFunction(Function):
         for position in needed:
             names[position] = self._write_step(position, names, body)
         value = names[last]
-        if element != element_of(self._steps[last]):
+        if last not in inputs and self._steps[last][::3] == ("round", element):
+            value += ".narrow"
+            body.pop()
+        elif element != element_of(self._steps[last]):
             body.append(f"%result = arith.truncf {value} : f32 to {element}")
             value = "%result"
         body.append(f"linalg.yield {value} : {element}")

@@ -3,8 +3,15 @@
 // before it touches global memory. Until then it may prefetch its first weights
 // into L2. That is safe even if the previous kernel writes them, since L2 sees
 // the write too.
+//
+// A kernel without a product lets the next one start even before its own wait,
+// so that a product prefetches for as long as such a kernel waits and runs. The
+// order still holds, because no kernel ends without having waited.
 
+#include "DependentLaunch.h"
 #include "Passes.h"
+#include "Threads.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
@@ -16,11 +23,11 @@ namespace mlir::qgemm::tile::nvidia {
 namespace {
 
 void waitForPrevious(Emitter &b) {
-  emitAsm(b, "griddepcontrol.wait;", "~{memory}", nullptr, {});
+  emitAsm(b, kWaitForPrevious, "~{memory}", nullptr, {});
 }
 
 void letNextStart(Emitter &b) {
-  emitAsm(b, "griddepcontrol.launch_dependents;", "~{memory}", nullptr, {});
+  emitAsm(b, kLetNextStart, "~{memory}", nullptr, {});
 }
 
 /// `value` made again at `b`, from what `mapping` gives for the loops' indices.
@@ -47,8 +54,20 @@ Value hasFewRows(Emitter &b, scf::ForOp tiles, const Schedule &schedule) {
   return b.boolean(true);
 }
 
+/// The schedule's steps are for a grid that fills the GPU. A smaller grid asks
+/// for as many bytes in all.
+Value countPrefetchedSteps(Emitter &b, const Schedule &schedule,
+                           const Architecture &architecture) {
+  int64_t places = static_cast<int64_t>(architecture.card.usableSms.front()) *
+                   schedule.blocks;
+  Value blocks =
+      b.zext(b.make<NVVM::GridDimXOp>(b.getI32Type()), b.getIndexType());
+  return b.max(b.div(b.index(schedule.prefetch * places), blocks),
+               schedule.prefetch);
+}
+
 /// Prefetches for the first `count` steps of the first tile.
-void prefetchWeights(Emitter &b, scf::ForOp tiles, int64_t count) {
+void prefetchWeights(Emitter &b, scf::ForOp tiles, Value count) {
   scf::ForOp steps = *tiles.getOps<scf::ForOp>().begin();
   IRMapping mapping;
   mapping.map(tiles.getInductionVar(), tiles.getLowerBound());
@@ -73,6 +92,11 @@ LogicalResult launchDependently(KernelOp kernel) {
   for (auto pipeline : kernel.getOps<PipelineOp>())
     b.setInsertionPointAfter(pipeline);
   auto split = kernel.getOps<WarpSpecializeOp>();
+  if (kernel.getOps<PipelineOp>().empty()) {
+    letNextStart(b);
+    waitForPrevious(b);
+    return success();
+  }
   // Groups are read from memory, so nothing is known before the wait.
   bool knowsTiles = !split.empty() && collect<FindGroupOp>(kernel).empty();
   if (!knowsTiles)
@@ -88,11 +112,17 @@ LogicalResult launchDependently(KernelOp kernel) {
   if (!tiles || tiles.getOps<scf::ForOp>().empty())
     return roles.emitOpError("needs loops over tiles and over K in its last "
                              "role, as qnvidia-warp-specialize leaves them");
+  const Architecture *architecture = findArchitecture(kernel);
+  if (!architecture)
+    return failure();
   b.setInsertionPoint(tiles);
   Value isFew = knowsTiles ? hasFewRows(b, tiles, schedule) : b.boolean(true);
   if (knowsTiles) {
     if (schedule.prefetch > 0)
-      b.when(isFew, [&] { prefetchWeights(b, tiles, schedule.prefetch); });
+      b.when(isFew, [&] {
+        prefetchWeights(b, tiles,
+                        countPrefetchedSteps(b, schedule, *architecture));
+      });
     waitForPrevious(b);
     for (Region &role : roles.getRoles().drop_back()) {
       b.setInsertionPointToStart(&role.front());

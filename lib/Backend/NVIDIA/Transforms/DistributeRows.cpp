@@ -1,11 +1,15 @@
 #include "DistributeRows.h"
 
 #include "../Architectures.h"
+#include "DependentLaunch.h"
 #include "SharedMemory.h"
 #include "Threads.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 #include "qgemm/Support/Intrinsics.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::qgemm;
@@ -40,6 +44,11 @@ public:
   }
 
 private:
+  Value evaluate(Operation *op, const Fragment &fragment) override {
+    llvm::SaveAndRestore outer(reduction, dyn_cast<ReduceOp>(op));
+    return Evaluator::evaluate(op, fragment);
+  }
+
   Value multiply(DotOp, const Fragment &) override {
     llvm_unreachable("the kernel has no product");
   }
@@ -66,8 +75,16 @@ private:
   Value combineThreads(Value own, const Fragment &, int64_t length,
                        function_ref<Value(Value, Value)> combine) override {
     int64_t inWarp = std::min(length, run * kWarpSize);
-    for (int64_t distance = run; distance < inWarp; distance *= 2)
-      own = combine(own, exchangeAlongRow(own, distance));
+    if (inWarp == run * kWarpSize &&
+        own.getType() == VectorType::get(1, b.getI32Type())) {
+      Value part = b.extract(own, 0);
+      own = b.splat(reduction.getLargest() ? getWarp().max(b, part)
+                                           : getWarp().sum(b, part),
+                    1);
+    } else {
+      for (int64_t distance = run; distance < inWarp; distance *= 2)
+        own = combine(own, exchangeAlongRow(own, distance));
+    }
     return length > inWarp ? combineWarps(own, combine) : own;
   }
 
@@ -85,7 +102,8 @@ private:
     SmallVector<Value> parts =
         getElements(b, b.make<ReadOp>(all, Layout::rectangle(buffer.shape)));
     // The block's next tile would write there again.
-    threads.synchronize(b);
+    if (schedule.persistent)
+      threads.synchronize(b);
     for (size_t i = 0; i + 1 < parts.size(); i += 2)
       parts.push_back(combine(parts[i], parts[i + 1]));
     return b.splat(parts.back(), 1);
@@ -95,13 +113,17 @@ private:
   Threads threads;
   int64_t run, columns;
   Fragment first;
+  /// The op that is being evaluated, if it is one.
+  ReduceOp reduction;
 };
 } // namespace
 
 bool nvidia::worksAlongRows(KernelOp kernel) {
   const Schedule &schedule = getSchedule(kernel);
   return !schedule.isMatmul() && schedule.tile[kColumn] > 1 &&
-         (schedule.warps[kColumn] > 1 || !collect<ButterflyOp>(kernel).empty());
+         (schedule.warps[kColumn] > 1 ||
+          !collect<ButterflyOp>(kernel).empty() ||
+          !collect<IotaOp>(kernel).empty());
 }
 
 void nvidia::distributeRows(KernelOp kernel) {
@@ -109,6 +131,31 @@ void nvidia::distributeRows(KernelOp kernel) {
   RowDistributor distributor(b, kernel);
   for (auto store : collect<StoreOp>(kernel))
     distributor.distribute(store);
+}
+
+/// A block has one task, so it can wait for the previous kernel just before its
+/// reads. By then it has their addresses, and has asked L2 for them.
+static void prefetchBeforeWait(KernelOp kernel, ArrayRef<ReadOp> reads) {
+  constexpr int64_t kFewBlocks = 128;
+  Operation *wait = findWait(*kernel.getBody());
+  // With groups, a block may have no task, and must wait all the same.
+  if (!wait || reads.empty() || kernel.getGroups() ||
+      getSchedule(kernel).persistent)
+    return;
+  Operation *first = reads.front();
+  IRRewriter rewriter(kernel.getContext());
+  auto movable = llvm::filter_to_vector(reads, [&](ReadOp read) {
+    return !read.getPosition().view.getData().getDefiningOp<IndirectOp>() &&
+           (read == first ||
+            succeeded(moveOperationDependencies(rewriter, read, first)));
+  });
+  Emitter b(first);
+  b.when(b.le(b.make<NVVM::GridDimXOp>(b.getI32Type()), kFewBlocks), [&] {
+    for (ReadOp read : movable)
+      emitAsm(b, "prefetch.global.L2 [$0];", "l", nullptr,
+              AddressGenerator(b, read.getPosition()).find({0, 0}).first);
+  });
+  wait->moveBefore(first);
 }
 
 void nvidia::readEarly(KernelOp kernel) {
@@ -121,14 +168,18 @@ void nvidia::readEarly(KernelOp kernel) {
     Emitter b(tasks.getLoc(), OpBuilder::atBlockBegin(tasks.getBody()));
     Operation *start = b.index(0).getDefiningOp();
     int64_t registers = 0;
+    SmallVector<ReadOp> early;
     for (auto read : llvm::to_vector(tasks.getOps<ReadOp>())) {
       if (read.getPosition().view.getScratch())
         continue;
       registers += llvm::divideCeilSigned(
           getLength(read) * getElementBits(read.getType()), 32);
       if (registers <= kBudget &&
-          succeeded(moveOperationDependencies(rewriter, read, start)))
+          succeeded(moveOperationDependencies(rewriter, read, start))) {
         read->moveBefore(start);
+        early.push_back(read);
+      }
     }
+    prefetchBeforeWait(kernel, early);
   }
 }

@@ -30,6 +30,8 @@ def LowerCopies : Nvidia_Pass<"lower-copies",
   "Turn asynchronous copies into TMA and cp.async instructions">;
 def Distribute : Nvidia_Pass<"distribute",
   "Give each thread its fragments of every tile">;
+def MergeKernels : Nvidia_Pass<"merge-kernels",
+  "Run a kernel of few rows at the start of the scan that follows it">;
 def OverlapPromotion : Nvidia_Pass<"overlap-promotion",
   "Delay each wait for wgmma, so that the next step starts beside it">;
 def LowerMatrixAccesses : Nvidia_Pass<"lower-matrix-accesses",

@@ -41,6 +41,7 @@ add_qgemm_component(QGemmTileTransforms
   Indices/LowerIndirect.cpp
   Indices/LowerRoutes.cpp
   Indices/PlaceGathers.cpp
+  Indices/Sorts.cpp
   Pipelining/SoftwarePipeline.cpp
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp

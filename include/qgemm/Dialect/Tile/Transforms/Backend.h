@@ -105,8 +105,27 @@ public:
   /// `block`.
   virtual Schedule scheduleRows(int64_t length, int64_t block,
                                 const Target &target) const = 0;
+  /// The same for a kernel that takes each row's largest elements one after
+  /// another, and that has no blocks and no quantized tensors.
+  virtual Schedule scheduleSelection(int64_t length,
+                                     const Target &target) const {
+    return scheduleRows(length, 1, target);
+  }
   /// For a kernel in which each task scans all of its input.
   virtual Schedule scheduleScan(const Target &target) const = 0;
+  /// For so few rows of `columns` that each thread can scan them by itself. The
+  /// tile has a row for each thread.
+  virtual std::optional<Variant> scheduleShortScan(int64_t columns,
+                                                   const Target &target) const {
+    return std::nullopt;
+  }
+  /// For a grouped matmul with fewer rows than `groups`, if `usual` is slow
+  /// there. The variant's rows are those of all groups together.
+  virtual std::optional<Variant>
+  scheduleSparseGroups(const Workload &work, const Schedule &usual,
+                       int64_t groups, const Target &target) const {
+    return std::nullopt;
+  }
   /// Whether a matmul with this schedule does better to gather the rows of its
   /// lhs itself than to wait for a kernel that does.
   virtual bool gathersRows(const Schedule &schedule) const { return false; }

@@ -13,6 +13,25 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
+/// A GPU holds two bf16 in a register, and widens each with one instruction.
+/// Null unless `op` is of such pairs. Products keep the order of registers that
+/// their schedules were fitted to.
+Value widenPairs(Emitter &b, arith::ExtFOp op) {
+  auto type = dyn_cast<VectorType>(op.getIn().getType());
+  auto kernel = op->getParentOfType<KernelOp>();
+  if (!type || type.getRank() != 1 || !type.getElementType().isBF16() ||
+      type.getNumElements() % 2 != 0 || !kernel || !kernel.getScheduleAttr() ||
+      getSchedule(kernel).isMatmul())
+    return nullptr;
+  Value pairs = b.reinterpret(op.getIn(), b.getI32Type());
+  int64_t count = getLength(pairs);
+  auto order = llvm::map_to_vector(
+      llvm::seq(2 * count), [&](int64_t i) { return i / 2 + i % 2 * count; });
+  return b.bitcast(
+      b.pick(b.concat({b.shl(pairs, 16), b.bitAnd(pairs, -0x10000)}), order),
+      b.getF32Type());
+}
+
 struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
 
   static Value narrow(Emitter &b, DowncastOp op, const Target &target) {
@@ -45,9 +64,11 @@ struct ExpandConversions : impl::ExpandConversionsBase<ExpandConversions> {
           (type.isF16() && target->convertsF16))
         continue;
       Emitter b(op);
-      Value wide = !target->isGpu() && target->convertsF16
-                       ? widenThroughF16(b, op.getIn())
-                       : Value();
+      Value wide;
+      if (target->isGpu())
+        wide = widenPairs(b, op);
+      else if (target->convertsF16)
+        wide = widenThroughF16(b, op.getIn());
       replaceOp(op, wide ? wide : widenFloat(b, op.getIn()));
     }
     lowerEach<LookupOp>(getOperation(), [](Emitter &b, LookupOp op) {

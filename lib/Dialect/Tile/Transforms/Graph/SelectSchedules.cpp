@@ -78,7 +78,8 @@ std::pair<Value, std::string> testRows(Emitter &b, ArrayRef<Variant> variants,
   Value rows = average(b, getViewOf(dot.getLhs()).getRows());
   Value groups = b.index(1);
   std::string name = "M";
-  if (Value division = dot->getParentOfType<KernelOp>().getGroups()) {
+  if (Value division = dot->getParentOfType<KernelOp>().getGroups();
+      division && !variants[first].countsAllGroups) {
     auto op = division.getDefiningOp<GroupsOp>();
     groups = op.getMasked() ? groups : op.getCount();
     name = op.getMasked() ? "capacity" : "M / groups";
@@ -160,6 +161,27 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
          [&] { emitVariants(b, kernel, dot, target, variants, first + 1); });
 }
 
+/// Puts a variant first for calls that leave most ragged groups empty.
+void addSparseVariant(KernelOp kernel, const Target &target,
+                      Variants &variants) {
+  auto groups = kernel.getGroups()
+                    ? kernel.getGroups().getDefiningOp<GroupsOp>()
+                    : nullptr;
+  std::optional<int64_t> count = groups && !groups.getMasked()
+                                     ? getConstantIntValue(groups.getCount())
+                                     : std::nullopt;
+  if (!count || kernel.getReportAttr().contains("tuned"))
+    return;
+  std::optional<Variant> sparse = target.backend->scheduleSparseGroups(
+      describeWork(kernel), variants.front().schedule, *count, target);
+  if (sparse && llvm::none_of(variants, [&](const Variant &each) {
+        return each.schedule == sparse->schedule;
+      })) {
+    sparse->countsAllGroups = true;
+    variants.insert(variants.begin(), *sparse);
+  }
+}
+
 LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
                               const Target &target) {
   auto dot = cast<ScaledDotOp>(branches.front().product);
@@ -182,10 +204,40 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
   for (auto each : kernel.getOps<ScaledDotOp>())
     positions.push_back(spellSourcePosition(each));
   kernel.addToReport("source", llvm::join(positions, ", "));
+  if (hint.empty())
+    addSparseVariant(kernel, target, *variants);
   Emitter b(kernel);
   emitVariants(b, kernel, dot, target, *variants);
   kernel.erase();
   return success();
+}
+
+void scheduleRoute(KernelOp kernel, RouteOp route, const Target &target) {
+  setSchedule(kernel, target.backend->scheduleScan(target));
+  kernel.addToReport("computes", "route");
+  Emitter b(kernel);
+  StoredIndices ids(b, route.getIds());
+  std::optional<Variant> few =
+      target.backend->scheduleShortScan(ids.columns, target);
+  if (!few)
+    return;
+  b.when(
+      b.le(ids.rows, few->maxRows),
+      [&] {
+        auto copy = cast<KernelOp>(b.clone(*kernel));
+        setSchedule(copy, few->schedule);
+        copy.addToReport("when", "M <= " + Twine(few->maxRows));
+      },
+      [&] { b.clone(*kernel); });
+  kernel.erase();
+}
+
+/// Whether a kernel has a top_k, and nothing that needs runs of a row.
+bool onlySelects(KernelOp kernel) {
+  return !kernel.getOps<TopKOp>().empty() &&
+         llvm::none_of(
+             llvm::make_pointer_range(*kernel.getBody()),
+             llvm::IsaPred<QuantizeOp, DequantizeOp, FindScaleOp, HadamardOp>);
 }
 
 LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
@@ -194,14 +246,15 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
     return success();
   if (SmallVector<Branch> branches = findBranches(outputs); !branches.empty())
     return scheduleProduct(kernel, branches, target);
-  if (outputs.front().getDefiningOp<RouteOp>()) {
-    setSchedule(kernel, target.backend->scheduleScan(target));
-    kernel.addToReport("computes", "route");
+  if (auto route = outputs.front().getDefiningOp<RouteOp>()) {
+    scheduleRoute(kernel, route, target);
     return success();
   }
   if (int64_t length = getRowLength(kernel)) {
-    setSchedule(kernel, target.backend->scheduleRows(
-                            length, getScaleBlock(kernel), target));
+    setSchedule(kernel, onlySelects(kernel)
+                            ? target.backend->scheduleSelection(length, target)
+                            : target.backend->scheduleRows(
+                                  length, getScaleBlock(kernel), target));
     kernel.addToReport("computes", "rows of " + Twine(length));
     return success();
   }

@@ -14,9 +14,6 @@ using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 
-/// The low bits of a key of top_k, which hold its column.
-static constexpr int64_t kColumnBits = 16, kColumnMask = (1 << kColumnBits) - 1;
-
 Window Tiler::getWholeRows(Value tensor, const Window &window) const {
   int64_t extent = schedule.tile[kColumn];
   return {window[kRow],
@@ -29,6 +26,11 @@ Value Tiler::maskRows(Value values, Value tensor) {
   if (length == getShape(values)[kColumn])
     return values;
   return b.make<MaskOp>(values, b.index(length));
+}
+
+/// The same with the least integer, which is no float's key.
+Value Tiler::maskKeys(Value keys, Value tensor) {
+  return b.bitXor(maskRows(b.bitXor(keys, INT32_MIN), tensor), INT32_MIN);
 }
 
 Value Tiler::reduceRows(Value values, bool takesLargest) {
@@ -59,36 +61,39 @@ Value Tiler::tileReduction(linalg::LinalgOp op, const Window &window) {
   Value initial = tile(op->getOperand(1), window);
   if (getRowStatistic(op) == Statistic::Sum)
     return b.add(reduceRows(maskRows(values, input), false), initial);
-  // A masked zero then stands for the least integer.
-  Value keys = b.bitXor(maskRows(b.bitXor(toOrdered(values), INT32_MIN), input),
-                        INT32_MIN);
+  Value keys = maskKeys(toOrdered(values), input);
   return b.make<arith::MaximumFOp>(fromOrdered(reduceRows(keys, true)),
                                    initial);
 }
 
-/// Each key is joined with its column into one positive integer, so that none
-/// are equal. The next largest is then the largest below the last.
-SmallVector<Value> Tiler::findLargest(Value keys, int64_t count,
-                                      const Window &window) {
-  SmallVector<Value> found = winners[keys];
+/// What is left after a winner has a lower key, or the same key further right.
+/// Of those, the next winner has the largest key, and then the least column.
+SmallVector<Tiler::Winner> Tiler::findLargest(Value keys, int64_t count,
+                                              const Window &window) {
+  SmallVector<Winner> found = winners[keys];
   if (std::ssize(found) >= count)
     return found;
   Window whole = getWholeRows(keys, window);
   Point shape = getExtents(whole);
   Value values = tile(keys, whole);
-  values = b.select(b.eq(values, 0.0), 0.0, values);
-  auto widen = [&](Value bits) { return b.zext(bits, b.getI64Type()); };
+  Value all =
+      maskKeys(toOrdered(b.select(b.eq(values, 0.0), 0.0, values)), keys);
   Value columns = b.make<IotaOp>(VectorType::get(shape, b.getI32Type()));
-  Value joined = maskRows(
-      b.bitOr(b.shl(widen(b.bitXor(toOrdered(values), INT32_MIN)), kColumnBits),
-              widen(b.bitXor(columns, kColumnMask))),
-      keys);
-  while (std::ssize(found) < count)
-    found.push_back(reduceRows(
-        found.empty() ? joined
-                      : b.select(b.lt(joined, stretch(b, found.back(), shape)),
-                                 joined, 0),
-        true));
+  Value reversed = b.bitXor(columns, -1);
+  while (std::ssize(found) < count) {
+    Value rest = all;
+    if (!found.empty()) {
+      auto [key, column] = found.back();
+      Value most =
+          b.select(b.gt(columns, stretch(b, column, shape)),
+                   stretch(b, key, shape), stretch(b, b.sub(key, 1), shape));
+      rest = b.select(b.le(all, most), all, INT32_MIN);
+    }
+    Value key = reduceRows(rest, true);
+    Value isBest = b.eq(rest, stretch(b, key, shape));
+    Value leftmost = reduceRows(b.select(isBest, reversed, INT32_MIN), true);
+    found.push_back({key, b.bitXor(leftmost, -1)});
+  }
   return winners[keys] = found;
 }
 
@@ -96,10 +101,8 @@ Value Tiler::tileOp(TopKOp op, const Window &window) {
   Type i32 = b.getI32Type();
   Point shape = getExtents(window);
   int64_t count = getShape(op)[kColumn];
-  SmallVector<Value> largest = findLargest(op.getKeys(), count, window);
-  auto getBits = [&](Value joined) {
-    Value column =
-        b.bitXor(b.bitAnd(b.zext(joined, i32), kColumnMask), kColumnMask);
+  SmallVector<Winner> largest = findLargest(op.getKeys(), count, window);
+  auto getBits = [&](Value column) {
     if (!op.getValues())
       return column;
     // One element's bits and many zeros add up to those bits.
@@ -116,7 +119,7 @@ Value Tiler::tileOp(TopKOp op, const Window &window) {
   Value bits = b.constant(ranks.getType(), 0);
   for (int64_t rank : llvm::seq(count))
     bits = b.select(b.eq(ranks, rank),
-                    stretch(b, getBits(largest[rank]), shape), bits);
+                    stretch(b, getBits(largest[rank].column), shape), bits);
   return b.bitcast(bits, op.getType().getElementType());
 }
 

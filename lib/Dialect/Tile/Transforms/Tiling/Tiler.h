@@ -65,8 +65,13 @@ private:
   Value tileReduction(linalg::LinalgOp op, const Window &window);
   Value maskRows(Value values, Value tensor);
   Value reduceRows(Value values, bool takesLargest);
-  SmallVector<Value> findLargest(Value keys, int64_t count,
-                                 const Window &window);
+  /// The key and the column of one of each row's largest elements.
+  struct Winner {
+    Value key, column;
+  };
+  SmallVector<Winner> findLargest(Value keys, int64_t count,
+                                  const Window &window);
+  Value maskKeys(Value keys, Value tensor);
 
   LoadOp load(Value tensor, const Window &window);
   LoadOp loadView(ViewOp view, const Window &window);
@@ -87,8 +92,8 @@ private:
   /// An axis along which only index 0 is read.
   Range first;
   DenseMap<Value, SmallVector<std::pair<Window, Value>, 0>> tiles, accumulators;
-  /// For each matrix of keys, the columns of its largest, as far as needed.
-  DenseMap<Value, SmallVector<Value>> winners;
+  /// For each matrix of keys, its largest, as far as needed.
+  DenseMap<Value, SmallVector<Winner>> winners;
 };
 
 } // namespace mlir::qgemm::tile
