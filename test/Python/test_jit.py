@@ -113,6 +113,10 @@ def make_arrays():
         "old = x.copy(); x[...] = y * 2; x[:] += old; old",
         "flat = x.reshape(6, 8); flat *= 3; x + 1",
         "z = x + 1; view = z[..., :4]; z *= 2; view",
+        # Heads.
+        "x.reshape(2, 24), x.reshape(4, 12) * 2, (h + 1).reshape(2, 3, 2, 4).reshape(6, 8) * v",
+        "x.reshape(2, 3, 2, 4) * table[:, None, 2:6] + column[..., None, :] * v[4:]",
+        "z = x.reshape(-1, 4); y[...] = (z / z.max(axis=1, keepdims=True)).reshape(y.shape); y",
         # Rows.
         "x.sum(axis=-1, keepdims=True), np.max(x, axis=2, keepdims=True)",
         "c = x - x.mean(-1, keepdims=True); c / np.sqrt((c * c).mean(-1, keepdims=True))",
@@ -152,7 +156,11 @@ def test_it_does_what_numpy_does(code):
         ("keepdims", "x.sum(axis=-1)"),
         ("only the last axis", "np.concatenate([x, y])"),
         ("cannot be joined", "np.concatenate([x, table], -1)"),
-        ("only the leading axes", "x.reshape(2, 24)"),
+        ("reshaping", "x.reshape(2, 25)"),
+        ("reshaping", "x.reshape(-2, -24)"),
+        ("last axis of a vector", "v.reshape(2, 4)"),
+        ("changed in place", "z = x.reshape(2, 24); z += 1; x"),
+        ("changed in place", "z = x.reshape(2, 24); x += 1; z"),
         ("indexing with", "x[0]"),
         ("indexing with", "x[:, 1:]"),
         ("indexing with", "x[..., None]"),

@@ -11,6 +11,7 @@ from .._tracing import functions
 from .._tracing.promotion import BOOL, classify, promote
 from .._tracing.trace import Step
 from .._tracing.values import FOREIGN_FUNCTIONS, Traced, cast, constant, read, read_number, refuse
+from .heads import change_columns
 from .indices import gather, is_index
 from .trace import count_rows, get_function_trace, traces
 
@@ -31,7 +32,8 @@ def find_dtype(value: Traced) -> str:
     return "f32" if value._dtype == BOOL else value._dtype
 
 
-def _check_last_axis(operation: str, ndim: int, axis: object) -> None:
+def check_last_axis(operation: str, ndim: int, axis: object) -> None:
+    """Refuse any other."""
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
     if not ndim or axes not in ([-1], [ndim - 1]):
         refuse(f"{operation} along the axis {axis}", "only the last axis can be, as with axis=-1")
@@ -39,7 +41,7 @@ def _check_last_axis(operation: str, ndim: int, axis: object) -> None:
 
 def _reduce(name: str, x: Any, axis: Any = None, keepdim: bool = False, **named: Any) -> Traced:
     x = as_traced(name, x)
-    _check_last_axis(name, x.ndim, named.pop("dim", axis))
+    check_last_axis(name, x.ndim, named.pop("dim", axis))
     if not named.pop("keepdims", keepdim) or named:
         refuse(f"{name} with {', '.join(named) or 'keepdims=False'}", "pass only keepdims=True")
     if x._dtype == BOOL and name != "mean":
@@ -76,7 +78,7 @@ def _softmax(x: Traced, dim: Any = None, _stacklevel: int = 0, dtype: Any = None
 def concatenate(arrays: Sequence[Any], axis: int = 0, dim: int | None = None) -> Traced:
     """Join arrays along their last axis."""
     pieces = [as_traced("concatenate", each) for each in arrays]
-    _check_last_axis("concatenate", pieces[0].ndim, axis if dim is None else dim)
+    check_last_axis("concatenate", pieces[0].ndim, axis if dim is None else dim)
     if any(each.ndim == 0 or each.shape[:-1] != pieces[0].shape[:-1] for each in pieces):
         shapes = " and ".join(str(each.shape) for each in pieces)
         raise Error(f"the shapes {shapes} cannot be joined: they may differ only in the last axis")
@@ -90,15 +92,20 @@ def concatenate(arrays: Sequence[Any], axis: int = 0, dim: int | None = None) ->
 
 @traces(".reshape", ".view", "foreign reshape")
 def reshape(x: Traced, *sizes: Any) -> Traced:
-    """Give the rows other leading axes."""
+    """Give the elements another shape."""
     shape = list(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes)
     rows, columns = count_rows(x.shape), len(x._columns)
     unknown = [axis for axis, size in enumerate(shape) if isinstance(size, int) and size == -1]
     if len(unknown) == 1:
         known = count_rows((*shape[: unknown[0]], *shape[unknown[0] + 1 :], 1))
         shape[unknown[0]] = rows * columns // known if known else -1
-    if not shape or shape[-1] != columns or count_rows(tuple(shape)) != rows or len(unknown) > 1:
-        refuse(f"reshaping {x.shape} to {tuple(shape)}", "only the leading axes can change")
+    is_valid = bool(shape) and len(unknown) <= 1 and all(size >= 0 for size in shape)
+    if is_valid and 0 != columns != shape[-1] != 0:
+        is_valid = count_rows((*shape, 1)) == rows * columns
+        if is_valid:
+            return change_columns(x, tuple(shape))
+    if not is_valid or shape[-1] != columns or count_rows(tuple(shape)) != rows:
+        refuse(f"reshaping {x.shape} to {tuple(shape)}")
     return x._view(x._columns, (*shape[:-1], columns))
 
 
@@ -110,7 +117,7 @@ def _expand_dims(x: Traced, axis: int) -> Any:
 
 @traces(".chunk", "foreign chunk")
 def _chunk(x: Traced, chunks: int, dim: int = 0) -> tuple[Traced, ...]:
-    _check_last_axis("chunk", x.ndim, dim)
+    check_last_axis("chunk", x.ndim, dim)
     width = -(-x.shape[-1] // chunks)
     return tuple(x[..., start : start + width] for start in range(0, x.shape[-1], width))
 
@@ -165,6 +172,7 @@ for _name, _method in {
     "float": _converting("f32"),
     "bfloat16": _converting("bf16"),
     "half": _converting("f16"),
+    "type": lambda x, dtype: x.to(dtype),
     "type_as": lambda x, other: x.to(other.dtype),
     "contiguous": lambda x: x,
     "size": lambda x, dim=None: x.shape if dim is None else x.shape[dim],

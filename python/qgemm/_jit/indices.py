@@ -40,6 +40,10 @@ class TracedIndex:
     def __eq__(self, other: object) -> NoReturn:
         refuse("a comparison of integers")
 
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return Traced.__torch_function__(function, _, args, kwargs)
+
     def __array__(self, *_: object, **__: object) -> NoReturn:
         refuse("indexing an array that is not an argument", "pass the array")
 
@@ -157,3 +161,14 @@ def top_k(x: Traced, count: int) -> tuple[Traced, TracedIndex]:
     return Traced(trace, values, dtype), TracedIndex(
         trace, trace.shapes[columns], "i32", -1, columns
     )
+
+
+def take_columns(x: Traced, index: Any) -> Traced:
+    """Return, in each row of `x`, the columns that `top_k` has found in a matrix of its shape."""
+    trace, source = get_function_trace("gather"), read_number("gather", x)
+    is_found = type(index) is TracedIndex and index._trace is trace and index._position >= 0
+    step = trace.steps[index._position] if is_found else None
+    if not step or step.op != "top_k" or trace.shapes[step.inputs[0]] != x.shape:
+        refuse("gathering columns, unless top_k has found them in an array of the same shape,")
+    values = trace.add(Step("top_k", step.columns, (step.inputs[0], source), "f32"))
+    return Traced(trace, values, "f32" if x._dtype == "bool" else x._dtype)

@@ -10,13 +10,14 @@ from .._formats.format import Format
 from .._formats.number_types import find_wide
 from .._native import MAX_GROUPS, Error
 from .._ops.grouped_matmul import grouped_matmul
+from .._ops.matmul import matmul
 from .._qtensor.tensor import QTensor
 from .._tracing import functions
 from .._tracing.functions import ACTIVATIONS
 from .._tracing.trace import Step
 from .._tracing.values import Traced, cast, read_number, refuse
 from . import arrays, indices
-from .arrays import as_traced, find_dtype
+from .arrays import as_traced, check_last_axis, find_dtype
 from .function import jit
 from .trace import count_rows, get_function_trace, traces
 
@@ -89,6 +90,50 @@ def top_k(x: Array, k: int) -> tuple[Array, Array]:
     Of equal values, the one in the lower column comes first. `k` is at most 64.
     """
     return indices.top_k(as_traced("top_k", x), k)
+
+
+class _Largest(NamedTuple):
+    values: Any
+    indices: Any
+
+
+@traces(".topk", "foreign topk")
+def _foreign_top_k(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    check_last_axis("topk", x.ndim, dim)
+    if not largest:
+        refuse("topk with largest=False")
+    return _Largest(*top_k(x, k))
+
+
+@traces(".gather", "foreign gather")
+def _foreign_gather(x: Any, dim: int, index: Any) -> Traced:
+    check_last_axis("gather", x.ndim, dim)
+    return indices.take_columns(as_traced("gather", x), index)
+
+
+@traces("foreign take_along_axis")
+def _foreign_take_along_axis(x: Any, index: Any, axis: int = -1) -> Any:
+    return _foreign_gather(x, axis, index)
+
+
+@traces("foreign linear")
+def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+    """Record PyTorch's function of this name."""
+    x, weight = as_traced("linear", x), as_traced("linear", weight)
+    if (dtype := find_dtype(x)) != find_dtype(weight):
+        raise Error(f"the operands of linear hold {dtype} and {find_dtype(weight)}")
+    # Routers widen both operands first, which changes no value.
+    trace, position = x._trace, read_number("linear", x)
+    while (step := trace.steps[position]).op == "reshape":
+        (position,) = step.inputs
+    narrow = step.detail.element if step.op == "array" else step.op == "round" and step.detail
+    y = matmul(Traced(trace, read_number("linear", x), narrow or dtype), weight)
+    return cast(y if bias is None else y + bias, dtype)
+
+
+# A function that calls these only in a branch that is not taken is still traced just once.
+for _name in ("empty_like", "zeros_like"):
+    traces(f"foreign {_name}")(lambda *_, name=_name, **__: refuse(f"the function {name}"))
 
 
 @jit

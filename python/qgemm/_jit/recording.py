@@ -42,12 +42,18 @@ class Result(NamedTuple):
     shape: Shape
     #: Set for a `QTensor`, which takes several of them.
     encoder: Encoder | None = None
+    #: Whether the module's result has a row for each head, and so fewer columns.
+    is_by_heads: bool = False
 
     def read(self, results: Sequence[Array]) -> Any:
         """Return the value."""
         if self.encoder is None:
             array = results[self.first]
-            return array if len(self.shape) == 2 else array.reshape(self.shape)
+            return (
+                array
+                if len(self.shape) == 2 and not self.is_by_heads
+                else array.reshape(self.shape)
+            )
         arrays = results[self.first : self.first + 2 + self.encoder.storage.has_global_scale]
         return self.encoder.wrap(self.shape[0], tuple(arrays), None)
 
@@ -156,8 +162,14 @@ class _Recorder:
             result, element = result._replace(encoder=Encoder(value.format, value._storage)), ""
         if position in self.trace.groups:
             raise Error("the function returns a value from inside the epilogue of grouped_matmul")
+        shape = value.shape
+        while (step := self.trace.steps[position]).op in ("reshape", "merge"):
+            (position,) = step.inputs
+            if step.op == "merge":
+                # The memory of the heads is that of the result.
+                result, shape = result._replace(is_by_heads=True), self.trace.shapes[position]
         self.results.append((position, element))
-        self.shapes += [value.shape] if element else [None] * (2 + value._storage.has_global_scale)
+        self.shapes += [shape] if element else [None] * (2 + value._storage.has_global_scale)
         return result
 
 

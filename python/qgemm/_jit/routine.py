@@ -53,6 +53,10 @@ def pick(numbers: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
 def _find_like(recording: Recording, ranks: Sequence[int]) -> Shape | None:
     """If the launcher can do all reshaping, return a shape with the results' leading axes."""
     first, *rest = recording.shapes
+    stored: list[Any] = []
+    map_tree(stored.append, (recording.returned, recording.updates))
+    if any(type(each) is Result and each.is_by_heads for each in stored):
+        return None
     if not first or len(first) > MOST_FOLDED_AXES:
         return None
     if any(not each or each[:-1] != first[:-1] for each in rest):

@@ -55,6 +55,8 @@ class FunctionTrace(Trace):
         self.sources: list[Source] = []
         #: The targets that calls have named.
         self.targets: set[str] = set()
+        #: Into how many heads the rows of values have been split.
+        self.head_counts: set[int] = set()
         self._given = given
 
     def get_shape(self, position: int) -> Shape:
@@ -193,6 +195,9 @@ class FunctionTrace(Trace):
             return position
         if count_rows((*own, 1)) == count_rows((*leading, 1)):
             return position
+        if own[-1] == 1 and any(leading[-1] == count for count in self.head_counts):
+            rows = self._repeat(position, (*leading[:-1], 1))
+            return self._repeat_for_heads(rows, leading)
         # A kernel pairs equal rows, so the arrays are broadcast, and the steps are done on those.
         needed = {position}
         for at in range(position, -1, -1):
@@ -212,6 +217,18 @@ class FunctionTrace(Trace):
             step, shape = step._replace(inputs=inputs), (*leading, step.columns)
             copies[at] = self.add_shaped(step, shape, True, self.groups.get(at))
         return copies[position]
+
+    def _repeat_for_heads(self, position: int, leading: Shape) -> int:
+        """A kernel reads a token's row for each of its heads. A slice of that needs no copy."""
+        while (step := self.steps[position]).op == "reshape":
+            (position,) = step.inputs
+        if step.op == "slice":
+            step = step._replace(inputs=(self._repeat_for_heads(step.inputs[0], leading),))
+        elif step.is_condition:
+            raise Error("a condition cannot be broadcast over heads; compare after broadcasting")
+        else:
+            step = Step("repeat", step.columns, (position,), int(leading[-1]))
+        return self.add_shaped(step, (*leading, step.columns))
 
     def _repeat_array(self, step: Step, own: Shape, leading: Shape) -> Read:
         read: Read = step.detail

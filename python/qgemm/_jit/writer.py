@@ -144,14 +144,42 @@ class _Writer(EpilogueFunction):
         names, types = ", ".join(p.name for p in pieces), ", ".join(p.type for p in pieces)
         return self._result(position, f"tensor.concat dim(1) {names} : ({types}) ->", step.detail)
 
+    def _multiply_rows(self, matrix: Matrix, factor: int) -> str:
+        return self._emit(f"arith.muli {self._count_rows(matrix)}, {self._index(factor)} : index")
+
+    def _start_rows(self, position: int, text: str, element: str) -> Matrix:
+        """Add an op whose result has another number of rows than its input."""
+        self._origins[position] = self._op(text, (None, self._steps[position].columns), element)
+        return self._origins[position]
+
+    def _write_split(self, position: int, step: Step) -> Matrix:
+        whole = self.tensor(step.inputs[0], step.detail)
+        count = self._steps[step.inputs[0]].columns // step.columns
+        rows = self._multiply_rows(whole, count)
+        text = f"qgemm.unpack {whole} as {_spell_heads(count)} sizes({rows}) ->"
+        return self._start_rows(position, text, step.detail)
+
+    def _write_merge(self, position: int, step: Step) -> Matrix:
+        heads = self.tensor(step.inputs[0], step.detail)
+        layout = _spell_heads(step.columns // self._steps[step.inputs[0]].columns)
+        return self._start_rows(position, f"qgemm.pack {heads} as {layout} ->", step.detail)
+
+    def _write_repeat(self, position: int, step: Step) -> Matrix:
+        """The rows are the scales of blocks of ones."""
+        rows = self.tensor(step.inputs[0], self._module.find_type(step.inputs[0]))
+        one, count = self._emit("arith.constant 1.0 : f32"), self._multiply_rows(rows, step.detail)
+        ones = self._op(f"tensor.splat {one}[{count}] :", (None, step.columns), "f32")
+        text = f"qgemm.dequantize({ones} scale {rows} per {step.detail}x1) ->"
+        return self._start_rows(position, text, "f32")
+
     def _write_hadamard(self, position: int, step: Step) -> Matrix:
         values = self.tensor(step.inputs[0], "f32")
         return self._result(position, f"qgemm.hadamard {values.name} per {step.detail} :", "f32")
 
     def _write_top_k(self, position: int, step: Step) -> Matrix:
-        values = self.tensor(step.inputs[0], "f32")
+        keys, values = (self.tensor(step.inputs[at], "f32", position) for at in (0, -1))
         scores = f" of {values.name}" if step.detail == "f32" else ""
-        text = f"qgemm.top_k {values.name}{scores} : {values.type} ->"
+        text = f"qgemm.top_k {keys.name}{scores} : {keys.type} ->"
         return self._result(position, text, step.detail)
 
     def _write_route(self, position: int, step: Step) -> None:
@@ -286,6 +314,11 @@ class Module(_Writer):
         if not element:
             return store_quantized(self, self._operands[position], has_global_scale=True)
         return [self.tensor(position, element)]
+
+
+def _spell_heads(count: int) -> str:
+    """Return the layout in which that many rows lie side by side."""
+    return f"#qgemm.layout<(r, c) -> [r/{count}, r mod {count}, c]>"
 
 
 def _find_place(argument: Matrix) -> int:

@@ -21,6 +21,10 @@ class Buffer:
         """Whether anything has been written."""
         return len(self._writes) > 1
 
+    def count_writes(self) -> int:
+        """Return a number that grows with each write."""
+        return len(self._writes)
+
     def write(self, columns: range, position: int) -> None:
         """Give some columns the value of a step."""
         self._writes.append((columns, position))
