@@ -8,15 +8,17 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from .._jit.indices import MOST_SLOTS
-from .._jit.library import top_k
+from .._jit.indices import MOST_SLOTS, take_columns
+from .._jit.library import linear, top_k
 from .._jit.trace import count_rows
-from .._ops.matmul import matmul
 from .._tracing import functions
 from .._tracing.values import Traced
 from ._launch import FLOATS
 
 _aten = torch.ops.aten
+_CONVERT = torch.ops.prims.convert_element_type.default
+#: Their arguments are any bias, the input, and the weights.
+_PRODUCTS = (_aten.mm.default, _aten.addmm.default)
 
 #: Each computes in f32, and its result is rounded to the node's dtype.
 _ELEMENTWISE: dict[Any, Callable[..., Any]] = {
@@ -33,7 +35,7 @@ _ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     _aten.rsqrt.default: functions.rsqrt,
     _aten.sqrt.default: functions.sqrt,
     _aten.sigmoid.default: functions.sigmoid,
-    torch.ops.prims.convert_element_type.default: lambda x, dtype: x,
+    _CONVERT: lambda x, dtype: x,
 }
 _REDUCTIONS = {_aten.mean.dim: "mean", _aten.sum.dim_IntList: "sum", _aten.amax.default: "amax"}
 _VARIANCE = _aten.var_mean.correction
@@ -51,20 +53,24 @@ def reduces(node: Node) -> bool:
 
 
 def find_float_weight(node: Node) -> Node | None:
-    """Return `w` if the node is ``x @ w.T``, for a matrix that the graph is given."""
-    if node.target is not _aten.mm.default:
+    """Return `w` if the node has ``x @ w.T``, for a matrix that the graph is given or widens."""
+    if node.target not in _PRODUCTS:
         return None
-    right: Any = node.args[1]
+    right: Any = node.args[-1]
     is_transposed = right.target is _aten.permute.default and list(right.args[1]) == [1, 0]
     weight: Any = right.args[0] if is_transposed else None
-    is_static = weight is not None and all(type(n) is int for n in get_value(weight).shape)
+    if weight is not None and weight.target is _CONVERT and weight.args[1] == torch.float32:
+        weight = weight.args[0]
+    is_float = weight is not None and get_value(weight).dtype in FLOATS
+    is_static = is_float and all(type(n) is int for n in get_value(weight).shape)
     return weight if is_static and weight.op in ("placeholder", "get_attr") else None
 
 
 def list_inputs(node: Node) -> list[Node]:
     """Return the tensors with rows, and the vectors, that an op reads."""
-    is_first_only = node.target in VIEWS or node.target is _aten.mm.default
-    return [node.args[0]] if is_first_only else node.all_input_nodes
+    if node.target in _PRODUCTS:
+        return list(node.args[:-1])
+    return [node.args[0]] if node.target in VIEWS else node.all_input_nodes
 
 
 def is_matrix(value: Any, rows: Any) -> bool:
@@ -85,6 +91,16 @@ def _is_last_axis(node: Node, axes: Any) -> bool:
     return axes in ([-1], [get_value(node.args[0]).ndim - 1])
 
 
+def _takes_largest(node: Node, rows: Any) -> bool:
+    """Whether a gather's columns are those that a top-k has found in a tensor of the same shape."""
+    index: Any = node.args[2]
+    if index.target is not operator.getitem or index.args[0].target is not _aten.topk.default:
+        return False
+    values, keys = get_value(node.args[0]), get_value(index.args[0].args[0])
+    is_alike = _is_operand(values, rows) and str(values.shape) == str(keys.shape)
+    return is_alike and _is_last_axis(node, node.args[1]) and is_traceable(index, rows)
+
+
 def is_traceable(node: Node, rows: Any) -> bool:
     """Whether `trace` takes a node, in a region whose tensors have that many rows."""
     target, value = node.target, get_value(node)
@@ -95,6 +111,8 @@ def is_traceable(node: Node, rows: Any) -> bool:
     if target in VIEWS:
         source = get_value(node.args[0])
         return is_matrix(value, rows) and is_matrix(source, rows) and value.dtype == source.dtype
+    if target is _aten.gather.default:
+        return _takes_largest(node, rows)
     if not all(_is_operand(get_value(each), rows) for each in list_inputs(node)):
         return False
     if target is _aten.topk.default:
@@ -124,8 +142,11 @@ def trace(node: Node, read: Callable[[Any], Any]) -> Any:
         return x
     if target is _aten.topk.default:
         return top_k(x, node.args[1])
-    if target is _aten.mm.default:
-        return matmul(x, read(find_float_weight(node)), out_dtype=value.dtype)
+    if target is _aten.gather.default:
+        return take_columns(x, read(node.args[2]))
+    if target in _PRODUCTS:
+        *bias, x = map(read, node.args[:-1])
+        return linear(x, read(find_float_weight(node)).to(value.dtype), *bias)
     if target is _VARIANCE:
         mean = x.astype("f32").mean(-1, True)
         variance = ((x - mean) ** 2).mean(-1, True)

@@ -14,7 +14,7 @@ from .._native import Error
 from .._qtensor.tensor import QTensor
 from . import _ops
 from ._inputs import needs_whole_input
-from ._launch import FLOATS
+from ._launch import FLOATS, Operands
 from ._layers import can_fuse, can_share_input, check_rank, hold_bias
 from ._library import is_differentiated
 from ._products import FUNCTIONS, GPT_OSS
@@ -146,21 +146,28 @@ class Experts(QuantizedModule):
 
     def list_fused_layers(self, x: Tensor, index: Tensor, weights: Tensor) -> list[Any] | None:
         """Return the layers as the op takes them, if one call can do all. It has no gradient."""
-        if self.post_norm is not None or not isinstance(self.activation, str) or x.ndim < 2:
+        if x.ndim < 2 or index.dtype not in _INDICES or weights.dtype not in FLOATS:
             return None
-        if index.dtype not in _INDICES or weights.dtype not in FLOATS:
+        if not 0 < index.shape[-1] <= MOST_SLOTS or not (layers := self.list_layers()):
+            return None
+        first, *rest, down = layers
+        return [*first, *(rest[0] if rest else ([], None, None)), *down]
+
+    def list_layers(self) -> list[Operands] | None:
+        """Return the one or two layers before the activation, and down, on the same terms."""
+        if self.post_norm is not None or not isinstance(self.activation, str):
             return None
         bias, down_bias = self._parameters[self._first_bias], self._parameters["down_proj_bias"]
-        if not 0 < index.shape[-1] <= MOST_SLOTS or is_differentiated([bias, down_bias]):
+        if is_differentiated([bias, down_bias]):
             return None
         first, *rest, down = [self._modules[name] for name in (*self._first_names, "down_proj")]
         up = rest[0] if rest else first
         if not _can_fuse_experts(first.spec, up.spec, down.spec):
             return None
         biases = [None] * 2 if bias is None else [*bias[:, None].chunk(1 + len(rest), 2), None]
-        second = (up.arrays(), up.spec, biases[1]) if rest else ([], None, None)
+        second = [(up.arrays(), up.spec, biases[1])] if rest else []
         last = (down.arrays(), down.spec, None if down_bias is None else down_bias[:, None])
-        return [first.arrays(), first.spec, biases[0], *second, *last]
+        return [(first.arrays(), first.spec, biases[0]), *second, last]
 
     def run(self, rows: Tensor, offsets: Tensor, dtype: torch.dtype) -> Tensor:
         """Apply each expert to its group of rows."""

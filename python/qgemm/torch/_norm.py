@@ -8,24 +8,24 @@ They are then called as usual, and find their results on their input.
 import functools
 import sys
 import types
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._arrays.devices import locate_torch
-from .._jit.closure import find_guards, is_constant
+from .._jit.closure import is_constant
 from .._jit.recording import ArrayType, Result, record
 from .._native import Error
 from . import _products
-from ._launch import FLOATS, Operands, launch, without_notice
+from ._launch import Operands, launch, without_notice
 from ._layers import READY, GatedMLP, Linear, is_observed
-from ._library import is_differentiated, is_watched
+from ._library import is_differentiated
 from ._readers import Reader, find_readers_of_argument, find_readers_of_results
 from ._recomputing import attach_gradient, can_recompute
 from ._spec import parse
+from ._stand_in import Compiled, StandIn, can_launch, make_class
 
-_PLAIN = (Tensor, torch.nn.Parameter)
 #: From a `forward`, past `Module._call_impl` and `Module._wrapped_call_impl`.
 _CALLER = 3
 #: How deep in containers the readers of a norm's result may be.
@@ -40,32 +40,10 @@ class _Reads(NamedTuple):
     constants: tuple[str, ...]
 
 
-class _StandIn:
-    """Is ``self`` while a norm is traced."""
-
-    def __init__(self, kind: type, attributes: dict[str, Any], used: list[str]) -> None:
-        vars(self).update(_kind=kind, _attributes=attributes, _used=used)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in self._attributes:
-            self._used.append(name)
-            return self._attributes[name]
-        if not _is_closed(method := getattr(self._kind, name, None)):
-            raise Error(f"a norm reads {name}, which cannot be traced")
-        return types.MethodType(cast(Any, method), self)
-
-
-@functools.cache
-def _is_closed(method: Any) -> bool:
-    """Globals other than modules and functions could change unseen."""
-    guards = find_guards(method) if isinstance(method, types.FunctionType) else None
-    return bool(guards and not guards.cells and not any(is_constant(n[2]) for n in guards.names))
-
-
 def _normalize(kind: type, reads: _Reads, constants: tuple[Any, ...], x: Any, *rest: Any) -> Any:
     """Run a norm's own `forward`, on tensors or on traced values. `rest` are its parameters."""
     attributes = dict(zip((*reads.parameters, *reads.constants), (*rest, *constants), strict=True))
-    return _StandIn(kind, attributes, []).forward(x)
+    return StandIn(kind, attributes, []).forward(x)
 
 
 def trace_norm(x: Any, *arguments: Any) -> tuple[Any, ...]:
@@ -81,10 +59,9 @@ def trace_norm(x: Any, *arguments: Any) -> tuple[Any, ...]:
     )
 
 
-class CompiledNorm(torch.nn.Module):
+class CompiledNorm(Compiled):
     """The first base of a norm's new class."""
 
-    original: Any
     _reads: _Reads
 
     def forward(self, *arguments: Any, **named: Any) -> Any:
@@ -99,12 +76,8 @@ class CompiledNorm(torch.nn.Module):
     def run(self, x: Tensor, readers: list[Any] | None) -> Tensor | None:
         """Return the result, unless PyTorch has to compute it."""
         reads, state = self._reads, vars(self)
-        if type(x) is not Tensor or x.dtype not in FLOATS or torch._C._is_any_autocast_enabled():
-            return None
-        if not 2 <= x.ndim <= len(_TRIAL_AXES) + 1:
-            return None
         parameters = [self._parameters.get(name) for name in reads.parameters]
-        if any(type(each) not in _PLAIN for each in parameters) or is_watched(()):
+        if not can_launch(x, parameters) or not 2 <= x.ndim <= len(_TRIAL_AXES) + 1:
             return None
         # A parameter that was None, such as a bias, is among the constants.
         constants = tuple([state[n] if n in state else getattr(self, n) for n in reads.constants])
@@ -129,9 +102,6 @@ class CompiledNorm(torch.nn.Module):
             return results
         setattr(results[0], READY, dict(zip(readers or (), results[1:], strict=True)))
         return results[0]
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _make_empty, (self.original, self._reads), self.__getstate__()
 
 
 def _has_caller() -> bool:
@@ -186,16 +156,6 @@ def _list_layers(readers: list[Any]) -> tuple[list[Operands], tuple[str | None, 
     return layers, tuple([None if type(each) is Linear else each.activation for each in readers])
 
 
-@functools.cache
-def _make_class(original: type, reads: _Reads) -> type:
-    members = {"original": original, "_reads": reads, "__module__": original.__module__}
-    return type(original.__name__, (CompiledNorm, original), members)
-
-
-def _make_empty(original: Any, reads: _Reads) -> Any:
-    return object.__new__(_make_class(original, reads))
-
-
 def find_width(norm: torch.nn.Module) -> int | None:
     """Return the features of a norm whose parameters are all vectors of one length."""
     shapes = {tuple(each.shape) for each in norm._parameters.values() if each is not None}
@@ -215,7 +175,7 @@ def compile_norm(module: torch.nn.Module) -> None:
     used: list[str] = []
 
     def forward(x: Any, traced: dict[str, Any]) -> Any:
-        return _StandIn(kind, constants | traced, used).forward(x)
+        return StandIn(kind, constants | traced, used).forward(x)
 
     vectors = dict.fromkeys(parameters, ArrayType((width,), "float32"))
     traces, device = set(), locate_torch(torch.device("cpu"))
@@ -232,4 +192,4 @@ def compile_norm(module: torch.nn.Module) -> None:
         traces.add((recording.graph, *recording.numbers))
     if len(traces) == 1 and any(step.op == "reduce" for step in recording.graph.steps):
         reads = _Reads(tuple(parameters), tuple(sorted(constants.keys() & {*used})))
-        module.__class__ = _make_class(kind, reads)
+        module.__class__ = make_class(CompiledNorm, kind, reads)

@@ -58,10 +58,19 @@ class Region:
         if len(producers) <= _MOST_PRODUCERS and any(map(_aten.reduces, producers)):
             members |= producers
         self.nodes = sorted(members, key=order.__getitem__)
-        #: The module goes before this node.
-        self.place = self.results[0]
         read = [each for node in self.nodes for each in _list_inputs(node)]
         self.inputs = list(dict.fromkeys(each for each in read if each not in members))
+        if len(layers) == 1 and not self._list_like():
+            self._take_view()
+        #: The module goes before this node.
+        self.place = self.results[0]
+
+    def _take_view(self) -> None:
+        """A block may flatten its input's leading axes, and give them back to its result."""
+        view, *others = [*self.results[0].users] or [self.results[0]]
+        if not others and view.target in _aten.VIEWS and _aten.is_traceable(view, self._rows):
+            self.results = [view]
+            self.nodes.append(view)
 
     def _find_end(self, layer: Node) -> Node:
         """Return the sum of a layer's result and a residual, if that is its only use."""
@@ -105,7 +114,8 @@ class Region:
 
     def _list_like(self) -> list[Node]:
         leading = str(get_value(self.results[0]).shape[:-1])
-        return [each for each in self.inputs if str(get_value(each).shape[:-1]) == leading]
+        tensors = [each for each in self.inputs if isinstance(get_value(each), torch.Tensor)]
+        return [each for each in tensors if str(get_value(each).shape[:-1]) == leading]
 
     def is_worth_replacing(self) -> bool:
         """Whether it is more than one op, and a launcher takes its tensors as they are."""

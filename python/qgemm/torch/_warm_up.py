@@ -17,6 +17,7 @@ from . import _launch
 from ._experts import Experts
 from ._launch import Key, compile_key
 from ._layers import GatedMLP, Linear
+from ._mixture import CompiledMixture, find_experts
 from ._norm import CompiledNorm, find_layers, find_width, trace_norm
 from ._readers import find_readers_of_results
 from ._spec import parse
@@ -68,7 +69,10 @@ def _list_calls(model: Any, dtype: torch.dtype, device: Any) -> Iterator[Callabl
             yield partial(norm.run, empty(find_width(norm)), readers)
         if module in covered:
             continue
-        if kind is GatedMLP and module.list_fused_layers():
+        if isinstance(module, CompiledMixture) and (experts := find_experts(module)):
+            covered.update(module.modules())
+            yield partial(module.run, empty(experts.in_features)[None])
+        elif kind is GatedMLP and module.list_fused_layers():
             covered.update(module.modules())
             yield partial(kind.forward, module, empty(module.gate_proj.in_features))
         elif kind is Linear and not parse(module.packed.spec).inputs:
