@@ -8,6 +8,7 @@ import torch
 import torch.fx
 
 from .._layers import GatedMLP, explain_mismatch
+from .._mixture import compile_mixture, find_experts
 from .._products import FUNCTIONS, GPT_OSS
 
 _CHILDREN = ("gate_proj", "up_proj", "down_proj", "act_fn")
@@ -70,7 +71,12 @@ def name_gating(gating: Callable[[torch.Tensor], torch.Tensor]) -> str | None:
 
 
 def fuse(module: torch.nn.Module) -> None:
-    """Turn a module into a `GatedMLP`, if that does the same."""
+    """Turn a module into a `GatedMLP` or a `CompiledMixture`, if that does the same."""
+    if find_experts(module):
+        # A shared expert is traced as what it becomes.
+        for child in module.children():
+            fuse(child)
+        compile_mixture(module)
     children = dict(module.named_children())
     if children.keys() != set(_CHILDREN) or isinstance(module, GatedMLP):
         return

@@ -15,7 +15,6 @@ from ..._native import Error
 from ..._ops.quantize import quantize
 from ..._qtensor.tensor import QTensor
 from ..._qtensor.transfer import rebuild
-from .._mixture import compile_mixture
 from .._norm import compile_norm
 from .._warm_up import compile_together
 from .._weight import Weight
@@ -97,9 +96,6 @@ class Installer:
         for module in list(self._model.modules()):
             fuse(module)
             compile_norm(module)
-        # A block's shared expert has become a `GatedMLP` by now.
-        for module in list(self._model.modules()):
-            compile_mixture(module)
         if device is not None:
             self._model.to(device)
         compile_together(self._model)

@@ -161,6 +161,34 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
          [&] { emitVariants(b, kernel, dot, target, variants, first + 1); });
 }
 
+void scheduleRoute(KernelOp kernel, RouteOp route, const Target &target) {
+  setSchedule(kernel, target.backend->scheduleScan(target));
+  kernel.addToReport("computes", "route");
+  Emitter b(kernel);
+  StoredIndices ids(b, route.getIds());
+  std::optional<Variant> few =
+      target.backend->scheduleShortScan(ids.columns, target);
+  if (!few)
+    return;
+  b.when(
+      b.le(ids.rows, few->maxRows),
+      [&] {
+        auto copy = cast<KernelOp>(b.clone(*kernel));
+        setSchedule(copy, few->schedule);
+        copy.addToReport("when", "M <= " + Twine(few->maxRows));
+      },
+      [&] { b.clone(*kernel); });
+  kernel.erase();
+}
+
+/// Whether a kernel has a top_k, and nothing that needs runs of a row.
+bool onlySelects(KernelOp kernel) {
+  return !kernel.getOps<TopKOp>().empty() &&
+         llvm::none_of(
+             llvm::make_pointer_range(*kernel.getBody()),
+             llvm::IsaPred<QuantizeOp, DequantizeOp, FindScaleOp, HadamardOp>);
+}
+
 /// Puts a variant first for calls that leave most ragged groups empty.
 void addSparseVariant(KernelOp kernel, const Target &target,
                       Variants &variants) {
@@ -210,34 +238,6 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
   emitVariants(b, kernel, dot, target, *variants);
   kernel.erase();
   return success();
-}
-
-void scheduleRoute(KernelOp kernel, RouteOp route, const Target &target) {
-  setSchedule(kernel, target.backend->scheduleScan(target));
-  kernel.addToReport("computes", "route");
-  Emitter b(kernel);
-  StoredIndices ids(b, route.getIds());
-  std::optional<Variant> few =
-      target.backend->scheduleShortScan(ids.columns, target);
-  if (!few)
-    return;
-  b.when(
-      b.le(ids.rows, few->maxRows),
-      [&] {
-        auto copy = cast<KernelOp>(b.clone(*kernel));
-        setSchedule(copy, few->schedule);
-        copy.addToReport("when", "M <= " + Twine(few->maxRows));
-      },
-      [&] { b.clone(*kernel); });
-  kernel.erase();
-}
-
-/// Whether a kernel has a top_k, and nothing that needs runs of a row.
-bool onlySelects(KernelOp kernel) {
-  return !kernel.getOps<TopKOp>().empty() &&
-         llvm::none_of(
-             llvm::make_pointer_range(*kernel.getBody()),
-             llvm::IsaPred<QuantizeOp, DequantizeOp, FindScaleOp, HadamardOp>);
 }
 
 LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
