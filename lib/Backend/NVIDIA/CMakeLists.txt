@@ -14,6 +14,7 @@ add_qgemm_backend(Nvidia
   Schedule/OperandTypes.cpp
   Schedule/Resources.cpp
   Schedule/Rows.cpp
+  Schedule/SparseGroups.cpp
   Schedule/Select.cpp
   Schedule/SharedBuffers.cpp
   Schedule/StageLayout.cpp
@@ -39,6 +40,7 @@ add_qgemm_backend(Nvidia
   Transforms/LowerWarpSpecialize.cpp
   Transforms/LowerWgmma.cpp
   Transforms/MatrixDescriptor.cpp
+  Transforms/MergeKernels.cpp
   Transforms/Multibuffer.cpp
   Transforms/OperandCopy.cpp
   Transforms/OutlineLaunches.cpp
