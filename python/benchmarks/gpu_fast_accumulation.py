@@ -48,13 +48,13 @@ def measure(shape: Shape, format: str) -> list[float]:
             raise WrongResultError("fast accumulation is too far off")
 
     check = functools.partial(check_bf16, exact=exact, bound=bound)
-    sizes = len(weights), count_calls(shape.operations)
-    contenders = [
-        (lambda i: qg.matmul(a, weights[i], out_dtype="bf16"), check),
-        (functools.partial(call_peer, True), check_loosely),
-        (functools.partial(call_peer, False), check),
+    copies, calls = len(weights), count_calls(shape.operations)
+    trials = [
+        Trial(lambda i: qg.matmul(a, weights[i], out_dtype="bf16"), copies, check, calls),
+        Trial(functools.partial(call_peer, True), copies, check_loosely, calls),
+        Trial(functools.partial(call_peer, False), copies, check, calls),
     ]
-    return time_trials([Trial(call, sizes[0], each, sizes[1]) for call, each in contenders], ROUNDS)
+    return time_trials(trials, ROUNDS)
 
 
 def main() -> int:

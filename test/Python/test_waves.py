@@ -129,11 +129,11 @@ def test_stream_k_in_graphs_on_two_streams(gpu_torch):
 @needs_card
 def test_default_schedules_cut_the_last_wave_of_one_launch():
     card = Machine("sm_90a")
-    x = card.put(gaussian(1024, 8192))
-    weights = [card.quantize(gaussian(n, 8192, seed=1), "fp8_128x128") for n in (1024, 1536)]
+    x = card.put(gaussian(512, 5120))
+    weights = [card.prepack(card.quantize(gaussian(n, 5120), "int4_g128")) for n in (4096, 2048)]
 
     def multiply(x, first, second, schedule=None):
-        a = qg.quantize(x, "fp8_1x128")
+        a = qg.quantize(x, "fp8_row")
         return [qg.matmul(a, w, out_dtype="f32", schedule=schedule) for w in (first, second)]
 
     found = np.hstack([card.get(each) for each in qg.jit(multiply)(x, *weights)])

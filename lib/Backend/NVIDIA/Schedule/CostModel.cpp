@@ -124,7 +124,7 @@ static double estimateSavedWave(const Schedule &s, double tiles,
                                 double stages) {
   QGemmStreamK plan = runtime::planStreamK(
       static_cast<int64_t>(tiles), static_cast<int64_t>(stages), s.streamK);
-  return static_cast<double>(runtime::countSavedSteps(plan)) / stages;
+  return static_cast<double>((plan.parts - 1) * plan.tailSteps) / stages;
 }
 
 CostModel::CostModel(const Schedule &s, const Workload &work,
@@ -160,10 +160,13 @@ double CostModel::estimateTime(int64_t rows) const {
   // With ping-pong, the other consumer hides much of each tile's overhead.
   double overhead = estimateTileOverhead(s, work, c) *
                     (s.pingPong ? 1 + (waves - 1) * c.pingPongOverhead : waves);
+  if (s.streamK)
+    overhead += waves * c.perStreamKTile;
+  double cutting = 0;
   if (double saved = estimateSavedWave(s, tasks, std::ceil(k / depth))) {
     perProcessor -= saved;
     waves -= saved;
-    overhead += c.perStreamK;
+    cutting = c.perCut;
   }
   double share = std::min(tasks / perProcessor / card.usableSms.front(), 1.0);
 
@@ -184,7 +187,7 @@ double CostModel::estimateTime(int64_t rows) const {
                                    c.overlapOfLatency) +
                    overhead;
   if (s.streamK)
-    compute *= c.streamK;
+    compute *= c.streamKSlowdown;
   if (s.stages < (architecture.hasWgmma ? 3 : 2))
     compute *= c.starved;
   // The blocks of a later wave start with an empty pipeline.
@@ -200,5 +203,6 @@ double CostModel::estimateTime(int64_t rows) const {
   memory *= 1 + c.idleLoss * (1 - share) + c.tailLoss / perProcessor;
   return overlap(compute, memory, c.overlapOfMemory) + c.launch +
          (s.blocks == 1 && step.decodes ? c.launchAlone : 0) +
-         (s.cluster > 1 ? c.launchPairs : 0);
+         (s.cluster > 1 ? c.launchPairs : 0) +
+         (s.streamK ? c.launchStreamK + cutting : 0);
 }

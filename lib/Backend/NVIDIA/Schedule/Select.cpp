@@ -120,9 +120,17 @@ Schedules nvidia::listCandidates(const Workload &work, const Target &target,
   Schedules schedules =
       expectedToOptional(completeAll(configs, "", work, target))
           .value_or(Schedules());
-  auto ranked = llvm::map_to_vector<0>(schedules, [&](const Schedule &s) {
-    return std::pair(CostModel(s, work, target).estimateTime(rows), &s);
+  auto estimate = [&](const Schedule &s) {
+    return CostModel(s, work, target).estimateTime(rows);
+  };
+  // Where stream-K cuts nothing, the tuner would time one kernel twice.
+  llvm::erase_if(schedules, [&](const Schedule &s) {
+    Schedule uncut = s;
+    uncut.streamK = 0;
+    return s.streamK && estimate(s) >= estimate(uncut);
   });
+  auto ranked = llvm::map_to_vector<0>(
+      schedules, [&](const Schedule &s) { return std::pair(estimate(s), &s); });
   llvm::sort(ranked, llvm::less_first());
   return llvm::map_to_vector<0>(ranked, [](auto each) { return *each.second; });
 }

@@ -31,11 +31,9 @@ void nvidia::addWaveConfigs(SmallVectorImpl<TileConfig> &configs,
     if (config.splitK > 1 || config.blocks > 1 ||
         config.tile[kRow] * config.tile[kColumn] < kLeastStreamedResults)
       continue;
-    if (config.tile[kColumn] == 128 && !config.swapOperands &&
-        config.tile[kRow] == (config.cluster == 1 ? 128 : 192) &&
+    if (config.tile == Point{128, 128} && !config.swapOperands &&
         onlyMultiplies(config, work, target))
-      configs.push_back(
-          {.tile = config.tile, .cluster = config.cluster, .pingPong = true});
+      configs.push_back({.tile = config.tile, .pingPong = true});
     config.streamK = static_cast<int64_t>(architecture.card.usableSms.front());
     if (mayCut)
       configs.push_back(config);

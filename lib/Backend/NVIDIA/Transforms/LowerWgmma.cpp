@@ -99,7 +99,7 @@ private:
     // ptxas 12.8 to 13.4 can miss that wgmma overwrites a register, and reuse
     // what it computed from the previous accumulator. It merges nothing across
     // this instruction, which signals no event, and here the warp is idle
-    // anyway. With a split K, wide tiles also spill without it.
+    // anyway. With some schedules, wide tiles also spill without it.
     const Schedule &s = getSchedule(op);
     bool spills = s.splitK > 1 ||
                   ((s.streamK || s.pingPong) && s.overlap == Overlap::Mma);
