@@ -1,4 +1,4 @@
-// A schedule for a grouped product with fewer rows than groups. At worst each
+// A schedule for a grouped product with few rows in all. At worst each
 // row is a group of its own. The tiles are then those of one row times the
 // weights of that many groups, so the cost model ranks that dense product.
 
@@ -10,6 +10,26 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
+/// An epilogue whose scales span the warps keeps the tile wide, and would run
+/// on only one block of a split. With weights that need no decoding, a lone
+/// block with a short tile and a deep pipeline then does best, until the groups
+/// fill half of that tile. The cost model cannot tell these apart.
+static std::optional<Variant> scheduleWideTiles(const Workload &work,
+                                                const Schedule &usual,
+                                                int64_t groups,
+                                                const Target &target) {
+  constexpr int64_t kRows = 16;
+  if (!usual.swapOperands || work.block <= getStrip(usual)[kColumn] ||
+      !isReady(usual, work, /*isRhs=*/true))
+    return std::nullopt;
+  Schedule s = completeSchedule(
+      {.tile = {kRows, usual.tile[kColumn]}, .swapOperands = true}, "", work,
+      target);
+  if (errorToBool(checkSchedule(s, work, target)))
+    return std::nullopt;
+  return Variant{s, groups * kRows / 2};
+}
+
 std::optional<Variant> nvidia::scheduleSparseGroups(const Workload &work,
                                                     const Schedule &usual,
                                                     int64_t groups,
@@ -19,6 +39,9 @@ std::optional<Variant> nvidia::scheduleSparseGroups(const Workload &work,
   constexpr double kLeastGain = 1.03;
   if (!getArchitecture(target).hasWgmma || work.columns < 1)
     return std::nullopt;
+  if (std::optional<Variant> wide =
+          scheduleWideTiles(work, usual, groups, target))
+    return wide;
   auto getDense = [&](int64_t rows) {
     Workload dense = work;
     dense.isGrouped = false;
