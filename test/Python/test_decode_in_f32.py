@@ -58,7 +58,9 @@ def test_minimums_multiply_row_sums(tensor_cores, activations, format):
 def test_inexact_decoding_rounds_each_weight_once(tensor_cores, format, dtype):
     w, values = make_weights(tensor_cores, format)
     a = np.eye(256, dtype=dtype)[::7]
-    found = tensor_cores.matmul(a, w, exact_decode=False, schedule=choose_tile(tensor_cores))
+    # With few rows, the default would not round where that is no faster.
+    schedule = choose_tile(tensor_cores) or "v1:fold=yes"
+    found = tensor_cores.matmul(a, w, exact_decode=False, schedule=schedule)
     np.testing.assert_array_equal(found, values.T[::7].astype(dtype).astype(F32))
 
 

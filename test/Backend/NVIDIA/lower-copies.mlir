@@ -38,7 +38,8 @@
 // A prefetch shares its copy's descriptor. Weights that are read once are the first to leave L2.
 // RUN: sed -e s/FIELDS/early=yes,prefetch=1,stream=yes/ -e s/COPIERS/4/ \
 // RUN:   %S/Inputs/warp-specialized.mlir \
-// RUN:   | qgemm-opt --qnvidia-dependent-launch | %{lower} WEIGHTS --implicit-check-not=qnvidia.tensor_map
+// RUN:   | qgemm-opt --qtile-set-target=target=sm_90a --qnvidia-dependent-launch \
+// RUN:   | %{lower} WEIGHTS --implicit-check-not=qnvidia.tensor_map
 // WEIGHTS: %[[A:.*]] = qnvidia.tensor_map {{.*}}box = array<i64: 8, 128>
 // WEIGHTS: %[[W:.*]] = qnvidia.tensor_map {{.*}}box = array<i64: 64, 128>
 // WEIGHTS: nvvm.cp.async.bulk.tensor.prefetch %[[W]],

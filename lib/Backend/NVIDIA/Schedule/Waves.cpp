@@ -19,6 +19,13 @@ static bool onlyMultiplies(const TileConfig &config, const Workload &work,
          !hasPartialAccumulators(s, work);
 }
 
+/// On an H200, stream-K made every such product slower.
+static bool promotesShortSteps(const TileConfig &config, const Workload &work,
+                               const Target &target) {
+  Schedule s = completeSchedule(config, "", work, target);
+  return hasPartialAccumulators(s, work) && s.getStep() < kPromotionInterval;
+}
+
 void nvidia::addWaveConfigs(SmallVectorImpl<TileConfig> &configs,
                             StringRef hint, const Workload &work,
                             const Target &target) {
@@ -35,7 +42,7 @@ void nvidia::addWaveConfigs(SmallVectorImpl<TileConfig> &configs,
         onlyMultiplies(config, work, target))
       configs.push_back({.tile = config.tile, .pingPong = true});
     config.streamK = static_cast<int64_t>(architecture.card.usableSms.front());
-    if (mayCut)
+    if (mayCut && !promotesShortSteps(config, work, target))
       configs.push_back(config);
   }
 }
