@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -17,6 +18,18 @@ GPUS = [target for target in ALL if target not in CPUS]
 BEST = [CPUS[-1], *GPUS[-2:]]
 # The tests that need a GPU's code, but not its memory, also run on these.
 SIMULATED = [f"simulate:{name}" for name in os.environ.get("QGEMM_TEST_SIMULATE", "").split()]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test that names a target whose back end the build has left out."""
+    try:
+        return (yield)
+    except qg.Error as error:
+        named = re.search(r"unknown target '(sm_|avx|neon)[^;]*; .* targets are (.*)", str(error))
+        if named and named[1] not in named[2].split(", and there")[0]:
+            pytest.skip("its back end is left out")
+        raise
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,13 +9,11 @@ import torch
 Allocator = Callable[[tuple[int, ...], tuple[int, ...], Any], torch.Tensor]
 
 
-def find_allocator(device: torch.device) -> Allocator | None:
-    """Return the function that Inductor's code calls, if this version of PyTorch has it."""
-    allocate: Allocator | None = getattr(
-        torch._C._dynamo.guards, f"_empty_strided_{device.type}", None
-    )
+def find_allocator(device: torch.device) -> Allocator:
+    """Return the function that Inductor's code calls."""
+    allocate: Allocator = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
     # It allocates on the current GPU.
-    if allocate is None or device.type == "cpu" or torch.cuda.device_count() == 1:
+    if device.type == "cpu" or torch.cuda.device_count() == 1:
         return allocate
     index = device.index
 
