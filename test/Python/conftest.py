@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -25,9 +26,10 @@ def pytest_runtest_call():
     """Skip a test that names a target whose back end the build has left out."""
     try:
         return (yield)
-    except qg.Error as error:
-        named = re.search(r"unknown target '(sm_|avx|neon)[^;]*; .* targets are (.*)", str(error))
-        if named and named[1] not in named[2].split(", and there")[0]:
+    except (qg.Error, AssertionError, subprocess.CalledProcessError) as error:
+        text = f"{error} {getattr(error, 'stderr', '')}"
+        named = re.search(r"unknown target '(sm_|avx|neon)[^;]*; .*? targets are (.*?), and ", text)
+        if named and named[1] not in named[2]:
             pytest.skip("its back end is left out")
         raise
 

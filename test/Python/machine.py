@@ -20,6 +20,11 @@ def find_tool(name):
     return tool
 
 
+def require_back_end(target):
+    """Raise, in a build without it, the error for which conftest.py skips a test."""
+    qg.prepack(qg.quantize(np.ones((1, 1), np.float32), "int8_row"), target=f"simulate:{target}")
+
+
 def guarded(array):
     """Copy an array so that its last byte is followed by a page that cannot be touched."""
     copy = memory.allocate(array.nbytes, is_gpu=False).view(array.dtype).reshape(array.shape)

@@ -32,7 +32,7 @@ def entry(shape):
 
 @pytest.mark.parametrize("tool", ["run", "compile", "opt"])
 def test_ir_without_end(tool):
-    flags = ["--target=avx2"] * (tool == "compile")
+    flags = ["--target=generic"] * (tool == "compile")
     assert "the limit of 512 MiB" in get_refusal(f"qgemm-{tool}", "/dev/zero", *flags)
 
 
@@ -116,7 +116,7 @@ def test_a_gguf_file_with_a_vocabulary_and_data_past_the_header_limit(tmp_path):
 def test_a_tuning_file_is_ignored(tmp_path, text, message):
     (path := tmp_path / "tuning.json").write_text(f"[{text * MIB}0]")
     environment = {**os.environ, "QGEMM_TUNING_FILE": str(path)}
-    result = run_tool("qgemm-compile", EXAMPLE, "--target=avx2", "--emit=llvm", env=environment)
+    result = run_tool("qgemm-compile", EXAMPLE, "--target=generic", "--emit=llvm", env=environment)
     assert result.returncode == 0
     assert message in result.stderr
 

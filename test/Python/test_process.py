@@ -14,6 +14,7 @@ import pytest
 
 import qgemm as qg
 from capped import IS_SANITIZED
+from machine import require_back_end
 from qgemm import _native
 from qgemm._runtime import cache, programs
 from test_leaks import measure_memory
@@ -143,6 +144,7 @@ os.wait()
 
 @pytest.mark.skipif(not MOCK_CUDA.exists(), reason="the mock driver is not built")
 def test_cuda_works_in_a_child_after_targets_with_a_mock():
+    require_back_end("sm_90a")
     assert run_python(FORK_AFTER_TARGETS, LD_LIBRARY_PATH=MOCK_CUDA) == "sm_90a True"
 
 

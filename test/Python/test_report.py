@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import qgemm as qg
+from machine import require_back_end
 from qgemm import report
 
 SMALL = ["--size=256", "--rows=5", "--only=fp8_1x128"]
@@ -17,12 +18,14 @@ def _restore_environment(monkeypatch):
 
 
 def test_it_judges_both_paths(capsys):
+    require_back_end("sm_100a")
     assert report.main(["--target=simulate:sm_100a", *SMALL]) == 0
     (line,) = [each for each in capsys.readouterr().out.splitlines() if "fp8_128x128" in each]
     assert line.split().count("right") == 2
 
 
 def test_it_names_a_wrong_result(capsys, monkeypatch):
+    require_back_end("sm_100a")
     matmul = qg.matmul
 
     def spoil(a, w, target, schedule):
