@@ -28,6 +28,8 @@ void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
 
 void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   buildGraphPipeline(manager, target);
+  manager.addPass(createWidenScalesAhead());
+  manager.addPass(createDecodeWeightsAhead());
   manager.addPass(createSelectSchedules());
   manager.addPass(createPlaceGathers());
   manager.addPass(createCheckIndices());

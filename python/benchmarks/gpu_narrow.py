@@ -63,12 +63,20 @@ def make_product(contender: str, pair: Pair, weight: Tensor) -> Multiply:
     )
     layer.cuda().load_from_unquantized(weight)
     layer.transform()
-    return functools.partial(layer.forward)
+    return functools.partial(call_humming, layer)
 
 
-def compile_for(contender: str, pair: Pair, n: int, k: int) -> None:
-    """Make one call."""
-    make_product(contender, pair, draw(n, k))(draw(1, k))
+def call_humming(layer: Any, x: Tensor) -> Tensor:
+    """Use Humming's default kernel for these rows, without compiling those for all others."""
+    tune = importlib.import_module("humming.tune")
+    return layer(x, tuning_config=tune.get_heuristics_config(layer.humming_config, len(x)))
+
+
+def compile_for(contender: str, pair: Pair, n: int, k: int, all_rows: list[int]) -> None:
+    """Make a call for each number of rows."""
+    multiply = make_product(contender, pair, draw(n, k))
+    for rows in all_rows:
+        multiply(draw(rows, k))
 
 
 def measure(contender: str, pair: Pair, all_rows: list[int]) -> list[float]:
@@ -102,7 +110,7 @@ def main() -> int:
     flags, worker = start_worker(parser)
     contenders = ["qgemm", *["Humming"] * bool(importlib.util.find_spec("humming"))]
     cases = [(each, pair) for each in contenders for pair in PAIRS]
-    compile_ahead(compile_for, [(*case, *shape) for case in cases for shape in LAYER])
+    compile_ahead(compile_for, [(*case, *shape, flags.rows) for case in cases for shape in LAYER])
     print(f"{worker.hardware}; microseconds")
     print(f"{'M':32}", *(f"{rows:8}" for rows in flags.rows))
     status = 0

@@ -49,6 +49,8 @@ struct Workload {
   /// Whether a weight times its scale may round to 16 bits.
   bool mayRoundDecoding = false;
   bool mayAccumulateInF16 = false;
+  /// Other kernels take the calls with fewer rows, or with more.
+  int64_t leastRows = 0, mostRows = INT64_MAX;
 };
 
 } // namespace mlir::qgemm

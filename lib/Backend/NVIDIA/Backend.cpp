@@ -1,6 +1,7 @@
 // The back end for NVIDIA's GPUs.
 
 #include "Ptxas.h"
+#include "Schedule/KernelsAhead.h"
 #include "Schedule/Heuristics.h"
 #include "Schedule/Rows.h"
 #include "Transforms/Passes.h"
@@ -65,6 +66,21 @@ class NvidiaBackend final : public Backend {
   std::optional<DecodedForm>
   chooseDecodedForm(const Workload &work, const Target &target) const override {
     return nvidia::chooseDecodedForm(work, target);
+  }
+  std::optional<DecodedForm>
+  chooseDecodedWeights(const Workload &work,
+                       const Target &target) const override {
+    return nvidia::chooseDecodedWeights(work, target);
+  }
+  std::optional<int64_t>
+  findBreakEvenRows(const Workload &stored, const Workload &decoded,
+                    const Target &target) const override {
+    return nvidia::findBreakEvenRows(stored, decoded, target);
+  }
+  std::optional<WidenedScales>
+  chooseWidenedScales(const Workload &work,
+                      const Target &target) const override {
+    return nvidia::chooseWidenedScales(work, target);
   }
   llvm::Expected<Variants> scheduleMatmul(const Workload &work,
                                           const Target &target,

@@ -11,6 +11,7 @@ add_qgemm_backend(Nvidia
   Schedule/Check.cpp
   Schedule/CostModel.cpp
   Schedule/Defaults.cpp
+  Schedule/KernelsAhead.cpp
   Schedule/OperandTypes.cpp
   Schedule/Resources.cpp
   Schedule/Rows.cpp

@@ -19,16 +19,17 @@ static int64_t getConstantK(Operand side) {
   return Product{side, side}.getConstantScaleK(kPromotionInterval);
 }
 
-/// The weights' minimums take a second product, whose promotion is then not
-/// worth it for shorter blocks.
-static bool hasLongMinimums(const Workload &work, bool isRhs) {
-  return isRhs && getConstantK(work.product.rhs) >= 32;
+/// Whether the weights' minimums stay the same for a whole instruction, so that
+/// a second product can give their share.
+static bool hasLongMinimums(OperandKind kind, const Workload &work, bool isRhs) {
+  int64_t bits = getOperandBits({.operands = kind}, work);
+  return isRhs && getConstantK(work.product.rhs) * bits >= (getenv("QG_OLD") ? 32 * bits : 256); // TEMPORARY
 }
 
 static bool holdsCodes(OperandKind kind, const Workload &work, bool isRhs) {
   Operand side = getSide(work, isRhs);
   side.scales.clear();
-  if (hasLongMinimums(work, isRhs))
+  if (hasLongMinimums(kind, work, isRhs))
     side.minimums.clear();
   return isExactIn(side, getOperandType({.operands = kind}, side));
 }
@@ -99,10 +100,12 @@ bool nvidia::chooseFold(const Schedule &s, const Workload &work) {
   if (s.operands == OperandKind::Fp8)
     return mayFold(s, work, true) && getConstantK(rhs) < kPromotionInterval;
   // A scale that the operands' type does not hold takes two products to fold,
-  // which costs more than promoting so few accumulators.
+  // or a way through f32, which costs more than promoting so few accumulators.
+  bool foldsInF32 = hasIntegerScales(rhs) || !rhs.minimums.empty();
   if (s.tile[kRow] <= kWarpRows && !work.isBatchInvariant &&
-      getConstantK(rhs) >= 32 && holdsCodes(s.operands, work, true) &&
-      (rhs.scales.size() == 1 || !rhs.minimums.empty()) &&
+      getConstantK(rhs) >= (foldsInF32 ? 16 : 32) &&
+      holdsCodes(s.operands, work, true) &&
+      (rhs.scales.size() == 1 || foldsInF32) &&
       !isExactIn(rhs, getOperandType(s, rhs)))
     return false;
   return mayFold(s, work, true) &&
@@ -129,7 +132,7 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
                : std::min(step, getExactStep(work.product));
   for (bool isRhs : {false, true}) {
     // Other minimums take every scale into decoding.
-    if (!getSide(work, isRhs).minimums.empty() && !hasLongMinimums(work, isRhs))
+    if (!getSide(work, isRhs).minimums.empty() && !hasLongMinimums(s.operands, work, isRhs))
       continue;
     int64_t depth = getConstantK(getSide(work, isRhs));
     // Blocks that are shorter than an instruction are decoded in f32.

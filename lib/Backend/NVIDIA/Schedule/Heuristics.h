@@ -76,8 +76,10 @@ Schedule completeSchedule(const TileConfig &config, StringRef hint,
 void addWaveConfigs(SmallVectorImpl<TileConfig> &configs, StringRef hint,
                     const Workload &work, const Target &target);
 
-// Select.cpp, which Backend.h describes.
+// Select.cpp, most of which Backend.h describes.
 
+/// All those that a default is chosen from.
+SmallVector<Schedule, 0> listSchedules(const Workload &work, const Target &target);
 llvm::Expected<Variants> scheduleMatmul(const Workload &work,
                                         const Target &target, StringRef hint);
 llvm::Expected<Schedule> scheduleElementwise(const Layout &layout,

@@ -86,12 +86,19 @@ bool nvidia::hasIntegerScales(const Operand &side) {
   });
 }
 
+bool nvidia::scalesEachRow(const Operand &side) {
+  return llvm::any_of(side.scales, [](const Grid &scale) {
+    return !isConstantAlongK(scale) && scale.block.getRows() == 1;
+  });
+}
+
 bool nvidia::isExactIn(const Operand &side, Type type) {
   Type own = side.getElementType();
   if (own == type && side.isPlain())
     return true;
   // These are decoded in f32.
-  if (!side.isScaledData() || hasIntegerScales(side))
+  if (side.table || !side.minimums.empty() || hasIntegerScales(side) ||
+      (side.highBits && (side.zeros || type.getIntOrFloatBitWidth() != 16)))
     return false;
   if (type.isInteger()) {
     if (!own.isInteger() || !side.scales.empty())

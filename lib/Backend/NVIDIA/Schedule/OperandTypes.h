@@ -36,6 +36,9 @@ int64_t getNativeScaleBlock(const Product &product);
 
 bool hasIntegerScales(const Operand &side);
 
+/// Whether a scale differs both along K and from row to row.
+bool scalesEachRow(const Operand &side);
+
 } // namespace mlir::qgemm::tile::nvidia
 
 #endif // QGEMM_LIB_BACKEND_NVIDIA_SCHEDULE_OPERANDTYPES_H

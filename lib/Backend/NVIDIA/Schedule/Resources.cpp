@@ -33,17 +33,11 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
     registers -= totals / 2;
   // Beside a partial accumulator are the scales of its columns, where those
   // differ.
-  auto scalesEachRow = [&](bool isRhs) {
-    return llvm::any_of((isRhs ? work.product.rhs : work.product.lhs).scales,
-                        [](const Grid &scale) {
-                          return !isConstantAlongK(scale) &&
-                                 scale.block.getRows() == 1;
-                        });
-  };
-  int64_t halves = scalesEachRow(!s.swapOperands) ? 3 : 2;
+  const auto &[lhs, rhs] = work.product;
+  int64_t halves = scalesEachRow(s.swapOperands ? lhs : rhs) ? 3 : 2;
   // If its rows' differ too, all their products are made while the MMA runs.
   if (s.uses<WgmmaAttr>() && isReady(s, work, s.swapOperands) &&
-      scalesEachRow(false) && scalesEachRow(true))
+      scalesEachRow(lhs) && scalesEachRow(rhs))
     halves = 4;
   if (hasPartials)
     registers += width * kWarpRows / kWarpSize *

@@ -88,6 +88,11 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
       add({.swapOperands = true, .blocks = 2}, {16, 32},
           {work.isGated ? 128 : 64}, {1});
   }
+  // Along the first operand, a thread needs two scales and not dozens.
+  if (scalesEachRow(work.product.rhs) && !scalesEachRow(work.product.lhs)) {
+    add(swapped, {96, 112, 128}, {128, 256}, {1});
+    add(swapped, {160, 192}, {128}, {1});
+  }
   // As the second operand, the producer would reorder them element by element.
   if (isReordered)
     llvm::erase_if(configs,
@@ -126,13 +131,16 @@ static llvm::Expected<Schedules> completeAll(ArrayRef<TileConfig> configs,
   return schedules;
 }
 
-Schedules nvidia::listCandidates(const Workload &work, const Target &target,
-                                 int64_t rows) {
+Schedules nvidia::listSchedules(const Workload &work, const Target &target) {
   SmallVector<TileConfig, 0> configs = listTileConfigs(work, target);
   addWaveConfigs(configs, "", work, target);
-  Schedules schedules =
-      expectedToOptional(completeAll(configs, "", work, target))
-          .value_or(Schedules());
+  return expectedToOptional(completeAll(configs, "", work, target))
+      .value_or(Schedules());
+}
+
+Schedules nvidia::listCandidates(const Workload &work, const Target &target,
+                                 int64_t rows) {
+  Schedules schedules = listSchedules(work, target);
   auto estimate = [&](const Schedule &s) {
     return CostModel(s, work, target).estimateTime(rows);
   };
@@ -160,7 +168,9 @@ static Variants cover(const Schedules &schedules, const Workload &work,
   SmallVector<int64_t> ends;
   for (int64_t rows = 8; rows <= kMostRows;
        rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
-    ends.push_back(rows);
+    if (rows >= std::min(work.leastRows, kMostRows) && rows <= work.mostRows)
+      ends.push_back(rows);
+  auto before = static_cast<double>(std::clamp<int64_t>(work.leastRows - 1, 2, kMostRows / 2));
   auto times = llvm::map_to_vector(schedules, [&](const Schedule &s) {
     CostModel model(s, work, target);
     return llvm::map_to_vector<0>(
@@ -174,7 +184,7 @@ static Variants cover(const Schedules &schedules, const Workload &work,
     for (auto [i, rows] : llvm::enumerate(ends))
       saving += std::max(best[i] - times[candidate][i], 0.0) *
                 std::log(static_cast<double>(rows) /
-                         static_cast<double>(i ? ends[i - 1] : 2));
+                         (i ? static_cast<double>(ends[i - 1]) : before));
     return saving;
   };
   auto addBest = [&] {
@@ -301,8 +311,9 @@ std::optional<Schedule> nvidia::scheduleReordering(const Layout &source,
   if (!quantizesTranspose && !readsPanels)
     return std::nullopt;
   Point vector = readsPanels ? Point{2, kElementsPerThread} : Point{4, 16};
+  if (getenv("QG_VEC") && readsPanels) vector = {1, atoi(getenv("QG_VEC"))}; // TEMPORARY
   // A warp must span a block.
-  int64_t columns = std::max<int64_t>(block, 128);
+  int64_t columns = std::max<int64_t>(block, getenv("QG_COL") && readsPanels ? atoi(getenv("QG_COL")) : 128);
   int64_t across = columns / vector[kColumn];
   return Schedule{
       .tile = {kElementwiseWarps * kWarpSize / across * vector[kRow], columns},

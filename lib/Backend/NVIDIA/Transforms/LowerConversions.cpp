@@ -1,6 +1,6 @@
 // Lowers each `qtile.downcast` for which the GPU has a `cvt` instruction, or a
-// shorter sequence than integer arithmetic. qtile-expand-conversions takes the
-// rest.
+// shorter sequence than integer arithmetic, and widens FP4 and FP6.
+// qtile-expand-conversions takes the rest.
 
 #include "Passes.h"
 #include "Threads.h"
@@ -9,6 +9,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Support/Intrinsics.h"
+
+#include <cmath>
 
 namespace mlir::qgemm::tile::nvidia {
 #define GEN_PASS_DEF_LOWERCONVERSIONS
@@ -92,6 +94,22 @@ Value downcast(Emitter &b, DowncastOp op, const Architecture &architecture) {
                                      : nullptr;
 }
 
+/// With its fields at the ends of f32's, a number is too small by the difference
+/// of the biases. A GPU multiplies subnormals at full speed.
+Value widenFiniteOnly(Emitter &b, Value value) {
+  constexpr int kF32FractionBits = 23, kF32MinExponent = -126;
+  auto type = cast<FloatType>(getElementTypeOrSelf(value));
+  int64_t bits = type.getWidth(),
+          shift = kF32FractionBits - (type.getFPMantissaWidth() - 1);
+  Value code = b.sext(b.bitcast(value, b.getIntegerType(bits)), b.getI32Type());
+  Value fields = b.bitAnd(b.shl(code, shift),
+                          int64_t{1} << 31 | llvm::maxIntN(bits) << shift);
+  return b.mul(
+      b.bitcast(fields, b.getF32Type()),
+      std::ldexp(1.0, APFloat::semanticsMinExponent(type.getFloatSemantics()) -
+                          kF32MinExponent));
+}
+
 struct LowerConversions : impl::LowerConversionsBase<LowerConversions> {
   void runOnOperation() override {
     const Architecture *architecture = findArchitecture(getOperation());
@@ -100,6 +118,11 @@ struct LowerConversions : impl::LowerConversionsBase<LowerConversions> {
     lowerEach<DowncastOp>(getOperation(), [&](Emitter &b, DowncastOp op) {
       if (Value result = downcast(b, op, *architecture))
         replaceOp(op, result);
+    });
+    lowerEach<arith::ExtFOp>(getOperation(), [](Emitter &b, arith::ExtFOp op) {
+      if (getElementBits(op.getIn().getType()) < 8 &&
+          getElementTypeOrSelf(op.getType()).isF32())
+        replaceOp(op, widenFiniteOnly(b, op.getIn()));
     });
   }
 };

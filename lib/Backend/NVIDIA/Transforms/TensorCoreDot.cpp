@@ -27,6 +27,16 @@ static Value decodeCodes(Emitter &b, Value codes, Type type,
   return b.make<DecodeOp>(withElement(codes, type), codes, encoding, zero);
 }
 
+/// A side's codes with their high bits, less its constant zero point.
+static Value decodeCodes(Emitter &b, const Operand &side, Type type) {
+  if (!side.highBits)
+    return decodeCodes(b, side.data, type, side.encoding, side.constantZero);
+  Value high = decodeCodes(b, side.highBits->values, type, Encoding::Unsigned);
+  return b.make<vector::FMAOp>(
+      high, b.constant(high.getType(), int64_t{1} << getElementBits(side.data.getType())),
+      decodeCodes(b, side.data, type, Encoding::Unsigned, side.constantZero));
+}
+
 /// `values` times `scales`, times `factor`, with one rounding at most.
 static Value applyScales(Emitter &b, Value values, Value scales, double factor,
                          bool isBounded) {
@@ -70,8 +80,7 @@ static Value decodeIn(Emitter &b, const Operand &side, Type type,
     factor *= getDecodingFactor(decode);
     return decode;
   }
-  Value values =
-      decodeCodes(b, side.data, type, side.encoding, side.constantZero);
+  Value values = decodeCodes(b, side, type);
   auto decode = values.getDefiningOp<DecodeOp>();
   if (side.zeros)
     values = b.sub(
@@ -108,16 +117,9 @@ static Value decodeInF32(Emitter &b, const Operand &side) {
   Type bf16 = b.getBF16Type();
   Scaling scaling = getScaling(b, side, getShape(side.data));
   Value codes = side.data;
-  unsigned bits = getElementBits(codes.getType());
-  if (side.highBits && !side.zeros && getLargestCode(side) <= kBf16Integers) {
-    Value high = decodeCodes(b, scaling.highBits, bf16, Encoding::Unsigned);
-    codes = b.make<vector::FMAOp>(
-        high, b.constant(high.getType(), int64_t{1} << bits),
-        decodeCodes(b, codes, bf16, Encoding::Unsigned, side.constantZero));
-  } else if (bits <= 8 && !side.highBits && !side.table && !side.zeros &&
-             getLargestCode(side) <= kBf16Integers) {
-    codes = decodeCodes(b, codes, bf16, side.encoding, side.constantZero);
-  }
+  if (getElementBits(codes.getType()) <= 8 && !side.table && !side.zeros &&
+      getLargestCode(side) <= kBf16Integers)
+    codes = decodeCodes(b, side, bf16);
   TileNumerics numerics(b);
   if (scaling.scales.empty() || scaling.minimums.empty())
     return numerics.dequantize(codes, scaling);

@@ -12,7 +12,9 @@ add_qgemm_component(QGemmTileTransforms
   Graph/BatchProducts.cpp
   Graph/CheckShapes.cpp
   Graph/DecodeAhead.cpp
+  Graph/DecodeWeightsAhead.cpp
   Graph/DecodedLhs.cpp
+  Graph/DecodedOperand.cpp
   Graph/DescribeWork.cpp
   Graph/Destinations.cpp
   Graph/Epilogue.cpp
@@ -21,12 +23,14 @@ add_qgemm_component(QGemmTileTransforms
   Graph/FuseEpilogue.cpp
   Graph/FusionRules.cpp
   Graph/KernelSize.cpp
+  Graph/ManyRowsBranch.cpp
   Graph/Memory.cpp
   Graph/Rows.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
   Graph/SplitActivations.cpp
   Graph/Supported.cpp
+  Graph/WidenScalesAhead.cpp
   Groups/Batches.cpp
   Groups/ExpandBatches.cpp
   Groups/FindGroup.cpp

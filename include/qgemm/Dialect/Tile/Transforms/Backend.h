@@ -22,13 +22,23 @@ struct PackedForm {
   int64_t constantZero;
 };
 
-/// What a matmul's activations are decoded into ahead of it.
+/// What a side of a matmul is decoded into ahead of it.
 struct DecodedForm {
   Type element;
   /// Whether the scales that vary along K go into it. Zero points always do.
   bool appliesScales;
   /// More than one are bf16, and add up to the values.
   int64_t terms;
+  /// A power of two that the values are multiplied by, to fit in `element`.
+  double factor = 1;
+};
+
+/// The scales that a kernel ahead of a matmul converts to f32.
+struct WidenedScales {
+  /// Places among each side's scales.
+  std::optional<size_t> lhs, rhs;
+  /// Calls with at most so many rows do without it.
+  int64_t aboveRows = INT64_MAX;
 };
 
 /// The unscaled product of one K step.
@@ -87,6 +97,23 @@ public:
   /// Nothing if the matmul takes its activations best as they are.
   virtual std::optional<DecodedForm>
   chooseDecodedForm(const Workload &work, const Target &target) const {
+    return std::nullopt;
+  }
+  /// The same for its weights, in a call with many rows.
+  virtual std::optional<DecodedForm>
+  chooseDecodedWeights(const Workload &work, const Target &target) const {
+    return std::nullopt;
+  }
+  /// The most rows with which `stored` is faster than a kernel that decodes its
+  /// weights, followed by `decoded`. Nothing if it always is.
+  virtual std::optional<int64_t> findBreakEvenRows(const Workload &stored,
+                                                   const Workload &decoded,
+                                                   const Target &target) const {
+    return std::nullopt;
+  }
+  /// Nothing if the matmul copies its scales well as they are.
+  virtual std::optional<WidenedScales>
+  chooseWidenedScales(const Workload &work, const Target &target) const {
     return std::nullopt;
   }
   /// `hint` is a user's schedule, whole or in part, or is empty.

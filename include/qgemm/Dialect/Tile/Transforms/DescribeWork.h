@@ -8,6 +8,9 @@
 
 namespace mlir::qgemm::tile {
 
+/// On a product: the least and the most rows of the calls that reach it.
+inline constexpr StringLiteral kRowsAttr = "qtile.rows";
+
 /// `kernel` must have a product, and no schedule yet.
 Workload describeWork(KernelOp kernel);
 

@@ -34,6 +34,10 @@ def ExpandGraph : Tile_Pass<"expand-graph",
   "Split ops into reductions, matmuls and elementwise work">;
 def FormKernels : Tile_Pass<"form-kernels",
   "Assign memory to tensors, and group the ops into kernels">;
+def WidenScalesAhead : Tile_Pass<"widen-scales-ahead",
+  "Convert narrow scales to f32 ahead of a matmul that would copy them slowly">;
+def DecodeWeightsAhead : Tile_Pass<"decode-weights-ahead",
+  "Decode weights once into the workspace, in calls with so many rows that it pays">;
 def SelectSchedules : Tile_Pass<"select-schedules",
   "Choose each kernel's schedules, or say why the target cannot run it">;
 def PlaceGathers : Tile_Pass<"place-gathers",

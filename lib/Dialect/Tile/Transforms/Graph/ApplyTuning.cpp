@@ -191,3 +191,18 @@ void tile::applyTuning(ScaledDotOp dot, const Workload &work,
     dot->getParentOfType<KernelOp>().addToReport("tuned",
                                                  llvm::join(ranges, ", "));
 }
+
+int64_t tile::findMostTunedRows(ScaledDotOp dot, const Workload &work,
+                                const Target &target) {
+  auto text =
+      dot->getParentOfType<ModuleOp>()->getAttrOfType<StringAttr>(kTuningAttr);
+  if (!text)
+    return 0;
+  TunedSchedule own = identify(dot, work, target);
+  int64_t most = 0;
+  for (const TunedSchedule &entry :
+       expectedToOptional(parseTuning(text)).value_or(Tuning()))
+    if (entry.getProductKey() == own.getProductKey())
+      most = std::max(most, entry.maxRows);
+  return most;
+}

@@ -14,6 +14,10 @@ namespace mlir::qgemm::tile {
 void applyTuning(ScaledDotOp dot, const Workload &work, const Target &target,
                  Variants &variants);
 
+/// The most rows for which that attribute has a schedule for the product, or 0.
+int64_t findMostTunedRows(ScaledDotOp dot, const Workload &work,
+                          const Target &target);
+
 } // namespace mlir::qgemm::tile
 
 #endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_APPLYTUNING_H

@@ -12,18 +12,6 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-Value decode(Emitter &b, const DecodedLhs &lhs) {
-  Type element = lhs.form.element;
-  if (getElementBits(element) > 8)
-    return lhs.dequantize(b, element);
-  Operand plain = lhs.left;
-  plain.scales.clear();
-  plain.origin = {0, 0};
-  return b.make<QuantizeOp>(
-      withElement(plain.data, element), lhs.dequantize(b, b.getF32Type()),
-      ValueRange(), plain.getClause(), Rounding::NearestEven, FloatAttr());
-}
-
 /// `kernel` is a product, or a fused region whose products share their lhs.
 void decodeAhead(Operation *kernel, const Target &target) {
   SmallVector<MatmulOp> products = collect<MatmulOp>(kernel);
@@ -32,7 +20,7 @@ void decodeAhead(Operation *kernel, const Target &target) {
     return;
   Emitter ahead(kernel);
   Operand decoded = lhs->left;
-  decoded.data = decode(ahead, *lhs);
+  decoded.data = lhs->decode(ahead);
   if (lhs->isWorse(decoded, target))
     return;
   for (MatmulOp op : products) {

@@ -29,19 +29,7 @@ std::optional<DecodedLhs> DecodedLhs::of(ArrayRef<MatmulOp> products,
       target.backend->chooseDecodedForm(work, target);
   if (!form)
     return std::nullopt;
-  Operand applied = work.product.lhs, left = applied;
-  auto isApplied = [&](const Grid &scale) {
-    return form->appliesScales && !isConstantAlongK(scale);
-  };
-  llvm::erase_if(applied.scales, std::not_fn(isApplied));
-  llvm::erase_if(left.scales, isApplied);
-  left.encoding = Encoding::Signed;
-  left.constantZero = 0;
-  left.zeros.reset();
-  for (Operand *each : {&applied, &left})
-    if (each->getGrids().empty())
-      each->origin = {0, 0};
-  return DecodedLhs{products.front(), work, *form, applied, left};
+  return DecodedLhs{{work.product.lhs, *form}, products.front(), work};
 }
 
 bool DecodedLhs::isWorse(const Operand &lhs, const Target &target) const {
@@ -60,14 +48,6 @@ bool DecodedLhs::isWorse(const Operand &lhs, const Target &target) const {
         .has_value();
   };
   return hint && !hint.empty() && !fits(after) && fits(work);
-}
-
-Value DecodedLhs::dequantize(Emitter &b, Type element) const {
-  Type type = withElement(applied.data, element);
-  if (applied.isPlain() && applied.data.getType() == type)
-    return applied.data;
-  return b.make<DequantizeOp>(type, applied.data, applied.getGrids(),
-                              applied.getClause());
 }
 
 MatmulOp tile::multiplyLike(Emitter &b, MatmulOp op, const Operand &lhs,

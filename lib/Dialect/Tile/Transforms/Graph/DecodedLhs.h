@@ -3,12 +3,12 @@
 #ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_DECODEDLHS_H
 #define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_DECODEDLHS_H
 
-#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "DecodedOperand.h"
 
 namespace mlir::qgemm::tile {
 
 /// The activations of some products, as the back end wants them.
-struct DecodedLhs {
+struct DecodedLhs : DecodedOperand {
   /// Nothing if they stay as they are. The products must share their lhs.
   static std::optional<DecodedLhs> of(ArrayRef<MatmulOp> products,
                                       const Target &target);
@@ -18,14 +18,8 @@ struct DecodedLhs {
   /// schedule.
   bool isWorse(const Operand &lhs, const Target &target) const;
 
-  /// `applied`, as a tensor of that element.
-  Value dequantize(Emitter &b, Type element) const;
-
   MatmulOp first;
   Workload work;
-  DecodedForm form;
-  /// The data with what goes into decoding, and with what the product keeps.
-  Operand applied, left;
 };
 
 /// A product like `op`, but for its lhs and its destination.

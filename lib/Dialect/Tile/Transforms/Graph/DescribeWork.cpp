@@ -104,6 +104,9 @@ Workload tile::describeWork(KernelOp kernel) {
         work.scaleWordK = std::max<int64_t>(
             work.scaleWordK, grid.block.getColumns() * 32 / view.getBits());
     });
+  if (auto rows =
+          branches.front().product->getAttrOfType<DenseI64ArrayAttr>(kRowsAttr))
+    std::tie(work.leastRows, work.mostRows) = std::pair(rows[0], rows[1]);
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
   if (!kernel.getGroups())

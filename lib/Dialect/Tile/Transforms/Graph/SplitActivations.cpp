@@ -26,29 +26,6 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
-/// An f32 tensor with the rows of `like`, and by default with its columns too.
-Value fill(Emitter &b, Value like, double number,
-           std::optional<int64_t> columns = {}) {
-  Point shape = getShape(like);
-  SmallVector<Value> sizes = getDynamicSizes(b, like);
-  if (columns && ShapedType::isDynamic(shape[kColumn]))
-    sizes.pop_back();
-  shape[kColumn] = columns.value_or(shape[kColumn]);
-  return b.make<tensor::SplatOp>(b.constant(b.getF32Type(), number),
-                                 RankedTensorType::get(shape, b.getF32Type()),
-                                 sizes);
-}
-
-/// To or from f32.
-Value convert(Emitter &b, Value tensor, Type element) {
-  Type type = withElement(tensor, element);
-  if (type == tensor.getType())
-    return tensor;
-  if (element.isF32())
-    return b.make<arith::ExtFOp>(type, tensor);
-  return b.make<arith::TruncFOp>(type, tensor);
-}
-
 /// The maps of a whole matrix, and of a column that stands for its rows.
 std::array<AffineMap, 2> getRowMaps(Emitter &b) {
   return {b.getMultiDimIdentityMap(2),
