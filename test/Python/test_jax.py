@@ -69,10 +69,12 @@ def test_jit_gives_the_same_bits_with_no_callback(name, x, w):
 def test_constants_of_either_library(x, w):
     host = qg.quantize(WEIGHT, "int4_g128")
     # NumPy's arrays are refused beside a GPU's.
-    for weight in (w, host) if jax.default_backend() == "cpu" else (w,):
+    is_cpu = jax.default_backend() == "cpu"
+    for weight in (w, host) if is_cpu else (w,):
         assert_product(jax.jit(lambda x, w=weight: qg.matmul(x, w))(x), X, qg.dequantize(host))
     assert_product(jax.jit(lambda: qg.matmul(x, w))(), X, qg.dequantize(host))
-    with pytest.raises(qg.Error, match="first operand must be one of JAX"):
+    cause = "first operand must be one of JAX" if is_cpu else "a is in NumPy on the host"
+    with pytest.raises(qg.Error, match=cause):
         jax.jit(lambda w: qg.matmul(X, w))(w)
     with pytest.raises(qg.Error, match=r"must be \(M, K\) and \(N, K\)"):
         jax.jit(lambda x: qg.matmul(x[:, 1:], w))(x)

@@ -21,6 +21,19 @@ func.func @int4_to_f16(%shared: !llvm.ptr<3>, %n: index) -> vector<8xf16> {
   return %values : vector<8xf16>
 }
 
+// High bits join their codes as integers, and one subtraction takes away 128 and the zero point.
+// CHECK-LABEL: @high_bits
+// CHECK: lop3.b32 $0, $1, $2, $3, [[#0xCA]];
+// CHECK: arith.constant [[#0x003F003F]] : i32
+// CHECK: %[[BASE:.*]] = arith.constant dense<1.600000e+02> : vector<2xbf16>
+// CHECK: arith.subf %{{.*}}, %[[BASE]]
+// CHECK-NEXT: return
+func.func @high_bits(%codes: vector<2xi4>, %high: vector<2xi2>) -> vector<2xbf16> {
+  %values = qtile.decode unsigned %codes high(%high : vector<2xi2>) {zero = 32}
+      : vector<2xi4> to vector<2xbf16>
+  return %values : vector<2xbf16>
+}
+
 // One product puts a code's sign and magnitude in bf16's fields, where it is too small by 2^126.
 // A raw result stays so.
 // CHECK-LABEL: @fp4_to_bf16

@@ -23,7 +23,7 @@ static int64_t getConstantK(Operand side) {
 /// a second product can give their share.
 static bool hasLongMinimums(OperandKind kind, const Workload &work, bool isRhs) {
   int64_t bits = getOperandBits({.operands = kind}, work);
-  return isRhs && getConstantK(work.product.rhs) * bits >= (getenv("QG_OLD") ? 32 * bits : 256); // TEMPORARY
+  return isRhs && getConstantK(work.product.rhs) * bits >= 256;
 }
 
 static bool holdsCodes(OperandKind kind, const Workload &work, bool isRhs) {

@@ -48,7 +48,10 @@ static double estimateDecoding(const Schedule &s, const Workload &work,
     time = element.getIntOrFloatBitWidth() < 8 ? c.decodeNarrowFloats
                                                : c.decodeFp8;
   auto terms = static_cast<double>(countTerms(s, work, isRhs));
-  if (terms > 1 || !side.isScaledData() || hasIntegerScales(side))
+  if (side.highBits)
+    time *= 2;
+  if (terms > 1 || side.table || !side.minimums.empty() ||
+      hasIntegerScales(side))
     time += c.decodeInF32 + (terms - 1) * c.perExtraTerm;
   else if (!side.scales.empty())
     time += isExactIn(side, getOperandType(s, side)) ? c.foldScales
@@ -87,6 +90,9 @@ static StepCost describeStep(const Schedule &s, const Workload &work,
   bool isMmaSync = s.warpSpecialized && s.uses<MmaSyncAttr>();
   double busy = (isMmaSync ? c.perByteOfMmaSync : c.perByte) * bytes +
                 c.perScaledColumn * promotions * columns + decoding;
+  const auto &[lhs, rhs] = work.product;
+  if (scalesEachRow(lhs) && scalesEachRow(rhs) && !s.foldScales)
+    busy += c.perProductOfScales * promotions * columns;
   step.busy = strips * busy + c.perStagedByte * (step.lhsBytes + step.rhsBytes);
 
   double latency =
@@ -94,7 +100,9 @@ static StepCost describeStep(const Schedule &s, const Workload &work,
       c.latencyPerExtraStep * std::max(promotions * terms - 1, 0.0) +
       decoding * (s.overlap == Overlap::None ? c.latencyOfDecoding
                                              : c.latencyOfOverlappedDecoding);
-  if (s.swapOperands)
+  // Scales along the second operand are loaded for each column.
+  if (s.swapOperands ? decoding > 0 || scalesEachRow(lhs) || !scalesEachRow(rhs)
+                     : scalesEachRow(rhs))
     latency += promotions * columns * c.latencyPerScaledColumn;
   if (s.swapOperands && decoding > 0 &&
       !llvm::all_of(work.product.lhs.scales, isConstantAlongK))

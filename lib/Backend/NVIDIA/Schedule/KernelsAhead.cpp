@@ -30,6 +30,9 @@ std::optional<DecodedForm> nvidia::chooseDecodedWeights(const Workload &work,
       countTerms(s, work, true) > 1 || sumsMinimumsApart(s, whole) ||
       (appliesScales && leavesSome))
     return std::nullopt;
+  // Promoting is then the limit, and decoding hides behind it.
+  if (hasPartialAccumulators(s, work) && s.getStep() < kPromotionInterval)
+    return std::nullopt;
   Type element = getOperandType(s, whole);
   // Half of the least bounded scale becomes E5M2's least normal number.
   int shift = APFloat::semanticsMinExponent(APFloat::Float8E5M2()) -
@@ -43,7 +46,7 @@ std::optional<DecodedForm> nvidia::chooseDecodedWeights(const Workload &work,
 static double estimateDecoding(const Workload &stored, const Workload &decoded,
                                const Target &target) {
   // In microseconds, and of the memory's bandwidth.
-  constexpr double kLaunch = 2.5, kEfficiency = 0.9;
+  constexpr double kLaunch = 1.5, kEfficiency = 1.1;
   Point shape = getShape(stored.product.rhs.data);
   // The problems of a batch have their own rows.
   auto elements = static_cast<double>(std::max(shape[kRow], stored.columns)) *
@@ -74,19 +77,25 @@ std::optional<int64_t> nvidia::findBreakEvenRows(const Workload &stored,
                                                  const Target &target) {
   // A smaller gain is not worth the memory and the time to compile.
   constexpr double kLeastGain = 1.03;
+  // Where nothing is decoded the model is fitted to FP8, and 16-bit products
+  // take this much longer than it says.
+  constexpr double kWideOperands = 1.15;
   if (stored.product.isInteger() != decoded.product.isInteger())
     return std::nullopt;
   if (const char *forced = getenv("QG_AHEAD")) return atoi(forced) ? std::optional<int64_t>(atoi(forced)) : std::nullopt; // TEMPORARY
   SmallVector<double, 0> before = estimateBestTimes(stored, target),
                          after = estimateBestTimes(decoded, target);
   double decoding = estimateDecoding(stored, decoded, target);
+  if (getenv("QG_SHOW")) for (int i : {5, 13, 29, 61}) llvm::errs() << int(before[i]) << "/" << int(after[i]) << "+" << int(decoding) << " "; // TEMPORARY
+  double correction =
+      getElementBits(decoded.product.rhs.getElementType()) > 8 ? kWideOperands : 1;
   // Waves make the gain uneven, so it is summed from the top, on a logarithmic
   // scale.
   std::optional<int64_t> breakEven;
   double sum = 0, best = 0;
   int64_t rows = kMostRows;
   for (auto [old, time] : llvm::zip(llvm::reverse(before), llvm::reverse(after))) {
-    sum += std::log(old / (time + decoding) / kLeastGain) /
+    sum += std::log(old / (time * correction + decoding) / kLeastGain) /
            static_cast<double>(rows);
     rows -= kRowStep;
     if (sum > best && rows <= kMostRows / 2)

@@ -48,7 +48,13 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
     registers += (s.overlap == Overlap::None ? 1 : 2) *
                  countTerms(s, work, s.swapOperands) * s.getStep() *
                  getOperandBits(s, work) / 64;
-  // The same for the second, which all of a warp's strips share.
+  // Short steps that overlap load a whole stage's codes and scales ahead.
+  if (s.overlap == Overlap::Mma && hasPartials &&
+      s.getStep() < kPromotionInterval && !isReady(s, work, s.swapOperands))
+    registers +=
+        2 * s.tileK / s.getStep() +
+        s.tileK * getElementBits((s.swapOperands ? rhs : lhs).getElementType()) / 64;
+  // The second operand, where it is decoded, which all of a warp's strips share.
   if (!usesTcgen05(s) && !isReady(s, work, !s.swapOperands))
     registers += 2 * width * s.getStep() * getOperandBits(s, work) / 1024;
   // The other blocks' partial tiles are read all at once.

@@ -89,9 +89,10 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
           {work.isGated ? 128 : 64}, {1});
   }
   // Along the first operand, a thread needs two scales and not dozens.
-  if (scalesEachRow(work.product.rhs) && !scalesEachRow(work.product.lhs)) {
-    add(swapped, {96, 112, 128}, {128, 256}, {1});
-    add(swapped, {160, 192}, {128}, {1});
+  if (scalesEachRow(work.product.rhs) && !scalesEachRow(work.product.lhs) &&
+      isReady(completeSchedule({{128, 128}, true}, "", work, target), work, true)) {
+    add(swapped, {128}, {128, 192, 256}, {1});
+    add(swapped, {160, 176, 192}, {128}, {1});
   }
   // As the second operand, the producer would reorder them element by element.
   if (isReordered)
@@ -310,8 +311,8 @@ std::optional<Schedule> nvidia::scheduleReordering(const Layout &source,
   bool readsPanels = block == 1 && source.getGranule(kRow) == kWarpRows;
   if (!quantizesTranspose && !readsPanels)
     return std::nullopt;
-  Point vector = readsPanels ? Point{2, kElementsPerThread} : Point{4, 16};
-  if (getenv("QG_VEC") && readsPanels) vector = {1, atoi(getenv("QG_VEC"))}; // TEMPORARY
+  Point vector = readsPanels ? Point{1, 64} : Point{4, 16};
+  if (getenv("QG_VEC") && readsPanels) vector = atoi(getenv("QG_VEC")) == 8 ? Point{2,8} : Point{1, atoi(getenv("QG_VEC"))}; // TEMPORARY
   // A warp must span a block.
   int64_t columns = std::max<int64_t>(block, getenv("QG_COL") && readsPanels ? atoi(getenv("QG_COL")) : 128);
   int64_t across = columns / vector[kColumn];

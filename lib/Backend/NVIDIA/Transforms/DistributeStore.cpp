@@ -1,6 +1,7 @@
 // Stores from a thread's registers, and the loads of an epilogue's operands.
 
 #include "Distributor.h"
+#include "qgemm/Support/Intrinsics.h"
 
 #include <numeric>
 
@@ -10,6 +11,8 @@ using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
 static constexpr int64_t kLongRun = 8, kFewAccumulators = 64;
+/// The most that one store moves, which is half of a sector.
+static constexpr int64_t kStoreBits = 128;
 
 void Distributor::distributeStore(StoreOp store) {
   Value tile = store.getValue();
@@ -22,6 +25,8 @@ void Distributor::distributeStore(StoreOp store) {
     for (const Fragment &fragment : getFragments(tile)) {
       if (!isShared && takesLongRuns(tile))
         writeInLongRuns(store, fragment, get(tile, fragment));
+      else if (!isShared && splitsSectors(store))
+        writeInSectors(store, fragment, get(tile, fragment));
       else
         write(store, fragment, get(tile, fragment));
     }
@@ -39,6 +44,56 @@ void Distributor::copyToStage(StoreOp store) {
     Fragment fragment{corner, {0, 0}, Layout::rectangle(piece)};
     write(store, fragment, get(tile, fragment));
   });
+}
+
+/// Whether a thread's run takes several stores, so that each of a warp's would
+/// write halves of sectors. That takes twice as long as writing whole ones.
+bool Distributor::splitsSectors(StoreOp store) const {
+  ViewOp view = store.getPosition().view;
+  Layout rows = Layout::rowMajor();
+  return !getenv("QG_HALF") && /* TEMPORARY */ !info.registers && getShape(store.getValue()) == schedule.tile &&
+         view.getLayout() == rows && view.getBits() >= 8 &&
+         first.layout == rows.clip(schedule.vector) &&
+         lanes.digits.back().axis == kColumn &&
+         lanes.digits.back().radix % 2 == 0 &&
+         schedule.vector[kColumn] * view.getBits() % (2 * kStoreBits) == 0;
+}
+
+/// Two neighbouring lanes trade, so that each has one half of every sector of
+/// both their runs.
+void Distributor::writeInSectors(StoreOp store, const Fragment &run,
+                                 Value values) {
+  constexpr int64_t kWords = kStoreBits / 32;
+  Type element = getElementTypeOrSelf(values);
+  auto [rows, length] = schedule.vector;
+  int64_t half = kStoreBits / getElementBits(element),
+          sectors = length / (2 * half);
+  Value parity = b.rem(threads.lane, 2), isOdd = b.eq(parity, 1);
+  SmallVector<Value> words = getElements(
+      b, b.reinterpret(b.bitcast(values, b.getIntegerType(getElementBits(element))),
+                       b.getI32Type()));
+  SmallVector<Value> traded(words.size());
+  for (int64_t sector : llvm::seq(rows * sectors)) {
+    int64_t place = (sector + sector / sectors * sectors) * kWords;
+    for (int64_t i : llvm::seq(kWords)) {
+      Value low = words[2 * sector * kWords + i],
+            high = words[(2 * sector + 1) * kWords + i];
+      Value other = exchangeWithLane(b, b.select(isOdd, low, high), 1);
+      traded[place + i] = b.select(isOdd, other, low);
+      traded[place + sectors * kWords + i] = b.select(isOdd, high, other);
+    }
+  }
+  Fragment halves = run;
+  // In this form, the column is known to be a multiple of `half`.
+  halves.base[kColumn] =
+      b.add(b.mul(b.div(run.base[kColumn], 2 * length), 2 * length),
+            b.mul(parity, half));
+  halves.layout = {
+      {{kRow, 1, rows}, {kColumn, 2 * half, 2 * sectors}, {kColumn, 1, half}}};
+  write(store, halves,
+        b.bitcast(b.reinterpret(fromElements(b, traded),
+                                b.getIntegerType(getElementBits(element))),
+                  element));
 }
 
 /// Four lanes hold a row of a product two elements at a time. If those are

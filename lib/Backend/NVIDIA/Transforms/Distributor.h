@@ -54,6 +54,8 @@ private:
   void copyToStage(StoreOp store);
   bool takesLongRuns(Value tile) const;
   SmallVector<Fragment, 0> getLongRuns(const Fragment &strip);
+  bool splitsSectors(StoreOp store) const;
+  void writeInSectors(StoreOp store, const Fragment &run, Value values);
   void writeInLongRuns(StoreOp store, const Fragment &strip, Value values);
   void readOperandsEarly(StoreOp store);
 

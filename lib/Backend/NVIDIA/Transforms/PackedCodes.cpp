@@ -157,14 +157,17 @@ PackedCodes CodeGatherer::gather(ArrayRef<int64_t> elements) {
   }
 
   // Every other code in lanes that are twice as wide, and then both together.
+  // Where they keep the first one's place in its byte, the other codes of those
+  // bytes get the same instructions.
+  int64_t common = shift + bits <= 8 ? shift : 0;
   std::array<Value, 2> halves;
   for (size_t half : {0, 1}) {
     SmallVector<int64_t, 2> own;
     for (size_t i = half; i < elements.size(); i += 2)
       own.push_back(elements[i]);
-    halves[half] = gather(own).move(b, 0, 0);
+    halves[half] = gather(own).move(b, 0, common);
   }
   return {
       permuteBytes(b, halves[0], halves[1], laneBytes == 2 ? 0x5410 : 0x6240),
-      0};
+      common};
 }

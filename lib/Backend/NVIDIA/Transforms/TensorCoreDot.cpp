@@ -31,9 +31,15 @@ static Value decodeCodes(Emitter &b, Value codes, Type type,
 static Value decodeCodes(Emitter &b, const Operand &side, Type type) {
   if (!side.highBits)
     return decodeCodes(b, side.data, type, side.encoding, side.constantZero);
-  Value high = decodeCodes(b, side.highBits->values, type, Encoding::Unsigned);
+  Value upper = side.highBits->values;
+  unsigned bits = getElementBits(side.data.getType());
+  if (bits + getElementBits(upper.getType()) < 8)
+    return b.make<DecodeOp>(withElement(upper, type), side.data,
+                            Encoding::Unsigned, side.constantZero, false,
+                            Value(), upper);
+  Value high = decodeCodes(b, upper, type, Encoding::Unsigned);
   return b.make<vector::FMAOp>(
-      high, b.constant(high.getType(), int64_t{1} << getElementBits(side.data.getType())),
+      high, b.constant(high.getType(), int64_t{1} << bits),
       decodeCodes(b, side.data, type, Encoding::Unsigned, side.constantZero));
 }
 
@@ -76,7 +82,7 @@ static Value decodeIn(Emitter &b, const Operand &side, Type type,
   if (isa<Float8E5M2Type>(type) && !side.scales.empty()) {
     auto decode = b.make<DecodeOp>(
         withElement(side.data, type), side.data, side.encoding, 0, false,
-        stretch(b, side.scales.front().values, shape));
+        stretch(b, side.scales.front().values, shape), Value());
     factor *= getDecodingFactor(decode);
     return decode;
   }

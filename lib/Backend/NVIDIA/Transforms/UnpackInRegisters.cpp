@@ -114,6 +114,17 @@ private:
                        everyLane(upperBits | getSignBit()));
   }
 
+  Value joinHighBits(int64_t upperBits) {
+    CodeGatherer high(b, op.getHigh());
+    int64_t all = getOnes(bits + getElementBits(op.getHigh().getType()));
+    return eachRun([&](ArrayRef<int64_t> run) {
+      return maskAndFlip(choose(everyLane(getOnes(bits)),
+                                codes->gather(run).move(b, 0, 0),
+                                high.gather(run).move(b, 0, bits)),
+                         all, everyLane(upperBits));
+    });
+  }
+
   /// In the fraction of 2^fraction, a code counts ones.
   Value integersToHalves() {
     Fields fields(to);
@@ -122,7 +133,7 @@ private:
     int64_t offset = getOffset();
     Value values;
     if (bits <= fields.fraction) {
-      values =
+      values = op.getHigh() ? joinHighBits(baseBits) :
           each([&](PackedCodes lanes) { return getUnsigned(lanes, baseBits); });
       int64_t first = offset <= base ? base + offset : base;
       values = b.sub(values, first);

@@ -160,6 +160,12 @@ LogicalResult DecodeOp::verify() {
       !(isa<Float4E2M1FNType>(from) && isa<Float8E5M2Type>(to) &&
         isa<Float8E8M0FNUType>(getElementTypeOrSelf(getScales()))))
     return emitOpError("takes scales only of E8M0, from E2M1 to E5M2");
+  if (getHigh() &&
+      !(from.isInteger() && getElementTypeOrSelf(getHigh()).isInteger() &&
+        getEncoding() == Encoding::Unsigned && (to.isBF16() || to.isF16()) &&
+        getElementBits(from) + getElementBits(getHigh().getType()) < 8))
+    return emitOpError("takes high bits only for unsigned codes of up to 7 "
+                       "bits, and a result of bf16 or f16");
   return success();
 }
 

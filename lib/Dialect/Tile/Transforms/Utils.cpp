@@ -188,8 +188,9 @@ Scaling tile::getScaling(Emitter &b, const Operand &operand, Point shape) {
 Value tile::decodeGenerically(Emitter &b, DecodeOp op) {
   TileNumerics numerics(b);
   Type type = getElementTypeOrSelf(op.getType());
-  Value values = numerics.dequantize(
-      op.getInput(), {op.getEncoding(), static_cast<int64_t>(op.getZero())});
+  Scaling scaling{op.getEncoding(), static_cast<int64_t>(op.getZero())};
+  scaling.highBits = op.getHigh();
+  Value values = numerics.dequantize(op.getInput(), scaling);
   if (type.isInteger())
     return b.make<arith::FPToSIOp>(op.getType(), values);
   return numerics.fromF32(b.div(values, getDecodingFactor(op)), type);

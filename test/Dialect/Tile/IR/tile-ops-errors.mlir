@@ -227,6 +227,14 @@ func.func @decode_scales(%x: vector<4xi4>, %s: vector<4xf8E8M0FNU>) {
 
 // -----
 
+func.func @decode_high_bits(%x: vector<4xi4>) {
+  // expected-error @below {{takes high bits only for unsigned codes of up to 7 bits}}
+  %a = qtile.decode unsigned %x high(%x : vector<4xi4>) : vector<4xi4> to vector<4xbf16>
+  return
+}
+
+// -----
+
 func.func @reshape(%x: tensor<?x24xf32>) {
   // expected-error @below {{multiply or divide a static number of columns by an integer}}
   %a = qtile.reshape %x : tensor<?x24xf32> to tensor<?x16xf32>

@@ -176,7 +176,7 @@ def Tile_DowncastOp : Tile_Op<"downcast", [Pure, Elementwise]> {
   let hasVerifier = 1;
 }
 
-def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise]> {
+def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise, AttrSizedOperandSegments]> {
   let summary = "Widens narrow elements exactly, and subtracts `zero`";
   let description = [{
     An E4M3 result, or a `raw` one, is too small by getDecodingFactor(), which
@@ -187,18 +187,23 @@ def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise]> {
     With `scales`, E2M1 codes become E5M2 and are multiplied by them, which is off
     by getDecodingFactor() too. They must be as `qgemm.bounded_scales` promises,
     and equal for each aligned run of four elements.
+
+    `high` gives unsigned codes their upper bits, for a result of 16 bits. Whole
+    codes must have at most 7.
   }];
   let arguments = (ins AnyVectorOfNonZeroRank:$input, QGemm_Encoding:$encoding,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$zero, UnitAttr:$raw,
-                       Optional<AnyVectorOfNonZeroRank>:$scales);
+                       Optional<AnyVectorOfNonZeroRank>:$scales,
+                       Optional<AnyVectorOfNonZeroRank>:$high);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
                                  "Encoding":$encoding, CArg<"int64_t", "0">:$zero), [{
-    build($_builder, $_state, type, input, encoding, zero, false, ::mlir::Value());
+    build($_builder, $_state, type, input, encoding, zero, false, ::mlir::Value(),
+          ::mlir::Value());
   }]>];
   let results = (outs AnyVectorOfNonZeroRank:$result);
   let assemblyFormat = [{
-    $encoding $input (`times` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
-    type($input) `to` type($result)
+    $encoding $input (`times` `(` $scales^ `:` type($scales) `)`)?
+    (`high` `(` $high^ `:` type($high) `)`)? attr-dict `:` type($input) `to` type($result)
   }];
   let hasVerifier = 1;
 }
