@@ -36,9 +36,9 @@ def make(machine, format, rows, k, seed=0, **options):
     return quantized, machine.dequantize(quantized)
 
 
-def find_limit(machine, a_format, w, **options):
+def find_limit(machine, a_format, w):
     a, _ = make(machine, a_format, 1, w.shape[1])
-    return find_limits(lambda: machine.matmul(a, w, **options))
+    return find_limits(lambda: machine.matmul(a, w))
 
 
 @pytest.mark.usefixtures("stale_memory")
@@ -56,13 +56,12 @@ def test_every_bounded_scale_is_decoded_exactly(hopper):
     np.testing.assert_array_equal(found, (4 * values.T[picked]).astype(np.float16))
 
 
-def test_weights_with_high_bits_are_rounded_once(hopper):
-    stored, values = make(hopper, "q6_k", N, K)
+def test_weights_keep_their_scales(hopper):
+    stored, values = make(hopper, "int4_g128", 264, 2000)
     w = hopper.prepack(stored)
-    [limit] = find_limit(hopper, None, w, exact_decode=False)
-    a, a_values = make(hopper, None, limit + 1, K, seed=1)
-    found = hopper.matmul(a, w, exact_decode=False)
-    oracle.assert_product(found, a_values, values.astype(BF16))
+    [limit] = find_limit(hopper, "fp8_1x128", w)
+    a, a_values = make(hopper, "fp8_1x128", limit + 1, 2000, seed=1)
+    oracle.assert_product(hopper.matmul(a, w), a_values, values, on_tensor_cores=True)
 
 
 @pytest.mark.usefixtures("stale_memory")

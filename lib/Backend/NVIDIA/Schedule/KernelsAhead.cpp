@@ -10,9 +10,8 @@ using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
-/// The rows that are compared. With fewer, reading the weights takes most of
-/// the time.
-static constexpr int64_t kLeastRows = 128, kMostRows = 8192, kRowStep = 64;
+/// The rows that are compared. With fewer, no format gained on an H100.
+static constexpr int64_t kLeastRows = 512, kMostRows = 8192, kRowStep = 64;
 
 std::optional<DecodedForm> nvidia::chooseDecodedWeights(const Workload &work,
                                                         const Target &target) {
@@ -21,32 +20,26 @@ std::optional<DecodedForm> nvidia::chooseDecodedWeights(const Workload &work,
       work.rhsLayout.digits.back().axis != kColumn)
     return std::nullopt;
   Schedule s = completeSchedule({{128, 128}, true}, "", work, target);
-  const Operand &whole = work.product.rhs;
-  Operand part = getDecodedPart(s, whole, true);
-  bool appliesScales = !part.scales.empty();
-  bool leavesSome = std::ssize(part.scales) <
-                    llvm::count_if(whole.scales, std::not_fn(isConstantAlongK));
-  if (isReady(s, work, true) || !isReady(s, work, false) ||
-      countTerms(s, work, true) > 1 || sumsMinimumsApart(s, whole) ||
-      (appliesScales && leavesSome))
+  const Operand &weights = work.product.rhs;
+  // Beside 16-bit MMAs, or promotion after short steps, decoding in the loop
+  // costs no more than writing the weights out does.
+  if (getOperandBits(s, work) != 8 || s.getStep() < kPromotionInterval ||
+      isReady(s, work, true) || !isReady(s, work, false) ||
+      !weights.isScaledData())
     return std::nullopt;
-  // Promoting is then the limit, and decoding hides behind it.
-  if (hasPartialAccumulators(s, work) && s.getStep() < kPromotionInterval)
-    return std::nullopt;
-  Type element = getOperandType(s, whole);
+  Type element = getOperandType(s, weights);
   // Half of the least bounded scale becomes E5M2's least normal number.
   int shift = APFloat::semanticsMinExponent(APFloat::Float8E5M2()) -
               (kLeastBoundedExponent - 1);
-  return DecodedForm{
-      element, appliesScales, 1,
-      appliesScales && element.isFloat(8) ? std::ldexp(1.0, shift) : 1};
+  return DecodedForm{element, s.foldScales, 1,
+                     s.foldScales ? std::ldexp(1.0, shift) : 1};
 }
 
 /// The time of the kernels that decode.
 static double estimateDecoding(const Workload &stored, const Workload &decoded,
                                const Target &target) {
   // In microseconds, and of the memory's bandwidth.
-  constexpr double kLaunch = 1.5, kEfficiency = 1.1;
+  constexpr double kLaunch = 1.5, kEfficiency = 0.95;
   Point shape = getShape(stored.product.rhs.data);
   // The problems of a batch have their own rows.
   auto elements = static_cast<double>(std::max(shape[kRow], stored.columns)) *
@@ -76,26 +69,20 @@ std::optional<int64_t> nvidia::findBreakEvenRows(const Workload &stored,
                                                  const Workload &decoded,
                                                  const Target &target) {
   // A smaller gain is not worth the memory and the time to compile.
-  constexpr double kLeastGain = 1.03;
-  // Where nothing is decoded the model is fitted to FP8, and 16-bit products
-  // take this much longer than it says.
-  constexpr double kWideOperands = 1.15;
+  constexpr double kLeastGain = 1.01;
   if (stored.product.isInteger() != decoded.product.isInteger())
     return std::nullopt;
-  if (const char *forced = getenv("QG_AHEAD")) return atoi(forced) ? std::optional<int64_t>(atoi(forced)) : std::nullopt; // TEMPORARY
   SmallVector<double, 0> before = estimateBestTimes(stored, target),
                          after = estimateBestTimes(decoded, target);
   double decoding = estimateDecoding(stored, decoded, target);
-  if (getenv("QG_SHOW")) for (int i : {5, 13, 29, 61}) llvm::errs() << int(before[i]) << "/" << int(after[i]) << "+" << int(decoding) << " "; // TEMPORARY
-  double correction =
-      getElementBits(decoded.product.rhs.getElementType()) > 8 ? kWideOperands : 1;
   // Waves make the gain uneven, so it is summed from the top, on a logarithmic
   // scale.
   std::optional<int64_t> breakEven;
   double sum = 0, best = 0;
   int64_t rows = kMostRows;
-  for (auto [old, time] : llvm::zip(llvm::reverse(before), llvm::reverse(after))) {
-    sum += std::log(old / (time * correction + decoding) / kLeastGain) /
+  for (auto [old, time] :
+       llvm::zip(llvm::reverse(before), llvm::reverse(after))) {
+    sum += std::log(old / (time + decoding) / kLeastGain) /
            static_cast<double>(rows);
     rows -= kRowStep;
     if (sum > best && rows <= kMostRows / 2)
@@ -127,7 +114,7 @@ static std::optional<int64_t> findRowsToWiden(const Grid &scale,
 
 std::optional<WidenedScales> nvidia::chooseWidenedScales(const Workload &work,
                                                          const Target &target) {
-  if (!getArchitecture(target).hasWgmma || getenv("QG_NOWIDEN")) // TEMPORARY
+  if (!getArchitecture(target).hasWgmma)
     return std::nullopt;
   Schedule s = completeSchedule({{128, 128}, true}, "", work, target);
   WidenedScales widened;

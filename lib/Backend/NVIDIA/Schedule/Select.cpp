@@ -90,8 +90,9 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
   }
   // Along the first operand, a thread needs two scales and not dozens.
   if (scalesEachRow(work.product.rhs) && !scalesEachRow(work.product.lhs) &&
-      isReady(completeSchedule({{128, 128}, true}, "", work, target), work, true)) {
-    add(swapped, {128}, {128, 192, 256}, {1});
+      isReady(completeSchedule({{128, 128}, true}, "", work, target), work,
+              true)) {
+    add(swapped, {128}, {128, 256}, {1});
     add(swapped, {160, 176, 192}, {128}, {1});
   }
   // As the second operand, the producer would reorder them element by element.
@@ -171,7 +172,8 @@ static Variants cover(const Schedules &schedules, const Workload &work,
        rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
     if (rows >= std::min(work.leastRows, kMostRows) && rows <= work.mostRows)
       ends.push_back(rows);
-  auto before = static_cast<double>(std::clamp<int64_t>(work.leastRows - 1, 2, kMostRows / 2));
+  auto before = static_cast<double>(
+      std::clamp<int64_t>(work.leastRows - 1, 2, kMostRows / 2));
   auto times = llvm::map_to_vector(schedules, [&](const Schedule &s) {
     CostModel model(s, work, target);
     return llvm::map_to_vector<0>(
@@ -301,8 +303,8 @@ llvm::Expected<Schedule> nvidia::scheduleElementwise(const Layout &layout,
       .dependentLaunch = getArchitecture(target).hasClusters};
 }
 
-/// A thread takes several rows, and reorders its part in registers. On an H200
-/// these runs were the fastest, or within 3% of it.
+/// A thread takes a part that it can read in whole words, and reorders that in
+/// registers. On Hopper these runs were the fastest, or within 3% of it.
 std::optional<Schedule> nvidia::scheduleReordering(const Layout &source,
                                                    int64_t block,
                                                    const Target &target) {
@@ -312,9 +314,8 @@ std::optional<Schedule> nvidia::scheduleReordering(const Layout &source,
   if (!quantizesTranspose && !readsPanels)
     return std::nullopt;
   Point vector = readsPanels ? Point{1, 64} : Point{4, 16};
-  if (getenv("QG_VEC") && readsPanels) vector = atoi(getenv("QG_VEC")) == 8 ? Point{2,8} : Point{1, atoi(getenv("QG_VEC"))}; // TEMPORARY
   // A warp must span a block.
-  int64_t columns = std::max<int64_t>(block, getenv("QG_COL") && readsPanels ? atoi(getenv("QG_COL")) : 128);
+  int64_t columns = std::max<int64_t>(block, 128);
   int64_t across = columns / vector[kColumn];
   return Schedule{
       .tile = {kElementwiseWarps * kWarpSize / across * vector[kRow], columns},

@@ -51,7 +51,8 @@ void Distributor::copyToStage(StoreOp store) {
 bool Distributor::splitsSectors(StoreOp store) const {
   ViewOp view = store.getPosition().view;
   Layout rows = Layout::rowMajor();
-  return !getenv("QG_HALF") && /* TEMPORARY */ !info.registers && getShape(store.getValue()) == schedule.tile &&
+  return !info.registers && columns == schedule.tile[kColumn] &&
+         getShape(store.getValue()) == schedule.tile &&
          view.getLayout() == rows && view.getBits() >= 8 &&
          first.layout == rows.clip(schedule.vector) &&
          lanes.digits.back().axis == kColumn &&
@@ -70,8 +71,9 @@ void Distributor::writeInSectors(StoreOp store, const Fragment &run,
           sectors = length / (2 * half);
   Value parity = b.rem(threads.lane, 2), isOdd = b.eq(parity, 1);
   SmallVector<Value> words = getElements(
-      b, b.reinterpret(b.bitcast(values, b.getIntegerType(getElementBits(element))),
-                       b.getI32Type()));
+      b, b.reinterpret(
+             b.bitcast(values, b.getIntegerType(getElementBits(element))),
+             b.getI32Type()));
   SmallVector<Value> traded(words.size());
   for (int64_t sector : llvm::seq(rows * sectors)) {
     int64_t place = (sector + sector / sectors * sectors) * kWords;

@@ -10,19 +10,14 @@ using namespace mlir::qgemm::tile;
 
 DecodedOperand::DecodedOperand(const Operand &side, const DecodedForm &form)
     : form(form), applied(side), left(side) {
-  // Minimums are added after every scale.
   auto isApplied = [&](const Grid &scale) {
-    return !side.minimums.empty() ||
-           (form.appliesScales && !isConstantAlongK(scale));
+    return form.appliesScales && !isConstantAlongK(scale);
   };
   llvm::erase_if(applied.scales, std::not_fn(isApplied));
   llvm::erase_if(left.scales, isApplied);
   left.encoding = Encoding::Signed;
   left.constantZero = 0;
-  left.highBits.reset();
-  left.table = nullptr;
   left.zeros.reset();
-  left.minimums.clear();
   for (Operand *each : {&applied, &left})
     if (each->getGrids().empty())
       each->origin = {0, 0};
@@ -51,7 +46,7 @@ Value DecodedOperand::decode(Emitter &b) const {
 }
 
 Value tile::fill(Emitter &b, Value like, double number,
-           std::optional<int64_t> columns) {
+                 std::optional<int64_t> columns) {
   Point shape = getShape(like);
   SmallVector<Value> sizes = getDynamicSizes(b, like);
   if (columns && ShapedType::isDynamic(shape[kColumn]))

@@ -8,6 +8,7 @@
 namespace mlir::qgemm::tile {
 
 struct DecodedOperand {
+  /// `side` must have no high bits, table or minimums.
   DecodedOperand(const Operand &side, const DecodedForm &form);
 
   /// `applied`, as a tensor of that element.
