@@ -102,6 +102,12 @@ LLVM::LLVMFuncOp outline(KernelOp kernel, ModuleOp device, StringRef name,
     tasks = {first, function.getArguments().back(),
              b.div(b.make<NVVM::GridDimXOp>(b.getI32Type()), split)};
   moveBody(b, kernel, captures, function.getArguments(), tasks);
+  // LLVM keeps a local in a register only if no branch comes before it.
+  b.setInsertionPointToStart(&function.front());
+  for (auto local : collect<LLVM::AllocaOp>(function)) {
+    local.setOperand(b.i32(1));
+    local->moveBefore(b.getBlock(), b.getInsertionPoint());
+  }
   return function;
 }
 
