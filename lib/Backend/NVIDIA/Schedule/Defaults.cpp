@@ -127,7 +127,13 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
 
 static int64_t chooseUnroll(const Schedule &s, const Workload &work) {
   constexpr int64_t kSteps = 4;
-  // Gating and direct stores take the registers that unrolling needs.
+  // Gating and direct stores take the registers that unrolling needs, but a
+  // gated product of ready operands has enough for two steps.
+  if (s.gating == Gating::Together && s.uses<WgmmaAttr>() && !s.swapOperands &&
+      s.store == CopyMethod::Bulk && s.overlap == Overlap::None &&
+      s.getStep() == s.tileK && isReady(s, work, false) &&
+      hasPartialAccumulators(s, work))
+    return 2;
   bool pays = s.gating == Gating::None && !usesTcgen05(s) &&
               (s.overlap != Overlap::None || (s.store == CopyMethod::Bulk &&
                                               hasPartialAccumulators(s, work)));
