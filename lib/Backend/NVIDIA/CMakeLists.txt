@@ -27,6 +27,7 @@ add_qgemm_backend(Nvidia
   Transforms/Distribute.cpp
   Transforms/DistributeDot.cpp
   Transforms/DistributeRows.cpp
+  Transforms/DistributeStagedLoad.cpp
   Transforms/DistributeStagedStore.cpp
   Transforms/DistributeStore.cpp
   Transforms/LowerConversions.cpp

@@ -51,9 +51,12 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
   add(plain, {128}, {64, 80, 96, 112}, {1, 2, 3});
   add(plain, {128}, {128}, {1, 2});
   add(plain, {128}, {160, 192, 256}, {1});
-  // Three warpgroups have too few registers each for a residual, and spill.
+  // Three warpgroups have too few registers each for a residual, and spill,
+  // unless it can wait in the result's buffers.
   SmallVector<int64_t> tall = {192, 256};
-  if (work.readsMatrix)
+  if (work.readsMatrix &&
+      (work.isGrouped || !work.hasAlignedResults ||
+       work.resultBits.size() != 1 || work.resultBits.front() < 16))
     tall = {256};
   add(plain, tall, {128}, {1});
   add(plain, {256}, {112}, {1});

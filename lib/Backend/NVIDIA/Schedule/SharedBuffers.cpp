@@ -128,6 +128,11 @@ SharedMemoryPlan nvidia::planSharedMemory(const Schedule &s,
       plan.add("results",
                s.countConsumers() * results / (height * width) *
                    countStageBytes(getResultBuffer(b.getIntegerType(bits), s)));
+  // Each warp has one, for a residual that it loads into those buffers.
+  if (work.readsMatrix && s.store == CopyMethod::Bulk && s.uses<WgmmaAttr>() &&
+      s.warpSpecialized && !work.isGrouped)
+    plan.add(kResidualBarriers, s.countConsumers() * getComputeThreads(s) /
+                                    kWarpSize * kBarrierBytes);
   return plan;
 }
 

@@ -18,6 +18,8 @@ namespace mlir::qgemm::tile::nvidia {
 inline constexpr int64_t kBarrierBytes = 8;
 /// Where `tcgen05.alloc` leaves its result.
 inline constexpr int64_t kTensorMemoryAddressBytes = 4;
+/// A kernel loads a residual by TMA only if its plan has this entry.
+inline constexpr StringLiteral kResidualBarriers = "residual_barriers";
 
 /// Each stage has a full and an empty mbarrier.
 inline int64_t countPipelineBarrierBytes(int64_t stages) {

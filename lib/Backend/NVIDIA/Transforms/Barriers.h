@@ -36,6 +36,17 @@ inline void waitForPhaseBriefly(Emitter &b, Value barrier, Value phase) {
           "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), phase});
 }
 
+/// Whichever of those two the function around `op` asks for. A self-check must
+/// end even if its kernels are wrong.
+inline void waitForPhaseIn(Emitter &b, Operation *op, StringRef test,
+                           Value barrier, Value phase) {
+  if (op->getParentOfType<FunctionOpInterface>()->hasAttr(
+          "qnvidia.bounded_waits"))
+    waitForPhaseBriefly(b, barrier, phase);
+  else
+    waitForPhase(b, test, barrier, phase);
+}
+
 inline void arriveAndExpect(Emitter &b, Value barrier, Value bytes) {
   emitAsm(b, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
           "r,r,~{memory}", nullptr, {toSharedAddress(b, barrier), bytes});

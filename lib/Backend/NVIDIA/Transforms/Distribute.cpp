@@ -26,6 +26,7 @@ Distributor::Distributor(Emitter &b, Region &role)
 }
 
 void Distributor::run() {
+  staged = StagedLoad::find(role);
   distribute(role.front());
   // Shared memory must outlive the stores that read it.
   b.setInsertionPointToEnd(&role.front());

@@ -178,6 +178,8 @@ Value Distributor::evaluate(Operation *op, const Fragment &fragment) {
   if (auto load = dyn_cast<LoadOp>(op);
       load && isInTensorMemory(load.getPosition().view))
     return readTensorMemory(load, fragment);
+  if (op == staged.load && stagedMemory && fragment == stagedStrip)
+    return readFromBuffer();
   auto dot = isa<arith::AddFOp, arith::AddIOp>(op)
                  ? op->getOperand(0).getDefiningOp<DotOp>()
                  : DotOp();

@@ -16,6 +16,8 @@ void Distributor::distributeStore(StoreOp store) {
   bool isShared = store.getPosition().view.getScratch();
   if (isShared && tile.getDefiningOp<LoadOp>()) {
     copyToStage(store);
+  } else if (store == staged.store) {
+    writeThroughShared(store);
   } else if (readOperandsEarly(store); isStaged(store)) {
     writeThroughShared(store);
   } else {

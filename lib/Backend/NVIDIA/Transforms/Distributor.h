@@ -5,12 +5,27 @@
 #ifndef QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTOR_H
 #define QGEMM_LIB_BACKEND_NVIDIA_TRANSFORMS_DISTRIBUTOR_H
 
+#include "../Schedule/TmaBoxes.h"
+#include "SharedMemory.h"
+#include "StagedLoad.h"
 #include "Threads.h"
 #include "Tma.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 
 namespace mlir::qgemm::tile::nvidia {
+
+/// A warp's buffer for one strip of a row-major matrix.
+struct StripBuffer : TileBuffer {
+  StripBuffer(ViewOp matrix, const Schedule &schedule);
+  Point getBox() const { return {shape[kRow], shape[kColumn] / boxes->count}; }
+  /// Gives each box's address in the buffer at `stage`, and its corner in the
+  /// matrix.
+  void forEachBox(Emitter &b, Value stage, const ViewPosition &strip,
+                  function_ref<void(Value, const ViewPosition &)> body) const;
+
+  std::optional<TmaBoxes> boxes;
+};
 
 class Distributor : Evaluator {
 public:
@@ -20,6 +35,8 @@ public:
 
   /// Whether a tensor core can read `tile` from its stage as it is.
   static bool isReady(Value tile, const InstructionInfo &info);
+  /// Whether a result leaves through shared memory.
+  static bool isStaged(StoreOp store);
 
 private:
   // Distribute.cpp: who holds what, and control flow.
@@ -57,12 +74,18 @@ private:
   void writeInLongRuns(StoreOp store, const Fragment &strip, Value values);
   void readOperandsEarly(StoreOp store);
 
-  // StagedStore.cpp: results that leave through shared memory.
-  bool isStaged(StoreOp store) const;
+  // DistributeStagedStore.cpp: results that leave through shared memory.
   void writeThroughShared(StoreOp store);
   void writeToBuffer(Value values, const ViewPosition &buffer);
-  void copyOutByLanes(const ViewPosition &buffer, const ViewPosition &target);
+  bool
+  forEachSquare(const ViewPosition &buffer,
+                function_ref<void(const ViewPosition &, const Layout &)> body);
+  void copyByLanes(const ViewPosition &source, const ViewPosition &target);
   void waitForTmaStores();
+
+  // DistributeStagedLoad.cpp: an operand that arrives in a result's buffers.
+  void loadIntoBuffers(Value warp, ArrayRef<Value> stages);
+  Value readFromBuffer();
 
   Region &role;
   const Schedule &schedule;
@@ -80,6 +103,10 @@ private:
   /// Reductions across warps take turns in it.
   Value reductionMemory;
   TensorMaps maps;
+  StagedLoad staged;
+  /// The strip of it that is about to be overwritten, and its buffer.
+  Fragment stagedStrip;
+  Value stagedMemory;
   bool hasTmaStores = false;
 };
 

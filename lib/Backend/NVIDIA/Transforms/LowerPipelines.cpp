@@ -25,10 +25,6 @@ namespace mlir::qgemm::tile::nvidia {
 
 namespace {
 
-/// On the function of a self-check, which must end even if its kernels are
-/// wrong.
-constexpr StringLiteral kBoundedWaitsAttr = "qnvidia.bounded_waits";
-
 /// The producer's or the consumer's stage and phase. LLVM keeps it in
 /// registers.
 struct Cursor {
@@ -171,13 +167,10 @@ private:
   Value waitForStage(const Cursor &cursor, bool isFull) {
     Value stage = cursor.getStage(b);
     Value barrier = getBarrier(stage, isFull), phase = cursor.getPhase(b);
-    if (pipeline->getParentOfType<FunctionOpInterface>()->hasAttr(
-            kBoundedWaitsAttr))
-      waitForPhaseBriefly(b, barrier, phase);
-    else
-      waitForPhase(
-          b, architecture.hasClusters ? "try_wait.parity" : "test_wait.parity",
-          barrier, phase);
+    waitForPhaseIn(b, pipeline,
+                   architecture.hasClusters ? "try_wait.parity"
+                                            : "test_wait.parity",
+                   barrier, phase);
     return b.zext(stage, b.getIndexType());
   }
 

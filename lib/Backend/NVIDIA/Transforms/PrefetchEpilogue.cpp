@@ -1,11 +1,13 @@
 // A large tile leaves no registers in which to read a residual early, and the
-// tensor cores idle while it loads. So the producer prefetches it into L2 in
-// the last steps of the K loop, a little in each.
+// tensor cores idle while it loads. Unless it can wait in the result's buffers
+// (StagedLoad.h), the producer prefetches it into L2 in the last steps of the K
+// loop, a little in each.
 //
 //   for k { producer_acquire; copies; producer_commit; prefetch }
 
 #include "Passes.h"
 #include "Recompute.h"
+#include "StagedLoad.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -22,16 +24,6 @@ namespace {
 /// Below this many results a tile waits for memory, and its producer is busy.
 constexpr int64_t kLeastResults = 8192;
 constexpr int64_t kLineBytes = 128;
-
-/// Whether `load` is of a plain matrix in global memory, as large as the tile.
-bool readsMatrix(LoadOp load) {
-  ViewOp view = load.getPosition().view;
-  return getShape(load) == getSchedule(load).tile && !load.getBlock() &&
-         !load.getOrigin() && !load.getStep() && !view.getScratch() &&
-         view.getBits() >= 8 &&
-         view.getLayout().digits == Layout::rowMajor().digits &&
-         !view.getData().getDefiningOp<IndirectOp>();
-}
 
 /// A warp takes 32 lines in each step, or more if there are too few steps.
 void prefetch(Emitter &b, LoadOp load, Value stepsLeft, Value steps) {
@@ -83,9 +75,10 @@ void prefetchEpilogue(WarpSpecializeOp roles) {
   auto isOutside = [&](Value value) {
     return !roles->isAncestor(value.getParentBlock()->getParentOp());
   };
+  LoadOp staged = StagedLoad::find(roles.getRoles().front()).load;
   SmallVector<LoadOp> loads;
   for (auto load : collect<LoadOp>(consumer))
-    if (readsMatrix(load) &&
+    if (load != staged && readsMatrix(load) &&
         llvm::all_of(load->getOperands(), [&](Value operand) {
           return recomputePure(b, operand, mapping, isOutside);
         }))

@@ -31,6 +31,11 @@ void nvidia::setSharedMemoryPlan(KernelOp kernel,
   kernel->setAttr(kPlanAttr, sums.getDictionary(b.getContext()));
 }
 
+bool nvidia::isPlanned(KernelOp kernel, StringRef purpose) {
+  auto plan = kernel->getAttrOfType<DictionaryAttr>(kPlanAttr);
+  return plan && plan.contains(purpose);
+}
+
 LogicalResult nvidia::checkSharedMemoryPlan(KernelOp kernel) {
   auto plan = kernel->getAttrOfType<DictionaryAttr>(kPlanAttr);
   if (!plan)

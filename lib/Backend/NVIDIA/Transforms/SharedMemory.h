@@ -14,6 +14,8 @@ Value allocateShared(Emitter &b, const TileBuffer &buffer, int64_t count);
 void setSharedMemoryPlan(KernelOp kernel, const SharedMemoryPlan &plan);
 /// Reports a kernel that has a plan, and allocates more.
 LogicalResult checkSharedMemoryPlan(KernelOp kernel);
+/// Whether the kernel's plan has memory for `purpose`.
+bool isPlanned(KernelOp kernel, StringRef purpose);
 
 } // namespace mlir::qgemm::tile::nvidia
 

@@ -13,15 +13,21 @@ namespace mlir::qgemm::tile {
 
 namespace {
 
+/// That is, in a loop inside the one over tiles.
+bool isInKLoop(Operation *op) {
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  return loop && loop->getParentOfType<LoopLikeOpInterface>();
+}
+
 /// A GPU holds two bf16 in a register, and widens each with one instruction.
-/// Null unless `op` is of such pairs. Products keep the order of registers that
+/// Null unless `op` is of such pairs. K loops keep the order of registers that
 /// their schedules were fitted to.
 Value widenPairs(Emitter &b, arith::ExtFOp op) {
   auto type = dyn_cast<VectorType>(op.getIn().getType());
   auto kernel = op->getParentOfType<KernelOp>();
   if (!type || type.getRank() != 1 || !type.getElementType().isBF16() ||
       type.getNumElements() % 2 != 0 || !kernel || !kernel.getScheduleAttr() ||
-      getSchedule(kernel).isMatmul())
+      (getSchedule(kernel).isMatmul() && isInKLoop(op)))
     return nullptr;
   Value pairs = b.reinterpret(op.getIn(), b.getI32Type());
   int64_t count = getLength(pairs);

@@ -86,6 +86,8 @@ Workload tile::describeWork(KernelOp kernel) {
     work.slices.push_back(
         {dot.getProduct().rhs, branch.columns.origin, branch.columns.step});
     addLayouts(work, dot.getProduct().rhs);
+    work.readsMatrix |= branch.columns == IndexMap() &&
+                        dot.getDest().getDefiningOp<AsTensorOp>();
     work.isBatchInvariant |= dot->hasAttr(QGemmDialect::kBatchInvariantAttr);
   }
   auto allAllow = [&](StringRef name) {
