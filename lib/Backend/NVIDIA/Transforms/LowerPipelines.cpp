@@ -175,7 +175,18 @@ private:
   }
 
   void lower(ProducerAcquireOp op) {
-    op.replaceAllUsesWith(waitForStage(producer, false));
+    // Where TMA alone fills the stages, nothing waits for the producer's other
+    // warps. One that fell two phases behind would wait forever.
+    Region &role = getRole(op);
+    auto [tma, asyncCopies, stores] = producers[&role];
+    if (!tma || asyncCopies || stores || !schedule.warpSpecialized ||
+        endsInTmaWarp(role) || countThreads(role) == kWarpSize) {
+      op.replaceAllUsesWith(waitForStage(producer, false));
+      return;
+    }
+    b.when(b.eq(Threads::around(op).warp, 0),
+           [&] { waitForStage(producer, false); });
+    op.replaceAllUsesWith(b.zext(producer.getStage(b), b.getIndexType()));
   }
 
   void lower(ProducerBarrierOp op) {

@@ -88,6 +88,8 @@ void park(Value sum) {
   b.setInsertionPointAfterValue(sum);
   Point shape = getShape(sum);
   TileBuffer buffer = getAccumulatorBuffer(b, shape);
+  // Sums of integers are i32.
+  buffer.element = cast<VectorType>(sum.getType()).getElementType();
   auto store =
       b.make<StoreOp>(sum, buffer.getPosition(b, allocateShared(b, buffer, 1)));
   sum.replaceAllUsesExcept(b.make<LoadOp>(store.getPosition(), shape), store);
