@@ -25,10 +25,6 @@ namespace mlir::qgemm::tile::nvidia {
 
 namespace {
 
-/// On the function of a self-check, which must end even if its kernels are
-/// wrong.
-constexpr StringLiteral kBoundedWaitsAttr = "qnvidia.bounded_waits";
-
 /// The producer's or the consumer's stage and phase. LLVM keeps it in
 /// registers.
 struct Cursor {
@@ -171,18 +167,26 @@ private:
   Value waitForStage(const Cursor &cursor, bool isFull) {
     Value stage = cursor.getStage(b);
     Value barrier = getBarrier(stage, isFull), phase = cursor.getPhase(b);
-    if (pipeline->getParentOfType<FunctionOpInterface>()->hasAttr(
-            kBoundedWaitsAttr))
-      waitForPhaseBriefly(b, barrier, phase);
-    else
-      waitForPhase(
-          b, architecture.hasClusters ? "try_wait.parity" : "test_wait.parity",
-          barrier, phase);
+    waitForPhaseIn(b, pipeline,
+                   architecture.hasClusters ? "try_wait.parity"
+                                            : "test_wait.parity",
+                   barrier, phase);
     return b.zext(stage, b.getIndexType());
   }
 
   void lower(ProducerAcquireOp op) {
-    op.replaceAllUsesWith(waitForStage(producer, false));
+    // Where TMA alone fills the stages, nothing waits for the producer's other
+    // warps. One that fell two phases behind would wait forever.
+    Region &role = getRole(op);
+    auto [tma, asyncCopies, stores] = producers[&role];
+    if (!tma || asyncCopies || stores || !schedule.warpSpecialized ||
+        endsInTmaWarp(role) || countThreads(role) == kWarpSize) {
+      op.replaceAllUsesWith(waitForStage(producer, false));
+      return;
+    }
+    b.when(b.eq(Threads::around(op).warp, 0),
+           [&] { waitForStage(producer, false); });
+    op.replaceAllUsesWith(b.zext(producer.getStage(b), b.getIndexType()));
   }
 
   void lower(ProducerBarrierOp op) {
