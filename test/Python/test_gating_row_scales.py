@@ -9,7 +9,7 @@ from machine import Machine
 
 
 @pytest.mark.parametrize("target", ["simulate:sm_90a", *{"sm_90a"}.intersection(qg.targets())])
-@pytest.mark.parametrize("gating", ["shared", "two_pass", "together,copiers=4"])
+@pytest.mark.parametrize("gating", ["shared", "shared,cluster=2", "two_pass", "together,copiers=4"])
 def test_int8(target, gating):
     machine = Machine(target)
     a, w = fusion.exact(machine, 130, 1536, "int8_row"), fusion.exact(machine, 32, 1536, "int8_row")

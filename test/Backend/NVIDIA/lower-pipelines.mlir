@@ -48,7 +48,7 @@ func.func @roles_in_a_cluster() {
       qtile.consumer_release %pipeline
     }, {
       %free = qtile.producer_acquire %pipeline
-      qtile.producer_commit %pipeline {bulk_bytes = 4096}
+      qtile.producer_commit %pipeline {bulk_bytes = 4096, multicast}
     }
   }
   return

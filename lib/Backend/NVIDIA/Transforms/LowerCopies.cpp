@@ -135,6 +135,8 @@ struct LowerCopies : impl::LowerCopiesBase<LowerCopies> {
       int64_t rowBytes =
           columns * getElementBits(copy.getValue().getType()) / 8;
       commit.setBulkBytes(commit.getBulkBytes() + rows * rowBytes);
+      if (copy.getEngine() == Engine::Multicast)
+        commit.setMulticast(true);
       if (Value toEdge = toEdges.emplace_back(countRowsToEdge(b, copy))) {
         Value inside = b.min(b.max(toEdge, 0), rows);
         if (int64_t share = countBoxRows(copy); share < rows)

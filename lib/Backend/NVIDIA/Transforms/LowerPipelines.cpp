@@ -89,6 +89,7 @@ public:
         contents.tma |= each.getBulkBytes() != 0;
         contents.asyncCopies |= each.getAsyncCopies();
         contents.stores |= each.getStores();
+        isMulticast |= each.getMulticast();
         holdsAccumulators |= issuesMmas(getRole(op));
       } else if (isa<ConsumerReleaseOp>(op)) {
         consumers.insert(&getRole(op));
@@ -149,7 +150,7 @@ private:
                 (contents.asyncCopies + contents.stores) * countThreads(*role);
     for (Region *role : consumers)
       toEmpty += issuesMmas(*role) ? 1 : countThreads(*role);
-    if (schedule.cluster > 1)
+    if (isMulticast)
       toEmpty += toEmpty / kWarpSize;
     Value thread = b.make<NVVM::ThreadIdXOp>(b.getI32Type());
     b.when(b.eq(thread, 0), [&] {
@@ -278,7 +279,7 @@ private:
       arriveAfterMmas(op, empty);
     else
       arrive(empty);
-    if (schedule.cluster > 1)
+    if (isMulticast)
       arriveAtPeer(empty);
     releaser.advance(b, stages);
   }
@@ -293,6 +294,9 @@ private:
   Value barriers;
   /// Whether the stages are in tensor memory, and MMAs fill them.
   bool holdsAccumulators = false;
+  /// Whether the cluster's other block fills them too. Only that keeps it in
+  /// step, so that it cannot free one stage twice in a phase.
+  bool isMulticast = false;
   /// The kinds of copy with which a role fills a stage.
   struct Contents {
     bool tma = false, asyncCopies = false, stores = false;

@@ -26,12 +26,13 @@ def Tile_ProducerCommitOp : Tile_PipelineAction<"producer_commit",
     Once the copies are lowered, the attributes say what completes the stage:
     bytes of bulk copies, each thread's asynchronous copies, and each thread's
     ordinary stores. `skipped` counts those of the bytes that are out of
-    bounds, and so are not copied.
+    bounds, and so are not copied. With `multicast`, some come from the cluster's
+    other block.
   }];
   let assemblyFormat = "$pipeline (`less` $skipped^)? attr-dict";
   let arguments = (ins Tile_PipelineType:$pipeline, Optional<Index>:$skipped,
                        Tile_OptionalCount:$bulk_bytes, UnitAttr:$async_copies,
-                       UnitAttr:$stores);
+                       UnitAttr:$stores, UnitAttr:$multicast);
   let hasVerifier = 1;
 }
 

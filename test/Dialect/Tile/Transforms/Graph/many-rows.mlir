@@ -1,5 +1,5 @@
 // REQUIRES: nvidia-backend
-// DEFINE: %{on} = qgemm-opt %s --pass-pipeline='builtin.module(qtile-set-target{target
+// DEFINE: %{on} = qgemm-opt %s --split-input-file --pass-pipeline='builtin.module(qtile-set-target{target
 // DEFINE: %{form} = qtile-check-shapes,qtile-expand-graph,qtile-form-kernels
 // DEFINE: %{ahead} = },%{form},qtile-widen-scales-ahead,qtile-decode-weights-ahead)'
 // RUN: %{on}=sm_90a%{ahead} | FileCheck %s
@@ -75,4 +75,20 @@ func.func @narrow_scales(%a: tensor<?x384xf8E4M3FN>, %s: tensor<?x3xf16>,
   %d = qgemm.matmul lhs(%a : tensor<?x384xf8E4M3FN> scale %s : tensor<?x3xf16> per 1x128)
       rhs(%w : tensor<4096x384xf8E4M3FN>) into %c : !c
   return %d : !c
+}
+
+// -----
+
+// A tuned schedule keeps its rows, and the tuner's rows reach only the product that takes them.
+// CHECK-LABEL: @tuned
+// CHECK: qtile.scaled_dot {{.*}}qtile.rows = array<i64: 6001, {{.*}}qtile.survey = 8000
+// CHECK: qtile.scaled_dot {{.*}}{qtile.rows = array<i64: 0, 6000>}
+module attributes {qtile.tuning = "{\22qgemm_tuning\22: 1, \22schedules\22: [{\22target\22: \22sm_90a\22, \22product\22: \22f8E4M3FN times i4 to f32\22, \22n\22: 4096, \22k\22: 4096, \22min_m\22: 4097, \22max_m\22: 6000, \22schedule\22: \22v1:\22}]}"} {
+  func.func @tuned(%a: tensor<?x4096xf8E4M3FN>, %bytes: tensor<4096x2048xi8>, %c: tensor<?x4096xf32>)
+      -> tensor<?x4096xf32> {
+    %w = qgemm.unpack %bytes : tensor<4096x2048xi8> -> tensor<4096x4096xi4>
+    %d = qgemm.matmul lhs(%a : tensor<?x4096xf8E4M3FN>) rhs(%w : tensor<4096x4096xi4>) into %c
+        {qtile.survey = 8000} : tensor<?x4096xf32>
+    return %d : tensor<?x4096xf32>
+  }
 }
