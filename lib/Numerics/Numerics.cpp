@@ -85,10 +85,16 @@ Value Numerics::quantize(QuantizeOp op, Value input, const Scaling &scaling) {
   if (type.isInteger())
     return encodeIntegers(b, value, type, scaling, op.getRounding());
   // A NaN scale makes the value NaN, which a type without one turns into zero.
-  if (scale &&
-      APFloat::semanticsHasNaN(cast<FloatType>(type).getFloatSemantics()))
-    value = b.select(b.isNaN(scaling.spread(scale)), 0.0, value);
-  return fromF32(value, type, op.getRounding());
+  if (!scale ||
+      !APFloat::semanticsHasNaN(cast<FloatType>(type).getFloatSemantics()))
+    return fromF32(value, type, op.getRounding());
+  if (getenv("QX_NOMASK"))
+    return fromF32(b.select(b.isNaN(scaling.spread(scale)), 0.0, value), type, op.getRounding());
+  // The others are cleared as codes, of which several share a register.
+  Type integer = b.getIntegerType(type.getIntOrFloatBitWidth());
+  Value mask = b.sub(b.zext(b.isNaN(scale), integer), 1);
+  Value codes = b.bitcast(fromF32(value, type, op.getRounding()), integer);
+  return b.bitcast(b.bitAnd(codes, scaling.spread(mask)), type);
 }
 
 /// `value` rounded to a power of two, and divided by 2^exponent. It goes up

@@ -44,6 +44,14 @@ struct Workload {
   /// The K over which a row of each tensor of narrow scales or zero points
   /// fills 32 bits, or 0 if no such tensor is contiguous along K.
   int64_t scaleWordK = 0;
+  /// If the K loop computes the lhs, the tensors that it reads in its place. A
+  /// row or a column that is broadcast has a block.
+  SmallVector<Grid, 0> lhsSources{};
+  /// The ops that it then spends on each element.
+  int64_t lhsOps = 0;
+  /// If the epilogue splits rows into heads, what the tile's columns must
+  /// divide, or else 0.
+  int64_t headColumns = 0;
   /// Whether a row's bytes must not depend on the number of rows.
   bool isBatchInvariant = false;
   /// Whether a weight times its scale may round to 16 bits.

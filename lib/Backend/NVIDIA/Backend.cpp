@@ -2,6 +2,7 @@
 
 #include "Ptxas.h"
 #include "Schedule/Heuristics.h"
+#include "Schedule/Placement.h"
 #include "Schedule/Rows.h"
 #include "Transforms/Passes.h"
 #include "Transforms/SharedMemory.h"
@@ -100,8 +101,25 @@ class NvidiaBackend final : public Backend {
                        int64_t groups, const Target &target) const override {
     return nvidia::scheduleSparseGroups(work, usual, groups, target);
   }
-  bool gathersRows(const Schedule &schedule) const override {
-    return nvidia::gathersRows(schedule);
+  std::optional<Schedule> scheduleGather(const Workload &work,
+                                         const Schedule &usual, int64_t rows,
+                                         const Target &target) const override {
+    return nvidia::scheduleGather(work, usual, rows, target);
+  }
+  SmallVector<Alternative, 0>
+  scheduleProducerInside(const Workload &inside, const Workload &usual,
+                         const Target &target) const override {
+    return nvidia::scheduleProducerInside(inside, usual, target);
+  }
+  SmallVector<Alternative, 0>
+  scheduleEpilogueInside(const Workload &inside, const Workload &usual,
+                         const Target &target) const override {
+    return nvidia::scheduleEpilogueInside(inside, usual, target);
+  }
+  SmallVector<Alternative, 0>
+  scheduleQuantizerApart(const Workload &apart, const Workload &usual,
+                         int64_t groups, const Target &target) const override {
+    return nvidia::scheduleQuantizerApart(apart, usual, groups, target);
   }
   SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
                                                 const Target &target,

@@ -12,6 +12,7 @@ add_qgemm_backend(Nvidia
   Schedule/CostModel.cpp
   Schedule/Defaults.cpp
   Schedule/OperandTypes.cpp
+  Schedule/Placement.cpp
   Schedule/Resources.cpp
   Schedule/Rows.cpp
   Schedule/SparseGroups.cpp

@@ -27,6 +27,8 @@ class _Extractor:
         #: The new position of each distinct step, with whether it has rows and is grouped.
         self.steps: dict[tuple[Step, bool, bool], int] = {}
         self._positions: dict[int, int] = {}
+        #: The number of the first source of each distinct `QTensor`.
+        self._stored: dict[tuple[object, ...], int] = {}
 
     def visit(self, root: int) -> int:
         """Return the new position of a step. Its inputs come first, in their order."""
@@ -55,9 +57,15 @@ class _Extractor:
             return len(self.numbers) - 1
         if op not in ("array", "tensor", "stored"):
             return detail
-        read, number = detail[0] if op == "tensor" else detail, len(self.sources)
+        read = detail[0] if op == "tensor" else detail
         count = len(read.storage.list_names()) if op == "stored" else 1
-        self.sources += self._trace.sources[read.number : read.number + count]
+        sources = self._trace.sources[read.number : read.number + count]
+        number = len(self.sources)
+        if op == "stored":
+            # Each use of a `QTensor` is a step, and products must see that they share it.
+            number = self._stored.setdefault((*sources, read._replace(number=0)), number)
+        if number == len(self.sources):
+            self.sources += sources
         read = read._replace(number=number)
         return (read, detail[1]) if op == "tensor" else read
 

@@ -99,7 +99,10 @@ def _as_operand(what: str, value: Any) -> Traced | TracedQTensor:
     if isinstance(value, PermutedQTensor):
         refuse("a product of weights with permuted columns")
     check_together(what, value._device, "the first argument", trace.device)
-    first, *_ = map(trace.capture, value._make_arguments())
+    if id(value) not in trace.captured_tensors:
+        first, *_ = map(trace.capture, value._make_arguments())
+        trace.captured_tensors[id(value)] = value, first
+    _, first = trace.captured_tensors[id(value)]
     return TracedQTensor(trace, value.format, value._storage, value._shape, first)
 
 

@@ -57,6 +57,8 @@ class FunctionTrace(Trace):
         self.targets: set[str] = set()
         #: Into how many heads the rows of values have been split.
         self.head_counts: set[int] = set()
+        #: By its `id`, each `QTensor` that was not given, and the number of its first array.
+        self.captured_tensors: dict[int, tuple[object, int]] = {}
         self._given = given
 
     def get_shape(self, position: int) -> Shape:

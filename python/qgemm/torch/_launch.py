@@ -19,7 +19,7 @@ from .._jit.recording import ArrayType, record
 from .._jit.routine import MOST_FOLDED_AXES, compile_recording, pick
 from .._native import Error
 from .._runtime.cache import kernels
-from ._products import Projection
+from ._products import Projection, linear
 from ._spec import parse
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
@@ -98,6 +98,23 @@ def launch(
             notify(Key(*key))
         run, arrange = compile_key(Key(*key))
     return run(arrange(arrays), None, shape)
+
+
+def repeat_linear(x: Tensor, weight: list[Tensor], spec: str, bias: Tensor | None) -> Any:
+    """Return what the op `linear` gives in the dtype of `x`, if `launch` has its module already.
+
+    It is the most frequent call, and this takes half of the time. None means that the op must run.
+    """
+    shape, dtype = x.shape, x.dtype
+    if not 0 < len(shape) <= MOST_FOLDED_AXES or parse(spec).inputs:
+        return None
+    described = None if bias is None else (bias.dtype, bias.device, bias.shape)
+    layer = spec, weight[0].device, described
+    found = kernels.get((linear, ((dtype, x.device, shape[-1]),), (layer,), (), (dtype,)))
+    try:
+        return found and found[0](found[1]((x, *weight, bias)), None, shape)
+    except Error:
+        return None
 
 
 def _check_input(shape: Sequence[int], layers: Sequence[Operands]) -> None:

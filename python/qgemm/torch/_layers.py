@@ -15,9 +15,9 @@ from .._qtensor.tensor import QTensor
 from .._qtensor.transfer import to_torch
 from . import _ops
 from ._inputs import needs_whole_input
-from ._launch import Operands
+from ._launch import Operands, repeat_linear
 from ._layer_weight import LayerWeight, assign, view_weight
-from ._library import follow_autocast
+from ._library import follow_autocast, is_unobserved
 from ._products import FUNCTIONS
 from ._spec import parse
 from ._weight import QuantizedModule, Weight, replace_activations
@@ -119,6 +119,9 @@ class Linear(QuantizedModule, torch.nn.Linear):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Multiply."""
+        is_simple = is_unobserved(input) and not hasattr(input, READY)
+        if is_simple and (y := repeat_linear(input, *self.list_operands())) is not None:
+            return y
         if (ready := _take_ready(self, input)) is not None:
             return ready
         x = follow_autocast(input)

@@ -88,6 +88,23 @@ def is_watched(arguments: Sequence[Any]) -> bool:
     )
 
 
+def is_unobserved(x: Any) -> bool:
+    """Whether `x` is a plain tensor, and PyTorch would only run an op on it: see `is_watched`."""
+    state = torch._C
+    return not (
+        torch.compiler.is_compiling()
+        or type(x) is not torch.Tensor
+        or state.is_grad_enabled()
+        or forward_ad._current_level >= 0
+        or state._len_torch_dispatch_stack()
+        or state._is_torch_function_mode_enabled()
+        or state._are_functorch_transforms_active()
+        or state._is_tracing()
+        or state._is_any_autocast_enabled()
+        or state._autograd._profiler_enabled()
+    )
+
+
 def _detach(argument: Any) -> Any:
     if isinstance(argument, list):
         return [each.detach() if each.is_floating_point() else each for each in argument]

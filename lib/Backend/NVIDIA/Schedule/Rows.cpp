@@ -13,6 +13,7 @@ using namespace mlir::qgemm::tile::nvidia;
 static int64_t chooseRun(int64_t length, int64_t block) {
   // Eight narrow codes fill whole bytes, in any packing that is fused.
   constexpr int64_t kMostThreads = 512, kShortest = 8, kUsual = 16;
+  if (const char *text = getenv("QX_RUN")) return atoi(text);
   // Finding scales takes many more instructions for each thread.
   if (length > kUsual * kMostThreads ||
       (block > 1 && length >= 4 * kUsual * kWarpSize))
@@ -65,13 +66,4 @@ std::optional<Variant> nvidia::scheduleShortScan(int64_t columns,
 bool nvidia::isShortScan(const Schedule &s) {
   return s.tile == Point{kScanWarps * kWarpSize, 1} &&
          s.warps == Point{1, kScanWarps};
-}
-
-bool nvidia::gathersRows(const Schedule &s) {
-  // A copy engine cannot gather, so each 16 bytes take an instruction. The
-  // producer keeps up with that while it mostly waits for the weights.
-  constexpr int64_t kMostRows = 32;
-  return (s.uses<WgmmaAttr>() || s.uses<MmaSyncAttr>()) &&
-         s.copy != CopyMethod::Plain && s.cluster == 1 &&
-         s.tile[kRow] <= kMostRows;
 }

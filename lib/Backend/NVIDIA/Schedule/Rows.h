@@ -19,7 +19,6 @@ std::optional<Variant> scheduleSparseGroups(const Workload &work,
                                             const Schedule &usual,
                                             int64_t groups,
                                             const Target &target);
-bool gathersRows(const Schedule &s);
 
 } // namespace mlir::qgemm::tile::nvidia
 

@@ -25,6 +25,15 @@ static void addLoads(TileLoads &loads, const Schedule &s, const Workload &work,
         .startsOnTile = isWeights || !work.startsAtAnyRow,
         .columnsInBounds = ShapedType::isDynamic(k) || k % s.tileK == 0};
   };
+  if (!isWeights && !work.lhsSources.empty()) {
+    for (const Grid &source : work.lhsSources) {
+      loads.push_back(describe(source.values, Layout::rowMajor()));
+      loads.back().block = source.block;
+      if (source.block && source.block.isWhole(kRow))
+        loads.back().height = 1;
+    }
+    return;
+  }
   loads.push_back(
       describe(side.data, isWeights ? work.rhsLayout : work.lhsLayout));
   side.forEachGrid([&](StringRef keyword, const Grid &grid) {

@@ -3,6 +3,7 @@
 // weights of that many groups, so the cost model ranks that dense product.
 
 #include "CostModel.h"
+#include "Placement.h"
 #include "Rows.h"
 
 using namespace mlir;
@@ -50,7 +51,8 @@ std::optional<Variant> nvidia::scheduleSparseGroups(const Workload &work,
   };
   int64_t rows = std::clamp<int64_t>(groups / 4, 1, kUsualRows);
   for (const Schedule &s : listCandidates(getDense(rows), target, 1)) {
-    if (!gathersRows(s) || errorToBool(checkSchedule(s, work, target)))
+    if (errorToBool(checkSchedule(s, work, target)) ||
+        !scheduleGather(work, s, 1, target))
       continue;
     auto gains = [&](int64_t count, double factor) {
       Workload dense = getDense(count);

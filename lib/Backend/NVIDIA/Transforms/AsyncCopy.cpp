@@ -91,8 +91,19 @@ ViewPosition getSource(Emitter &b, LoadOp load, Position at) {
   ViewPosition found = lookUpRow(b, source);
   // Indices do not change along K, so each is read once for the whole loop.
   if (auto steps = load->getParentOfType<scf::ForOp>();
-      steps && found.view != source.view)
-    hoist(found.position[kRow], steps);
+      steps && found.view != source.view) {
+    Value &row = found.position[kRow];
+    hoist(row, steps);
+    // LLVM and ptxas would carry each row's address through the loop too, and
+    // a producer that has given up its registers would spill. Neither can tell
+    // that the sign of the load's column is zero.
+    if (reallocatesRegisters(getSchedule(load)) && !getenv("QX_NOPIN")) {
+      Type i32 = b.getI32Type();
+      Value zero = emitPureAsm(b, "shr.u32 $0, $1, 31;", "=r,r", i32,
+                               b.zext(load.getColumn(), i32));
+      row = b.bitXor(row, b.zext(zero, b.getIndexType()));
+    }
+  }
   return found;
 }
 

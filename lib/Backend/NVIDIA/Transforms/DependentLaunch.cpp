@@ -10,6 +10,7 @@
 
 #include "DependentLaunch.h"
 #include "Passes.h"
+#include "Recompute.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -30,15 +31,15 @@ void letNextStart(Emitter &b) {
   emitAsm(b, kLetNextStart, "~{memory}", nullptr, {});
 }
 
-/// `value` made again at `b`, from what `mapping` gives for the loops' indices.
-Value recompute(Emitter &b, Value value, scf::ForOp tiles, IRMapping &mapping) {
-  Operation *op = value.getDefiningOp();
-  if (op && !mapping.contains(value) && tiles->isAncestor(op)) {
-    for (Value operand : op->getOperands())
-      recompute(b, operand, tiles, mapping);
-    b.clone(*op, mapping);
-  }
-  return mapping.lookupOrDefault(value);
+/// Whether `values` could be made again at `b`, from what `mapping` gives for
+/// the loops' indices. It then has them too.
+bool recompute(Emitter &b, ValueRange values, scf::ForOp tiles,
+               IRMapping &mapping) {
+  return llvm::all_of(values, [&](Value value) {
+    return recomputePure(b, value, mapping, [&](Value each) {
+      return tiles.isDefinedOutsideOfLoop(each);
+    });
+  });
 }
 
 /// Whether the activations fill at most one row of tiles, so that the kernel
@@ -48,9 +49,9 @@ Value hasFewRows(Emitter &b, scf::ForOp tiles, const Schedule &schedule) {
   for (auto copy : collect<StoreOp>(tiles))
     if (auto load = findSource<LoadOp>(copy.getValue());
         load && !load.getBlock() && !copy.getWeights())
-      return b.le(
-          recompute(b, load.getPosition().view.getRows(), tiles, mapping),
-          schedule.tile[kRow]);
+      if (Value rows = load.getPosition().view.getRows();
+          recompute(b, rows, tiles, mapping))
+        return b.le(mapping.lookupOrDefault(rows), schedule.tile[kRow]);
   return b.boolean(true);
 }
 
@@ -71,15 +72,20 @@ void prefetchWeights(Emitter &b, scf::ForOp tiles, Value count) {
   scf::ForOp steps = *tiles.getOps<scf::ForOp>().begin();
   IRMapping mapping;
   mapping.map(tiles.getInductionVar(), tiles.getLowerBound());
-  auto get = [&](Value value) { return recompute(b, value, tiles, mapping); };
+  if (!recompute(b, steps->getOperands(), tiles, mapping))
+    return;
+  auto get = [&](Value value) { return mapping.lookupOrDefault(value); };
   Value first = get(steps.getLowerBound()), step = get(steps.getStep());
   Value end =
       b.min(b.add(first, b.mul(step, count)), get(steps.getUpperBound()));
   b.loop(first, end, step, [&](Value k) {
     mapping.map(steps.getInductionVar(), k);
     for (auto copy : steps.getOps<StoreOp>())
-      if (copy.getEngine() && copy.getWeights())
-        b.make<PrefetchOp>(get(copy.getValue()), *copy.getEngine(),
+      if (Operation *load = copy.getValue().getDefiningOp();
+          copy.getEngine() && copy.getWeights() &&
+          recompute(b, load->getOperands(), tiles, mapping))
+        b.make<PrefetchOp>(b.clone(*load, mapping)->getResult(0),
+                           *copy.getEngine(),
                            copy.getPosition().view.getSwizzle());
   });
 }

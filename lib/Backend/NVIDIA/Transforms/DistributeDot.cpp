@@ -172,12 +172,40 @@ Value Distributor::readTensorMemory(LoadOp load, const Fragment &strip) {
                              strip.layout);
 }
 
+/// The largest element in each row of a step of the first operand. Four lanes
+/// hold such a row, and they have the same rows of the accumulators.
+Value Distributor::reduceOperand(ReduceOp op, const Fragment &results) {
+  Fragment all{getOperandCorner(info.lhs, warpCorner[kRow]),
+               {results.offset[kRow], 0},
+               info.lhs.fragment};
+  all.layout.digits.insert(
+      all.layout.digits.begin(),
+      {kColumn, info.k, getShape(op.getInput())[kColumn] / info.k});
+  Fragment rows = all.without(kColumn);
+  if (results != rows)
+    return reorder(b, get(op, rows), rows.layout, results.layout);
+  Layout byColumns = all.layout.without(kRow);
+  llvm::append_range(byColumns.digits, rows.layout.digits);
+  Value own = reorder(b, get(op.getInput(), all), all.layout, byColumns);
+  for (int64_t half = getLength(own) / 2; half >= rows.layout.size(); half /= 2)
+    own = b.max(b.slice(own, 0, half), b.slice(own, half, half));
+  SmallVector<Value> largest = getElements(b, own);
+  for (int64_t bit : {1, 2})
+    for (Value &each : largest)
+      each = b.max(each, exchangeWithLane(b, each, bit));
+  return fromElements(b, largest);
+}
+
 /// A dot that is only added to an accumulator starts from that accumulator,
 /// unless the instruction would drop its low bits.
 Value Distributor::evaluate(Operation *op, const Fragment &fragment) {
   if (auto load = dyn_cast<LoadOp>(op);
       load && isInTensorMemory(load.getPosition().view))
     return readTensorMemory(load, fragment);
+  if (auto reduce = dyn_cast<ReduceOp>(op);
+      reduce && schedule.isMatmul() &&
+      !op->getBlock()->getOps<DotOp>().empty())
+    return reduceOperand(reduce, fragment);
   auto dot = isa<arith::AddFOp, arith::AddIOp>(op)
                  ? op->getOperand(0).getDefiningOp<DotOp>()
                  : DotOp();

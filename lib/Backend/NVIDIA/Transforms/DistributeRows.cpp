@@ -5,6 +5,9 @@
 #include "SharedMemory.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
@@ -17,6 +20,24 @@ using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
 namespace {
+/// The 16-bit floats that `tile` is the widened form of, or null.
+Value findNarrow(Value tile) {
+  auto widen = tile.getDefiningOp<arith::ExtFOp>();
+  return widen && getElementBits(widen.getIn().getType()) == 16 ? widen.getIn()
+                                                                : Value();
+}
+
+/// The floats that `tile` has the bits of, without their signs. It may be null.
+Value findSigned(Value tile) {
+  auto clear = tile.getDefiningOp<arith::AndIOp>();
+  APInt mask;
+  auto bits = clear && matchPattern(clear.getRhs(), m_ConstantInt(&mask)) &&
+                      mask.isMaxSignedValue()
+                  ? clear.getLhs().getDefiningOp<arith::BitcastOp>()
+                  : nullptr;
+  return bits ? bits.getIn() : Value();
+}
+
 /// Each thread holds one run of each of its rows, and neighbouring threads hold
 /// neighbouring runs.
 class RowDistributor : Evaluator {
@@ -32,6 +53,15 @@ public:
     first = {locateInFragment(b, corners, threads.thread),
              {0, 0},
              Layout::rectangle(schedule.vector)};
+    if (const char *text = getenv("QX_PIECES"); text && run == 32 && rows == 1) {
+      int64_t piece = atoi(text), block = 128;
+      corners = {{{kRow, rows, schedule.tile[kRow] / rows},
+                  {kColumn, block, columns / block},
+                  {kColumn, piece, block / run}}};
+      first = {locateInFragment(b, corners, threads.thread),
+               {0, 0},
+               {{{kColumn, piece * block / run, run / piece}, {kColumn, 1, piece}}}};
+    }
   }
 
   void distribute(StoreOp store) {
@@ -46,7 +76,54 @@ public:
 private:
   Value evaluate(Operation *op, const Fragment &fragment) override {
     llvm::SaveAndRestore outer(reduction, dyn_cast<ReduceOp>(op));
-    return Evaluator::evaluate(op, fragment);
+    Value own = reduction && fragment.layout.size() == 1 ? reduceRun(reduction)
+                                                         : Value();
+    if (!own)
+      return Evaluator::evaluate(op, fragment);
+    return combineThreads(
+        own, fragment,
+        getShape(reduction.getInput())[kColumn] / getShape(reduction)[kColumn],
+        [&](Value lhs, Value rhs) {
+          return reduction.getLargest() ? b.max(lhs, rhs) : b.add(lhs, rhs);
+        });
+  }
+
+  /// The thread's part of a reduction of 16-bit floats, in fewer instructions
+  /// than the general way takes. Null for any other.
+  Value reduceRun(ReduceOp op) {
+    Value input = op.getInput();
+    if (Value values = op.getLargest() ? findSigned(input) : Value())
+      return findNarrow(values) && !getenv("QX_NOMAX") ? findLargestMagnitude(findNarrow(values))
+                                : Value();
+    auto square = input.getDefiningOp<arith::MulFOp>();
+    if (getenv("QX_NOFMA")) return nullptr;
+    return square && !op.getLargest() && square.getLhs() == square.getRhs() &&
+                   findNarrow(square.getLhs())
+               ? sumSquares(square.getLhs())
+               : Value();
+  }
+
+  /// Two elements share a register, and an instruction.
+  Value findLargestMagnitude(Value tile) {
+    Value own = b.make<math::AbsFOp>(get(tile, first));
+    for (int64_t half = getLength(own) / 2; half >= 1; half /= 2)
+      own = b.make<arith::MaximumFOp>(b.slice(own, 0, half),
+                                      b.slice(own, half, half));
+    own = b.make<arith::ExtFOp>(withElement(own, b.getF32Type()), own);
+    return b.bitAnd(b.bitcast(own, b.getI32Type()), INT32_MAX);
+  }
+
+  /// An f32 holds each square, so adding it unrounded changes nothing but an
+  /// underflow.
+  Value sumSquares(Value tile) {
+    constexpr int64_t kChains = 2;
+    Value all = get(tile, first), sums;
+    int64_t chains = std::min(kChains, run);
+    for (int64_t start = 0; start < run; start += chains) {
+      Value some = b.slice(all, start, chains);
+      sums = sums ? b.make<vector::FMAOp>(some, some, sums) : b.mul(some, some);
+    }
+    return chains == 1 ? sums : b.add(b.slice(sums, 0, 1), b.slice(sums, 1, 1));
   }
 
   Value multiply(DotOp, const Fragment &) override {

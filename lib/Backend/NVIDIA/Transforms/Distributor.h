@@ -42,6 +42,7 @@ private:
   Position getOperandCorner(const OperandLayout &spread, Value row);
   Value getInRegisters(Value tile, const OperandLayout &spread, Value row,
                        Point offset);
+  Value reduceOperand(ReduceOp op, const Fragment &results);
   SmallVector<Fragment> getRuns(const Fragment &results,
                                 int64_t length) override;
   Value combineThreads(Value own, const Fragment &results, int64_t length,

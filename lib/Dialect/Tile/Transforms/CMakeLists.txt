@@ -42,15 +42,21 @@ add_qgemm_component(QGemmTileTransforms
   Indices/Indices.cpp
   Indices/LowerIndirect.cpp
   Indices/LowerRoutes.cpp
-  Indices/PlaceGathers.cpp
   Indices/Sorts.cpp
   Pipelining/SoftwarePipeline.cpp
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp
+  Placement/Alternatives.cpp
+  Placement/Neighbours.cpp
+  Placement/PlaceGathers.cpp
+  Placement/PlaceHeads.cpp
+  Placement/PlaceProducers.cpp
+  Placement/PlaceQuantizers.cpp
   Tiling/KLoop.cpp
   Tiling/PlaceScales.cpp
   Tiling/RasterizeTiles.cpp
   Tiling/Scales.cpp
+  Tiling/TileHeads.cpp
   Tiling/TileKernels.cpp
   Tiling/TileRows.cpp
   Tiling/Tiler.cpp

@@ -41,6 +41,12 @@ struct PartialProduct {
   Value rowSums, minimums;
 };
 
+/// A schedule for the calls with `leastRows` to `mostRows` rows.
+struct Alternative {
+  Schedule schedule;
+  int64_t leastRows, mostRows;
+};
+
 /// The threads that execute in lockstep. This class is a single thread, and a
 /// GPU's back end derives a warp from it. Lanes' values are i32.
 class Subgroup {
@@ -126,9 +132,14 @@ public:
                        int64_t groups, const Target &target) const {
     return std::nullopt;
   }
-  /// Whether a matmul with this schedule does better to gather the rows of its
-  /// lhs itself than to wait for a kernel that does.
-  virtual bool gathersRows(const Schedule &schedule) const { return false; }
+  /// The schedule with which a matmul gathers the rows of its lhs itself, if on
+  /// that many rows this costs less than a kernel ahead and then `usual`.
+  virtual std::optional<Schedule> scheduleGather(const Workload &work,
+                                                 const Schedule &usual,
+                                                 int64_t rows,
+                                                 const Target &target) const {
+    return std::nullopt;
+  }
   /// The schedules worth timing on that many rows, the most promising first.
   /// Those that the target cannot run are dropped afterwards.
   virtual SmallVector<Schedule, 0> listTuningCandidates(const Workload &work,
@@ -190,6 +201,29 @@ public:
   scheduleReordering(const Layout &source, int64_t block,
                      const Target &target) const {
     return std::nullopt;
+  }
+
+  // Other divisions of the work between a matmul and its neighbours. Each gives
+  // the calls for which the first workload costs less than the second.
+
+  /// `inside` computes the lhs that a kernel ahead would store for `usual`.
+  virtual SmallVector<Alternative, 0>
+  scheduleProducerInside(const Workload &inside, const Workload &usual,
+                         const Target &target) const {
+    return {};
+  }
+  /// `inside` has an epilogue that a kernel after `usual` would run.
+  virtual SmallVector<Alternative, 0>
+  scheduleEpilogueInside(const Workload &inside, const Workload &usual,
+                         const Target &target) const {
+    return {};
+  }
+  /// `apart` leaves the quantizer of `usual` to a kernel after it. The rows are
+  /// those of all `groups` together.
+  virtual SmallVector<Alternative, 0>
+  scheduleQuantizerApart(const Workload &apart, const Workload &usual,
+                         int64_t groups, const Target &target) const {
+    return {};
   }
 };
 

@@ -36,8 +36,14 @@ def FormKernels : Tile_Pass<"form-kernels",
   "Assign memory to tensors, and group the ops into kernels">;
 def SelectSchedules : Tile_Pass<"select-schedules",
   "Choose each kernel's schedules, or say why the target cannot run it">;
+def PlaceHeads : Tile_Pass<"place-heads",
+  "Make work on heads a product's epilogue, where that costs less than a kernel after it">;
+def PlaceProducers : Tile_Pass<"place-producers",
+  "Let a product compute its own lhs, where that costs less than a kernel ahead">;
+def PlaceQuantizers : Tile_Pass<"place-quantizers",
+  "Quantize after a product, where that costs less than its epilogue does">;
 def PlaceGathers : Tile_Pass<"place-gathers",
-  "Let a product gather its own rows, where its schedule allows that cheaply">;
+  "Let a product gather its own rows, where that costs less than a kernel ahead">;
 def CheckIndices : Tile_Pass<"check-indices",
   "Check the indices of gathers and routes on the host, where it can read them">;
 

@@ -7,6 +7,7 @@
 //                                     %q = qtile.batch_extract %y[0]
 //                                     %k = qtile.batch_extract %y[1]
 
+#include "../Placement/Alternatives.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,7 +17,6 @@
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
-#include "qgemm/Schedule/Tuning.h"
 #include "qgemm/Support/Limits.h"
 
 namespace mlir::qgemm::tile {
@@ -24,19 +24,6 @@ namespace mlir::qgemm::tile {
 #include "qgemm/Dialect/Tile/Transforms/Passes.h.inc"
 
 namespace {
-
-/// Whether a user or the tuner chooses the schedule, which is then for one N.
-bool hasOwnSchedule(MatmulOp op) {
-  if (op->hasAttr(QGemmDialect::kScheduleAttr) || op->hasAttr(kSurveyAttr))
-    return true;
-  auto text =
-      op->getParentOfType<ModuleOp>()->getAttrOfType<StringAttr>(kTuningAttr);
-  std::optional<Tuning> tuning =
-      text ? expectedToOptional(parseTuning(text)) : std::nullopt;
-  return tuning && llvm::any_of(*tuning, [&](const TunedSchedule &entry) {
-           return Point{entry.n, entry.k} == getShape(op.getRhs());
-         });
-}
 
 /// A product, or a fused region of one product and elementwise ops.
 struct Kernel {
@@ -46,7 +33,7 @@ struct Kernel {
       kernel.ops = llvm::to_vector(llvm::make_pointer_range(*fused.getBody()));
     auto product = dyn_cast<MatmulOp>(kernel.ops.front());
     bool fits = product && product.getRhs().getType().hasStaticShape() &&
-                !hasOwnSchedule(product) &&
+                !hasOwnSchedule(product, product.getRhs()) &&
                 llvm::all_of(llvm::drop_begin(kernel.ops),
                              [](Operation *each) {
                                return isArithmetic(each) ||

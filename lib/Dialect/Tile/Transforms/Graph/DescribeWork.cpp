@@ -1,7 +1,9 @@
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 
+#include "KernelSize.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
+#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -51,6 +53,24 @@ static void addLayouts(Workload &work, const Operand &side) {
   work.layouts[side.data] = getViewOf(side.data).getLayout();
 }
 
+/// The lhs is read as it is stored, or else computed from its sources.
+static void describeLhs(ScaledDotOp dot, Workload &work) {
+  work.lhsSources = findLhsSources(dot);
+  if (work.lhsSources.empty()) {
+    work.lhsLayout = getViewOf(dot.getLhs()).getLayout();
+    return addLayouts(work, work.product.lhs);
+  }
+  for (const Grid &source : work.lhsSources)
+    work.layouts[source.values] = getViewOf(source.values).getLayout();
+  work.lhsOps = countOps(findDemands(dot.getLhs(), nullptr));
+}
+
+/// A tile lies within one head, and starts at a multiple of its columns.
+static void describeHeads(UnpackOp heads, Workload &work) {
+  work.headColumns = std::gcd(work.columns, getShape(heads)[kColumn]);
+  work.columns *= countHeads(heads.getStorageLayout());
+}
+
 Workload tile::describeWork(KernelOp kernel) {
   SmallVector<Branch> branches = findBranches(getOutputs(kernel));
   Workload work{cast<ScaledDotOp>(branches.front().product).getProduct(),
@@ -66,14 +86,16 @@ Workload tile::describeWork(KernelOp kernel) {
   work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
     return getElementBits(output.getType()) < 8;
   });
+  describeLhs(cast<ScaledDotOp>(branches.front().product), work);
+  if (UnpackOp heads = findHeads(kernel))
+    describeHeads(heads, work);
   work.readsMatrix =
-      llvm::any_of(kernel.getOps<AsTensorOp>(), [](AsTensorOp input) {
+      llvm::any_of(kernel.getOps<AsTensorOp>(), [&](AsTensorOp input) {
         return !llvm::is_contained(getShape(input), 1) &&
+               !work.layouts.contains(input) &&
                !llvm::all_of(input->getUsers(), llvm::IsaPred<ScaledDotOp>);
       });
-  work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
   work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
-  addLayouts(work, work.product.lhs);
   work.startsAtAnyRow = static_cast<bool>(kernel.getGroups());
   work.hasAlignedResults = ShapedType::isStatic(work.columns);
   for (ViewOp view : getFullResults(kernel)) {
@@ -99,6 +121,8 @@ Workload tile::describeWork(KernelOp kernel) {
   work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
     side->forEachGrid([&](StringRef, const Grid &grid) {
+      if (!grid.values.getDefiningOp<AsTensorOp>())
+        return;
       if (ViewOp view = getViewOf(grid.values);
           view.getBits() < 32 && view.getLayout().digits.back().axis == kColumn)
         work.scaleWordK = std::max<int64_t>(

@@ -243,7 +243,8 @@ Value tile::getDomain(Value output) {
 int64_t tile::getScaleBlock(KernelOp kernel) {
   int64_t length = 1;
   for (auto find : kernel.getOps<FindScaleOp>())
-    length = std::max(length, find.getBlock().getColumns());
+    if (llvm::none_of(find->getUsers(), llvm::IsaPred<ScaledDotOp>))
+      length = std::max(length, find.getBlock().getColumns());
   for (auto transform : kernel.getOps<HadamardOp>())
     length = std::max(length, static_cast<int64_t>(transform.getLength()));
   return length;

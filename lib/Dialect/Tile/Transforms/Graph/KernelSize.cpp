@@ -36,7 +36,7 @@ tile::findDemands(ValueRange outputs,
   return demands;
 }
 
-static int64_t countOps(Operation *op) {
+static int64_t countOwnOps(Operation *op) {
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return llvm::count_if(
         loops.getBlock()->without_terminator(),
@@ -44,19 +44,33 @@ static int64_t countOps(Operation *op) {
   return isa<AsTensorOp, ScaledDotOp, tensor::SplatOp>(op) ? 0 : 1;
 }
 
-LogicalResult tile::checkKernelSize(KernelOp kernel) {
-  SmallVector<Value> outputs = getOutputs(kernel);
-  SmallVector<Demand> demands = findDemands(outputs, nullptr);
+int64_t tile::countOps(ArrayRef<Demand> demands) {
   int64_t ops = 0;
   for (const Demand &demand : demands)
-    ops += countOps(demand.first);
-  if (ops > kMaxEpilogueOps || demands.size() >= kMostDemands)
+    ops += countOwnOps(demand.first);
+  return ops;
+}
+
+static size_t countTensors(KernelOp kernel) {
+  return getOutputs(kernel).size() +
+         llvm::range_size(kernel.getOps<AsTensorOp>());
+}
+
+static bool hasTooManyOps(KernelOp kernel) {
+  SmallVector<Demand> demands = findDemands(getOutputs(kernel), nullptr);
+  return countOps(demands) > kMaxEpilogueOps || demands.size() >= kMostDemands;
+}
+
+bool tile::fitsLimits(KernelOp kernel) {
+  return !hasTooManyOps(kernel) && countTensors(kernel) <= kMaxKernelTensors;
+}
+
+LogicalResult tile::checkKernelSize(KernelOp kernel) {
+  if (hasTooManyOps(kernel))
     return emitError(kernel.getLoc())
            << "an epilogue has more than the limit of " << kMaxEpilogueOps
            << " ops, counting each once for every slice that needs it";
-  size_t tensors =
-      outputs.size() + llvm::range_size(kernel.getOps<AsTensorOp>());
-  if (tensors > kMaxKernelTensors)
+  if (size_t tensors = countTensors(kernel); tensors > kMaxKernelTensors)
     return emitError(kernel.getLoc())
            << "a kernel reads and writes " << tensors
            << " tensors, but the limit is " << kMaxKernelTensors;

@@ -19,6 +19,12 @@ SmallVector<Demand> findDemands(ValueRange outputs,
 /// Emits an error if the kernel has too many ops or tensors.
 LogicalResult checkKernelSize(KernelOp kernel);
 
+/// Whether that would succeed.
+bool fitsLimits(KernelOp kernel);
+
+/// The ops that each element takes, apart from loads and products.
+int64_t countOps(ArrayRef<Demand> demands);
+
 } // namespace mlir::qgemm::tile
 
 #endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_KERNELSIZE_H

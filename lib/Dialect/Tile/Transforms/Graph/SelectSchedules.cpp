@@ -1,6 +1,7 @@
 // Writes a schedule on each kernel. Where the best one depends on the call, the
 // kernel is copied into the branches of an scf.if.
 
+#include "../Placement/Alternatives.h"
 #include "ApplyTuning.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -12,7 +13,6 @@
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
-#include "qgemm/Support/SourcePosition.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_SELECTSCHEDULES
@@ -32,22 +32,6 @@ LogicalResult normalizeSchedule(KernelOp kernel) {
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
   setSchedule(kernel, *schedule);
   return success();
-}
-
-Value isAligned(Emitter &b, ViewOp view) {
-  Value address = b.make<LLVM::PtrToIntOp>(b.getI64Type(), view.getData());
-  // A copy engine also refuses rows that overlap, as a broadcast's do.
-  Value isApart =
-      b.le(b.zext(getStorageSizes(b, view.getLayout(), view.getSizes(),
-                                  view.getBits())[kColumn],
-                  b.getI64Type()),
-           view.getStride());
-  if (StackOp stack = getStack(view)) {
-    address = b.bitOr(address, stack.getEvery());
-    isApart = b.bitAnd(isApart, b.le(view.getStride(), stack.getEvery()));
-  }
-  return b.bitAnd(isApart,
-                  b.eq(b.bitAnd(b.bitOr(address, view.getStride()), 15), 0));
 }
 
 /// The schedule for a kernel whose result is row-major, if the order of its
@@ -144,19 +128,19 @@ std::pair<Value, std::string> getCondition(Emitter &b,
                 "activations are below 2^" + std::to_string(kBoundedExponent)};
   if (!variants[first].needsAlignment())
     return {holds, words};
-  auto kernel = dot->getParentOfType<KernelOp>();
-  SmallVector<ViewOp> views;
-  if (variants[first].schedule.store == CopyMethod::Bulk)
-    views = getFullResults(kernel);
-  for (auto each : kernel.getOps<ScaledDotOp>())
-    views.append({getViewOf(each.getLhs()), getViewOf(each.getRhs())});
-  // qtile-place-gathers may have the product read the source itself.
-  if (GatherOp gather = findGather(getViewOf(dot.getLhs())))
-    views.push_back(getViewOf(gather.getSource()));
-  for (ViewOp view : views)
-    holds = b.bitAnd(holds, isAligned(b, view));
+  holds = b.bitAnd(holds, isAligned(b, dot->getParentOfType<KernelOp>(),
+                                    variants[first].schedule));
   return {holds, words + (words.empty() ? "" : ", and ") +
                      "rows are aligned to 16 bytes"};
+}
+
+/// The most rows in a group that `schedule` is for, or 0 for any number.
+int64_t countMostRows(ArrayRef<Variant> variants, const Schedule &schedule) {
+  const Variant &last =
+      *llvm::find_if(llvm::reverse(variants), [&](const Variant &each) {
+        return each.schedule == schedule;
+      });
+  return last.countsAllGroups ? 1 : last.maxRows;
 }
 
 void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
@@ -172,16 +156,10 @@ void emitVariants(Emitter &b, KernelOp kernel, ScaledDotOp dot,
   }
   auto [holds, words] = getCondition(b, variants, first, dot);
   auto emitFirst = [&] {
-    for (auto each : kernel.getOps<ScaledDotOp>())
-      each.setInstructionAttr(
-          target.backend->getInstruction(schedule, each.getProduct(), target));
-    auto copy = cast<KernelOp>(b.clone(*kernel));
-    setSchedule(copy, schedule);
-    target.backend->planMemory(copy, describeWork(kernel));
-    copy.addToReport("instruction", schedule.instruction);
-    copy.addToReport("schedule", schedule.str());
-    if (!words.empty())
-      copy.addToReport("when", words);
+    KernelOp copy = addVariant(b, kernel, schedule, target, words);
+    if (findGather(getViewOf(dot.getLhs())))
+      copy->setAttr(kGatheredRowsAttr,
+                    b.getIndexAttr(countMostRows(variants, schedule)));
   };
   b.when(holds, emitFirst,
          [&] { emitVariants(b, kernel, dot, target, variants, first + 1); });
@@ -253,11 +231,7 @@ LogicalResult scheduleProduct(KernelOp kernel, ArrayRef<Branch> branches,
     return emitError(dot.getLoc(), toString(variants.takeError()));
   if (hint.empty())
     applyTuning(dot, describeWork(kernel), target, *variants);
-  kernel.addToReport("computes", "matmul of " + dot.getProduct().str());
-  SmallVector<std::string> positions;
-  for (auto each : kernel.getOps<ScaledDotOp>())
-    positions.push_back(spellSourcePosition(each));
-  kernel.addToReport("source", llvm::join(positions, ", "));
+  reportProduct(kernel);
   if (hint.empty())
     addSparseVariant(kernel, target, *variants);
   Emitter b(kernel);

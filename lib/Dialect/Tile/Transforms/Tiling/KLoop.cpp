@@ -28,10 +28,22 @@ SmallVector<Value> Tiler::buildKLoop(Value start, Value end, bool isEven,
 }
 
 Operand Tiler::loadOperand(const Operand &operand, const Window &window) {
-  Value data = load(operand.data, window);
+  Value data = operand.data.getDefiningOp<AsTensorOp>()
+                   ? load(operand.data, window)
+                   : tile(operand.data, window);
   Operand loaded = loadGrids(operand, window);
   loaded.data = data;
   return loaded;
+}
+
+/// Gives a computed lhs's loads of one row or one column the blocks of scales
+/// that would be read alike, so that they are copied as those are.
+static void markBroadcasts(Block &step) {
+  for (auto load : step.getOps<LoadOp>()) {
+    auto [rows, columns] = getShape(load);
+    if (rows == 1 || columns == 1)
+      load.setBlockAttr(BlockAttr::get(load.getContext(), rows > 1, columns > 1));
+  }
 }
 
 static void markAsWeights(const Operand &tiles) {
@@ -47,7 +59,9 @@ void Tiler::emitMatmulLoop(ArrayRef<Branch> branches, const Window &window) {
     return own;
   };
   auto leader = cast<ScaledDotOp>(branches.front().product);
-  Value depth = getViewOf(leader.getLhs()).getColumns();
+  bool isComputed = !leader.getLhs().getDefiningOp<AsTensorOp>();
+  Value depth =
+      getViewOf(isComputed ? leader.getRhs() : leader.getLhs()).getColumns();
   bool isEven = isMultiple(depth, schedule.tileK);
   Value zero = b.constant(VectorType::get(schedule.tile, b.getF32Type()), 0);
   SmallVector<Value> results = buildKLoop(
@@ -56,6 +70,8 @@ void Tiler::emitMatmulLoop(ArrayRef<Branch> branches, const Window &window) {
       [&](Range columns, Value valid, ValueRange carried) {
         Operand lhs =
             loadOperand(leader.getProduct().lhs, {window[kRow], columns});
+        if (isComputed)
+          markBroadcasts(*b.getBlock());
         Value rowSums;
         if (leader.getSums())
           rowSums = loadGrid(

@@ -8,6 +8,7 @@
 
 #include "Tiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
@@ -112,6 +113,12 @@ LogicalResult tileKernel(KernelOp kernel) {
   int64_t rowLength = getRowLength(kernel);
   if (rowLength)
     sizes[kColumn] = b.index(rowLength);
+  UnpackOp split = findHeads(kernel);
+  if (split) {
+    int64_t heads = countHeads(split.getStorageLayout());
+    sizes = {b.div(sizes[kRow], heads),
+             b.index(getShape(domain)[kColumn] * heads)};
+  }
   if (!schedule.isForGpu())
     kernel.getNanosecondsMutable().assign(
         estimateNanoseconds(b, domain, branches, sizes));
@@ -134,13 +141,17 @@ LogicalResult tileKernel(KernelOp kernel) {
                     {}};
   }
   Tiler tiler(b, schedule);
+  Window results =
+      split ? tiler.enterHead(split, getShape(domain)[kColumn], window)
+            : window;
   // Beside whole rows, each result may have a width of its own.
   auto getWindow = [&](MaterializeOp output) {
     return rowLength ? tiler.getWholeRows(getDomain(output.getValue()), window)
-                     : window;
+                     : results;
   };
   auto places = llvm::map_to_vector(outputs, [&](MaterializeOp output) {
-    return getPosition(b, output, getWindow(output));
+    ViewPosition place = getPosition(b, output, getWindow(output));
+    return split ? tiler.findInHead(place) : place;
   });
 
   size_t perLoop = schedule.gating == Gating::TwoPass ? 1 : branches.size();

@@ -9,8 +9,9 @@
 //   else                                kernel { gather }
 //     kernel { matmul }                 kernel { matmul }
 
-#include "qgemm/Dialect/Tile/Transforms/Backend.h"
+#include "Alternatives.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
+#include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 #include "qgemm/Dialect/Tile/Transforms/Indices.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
@@ -39,32 +40,27 @@ bool isReadAsLhs(AsTensorOp tensor) {
          });
 }
 
-/// What reads the gather's buffer, or nothing if that is more than products.
-SmallVector<AsTensorOp> findReaders(GatherOp gather, ViewOp buffer) {
-  SmallVector<AsTensorOp> readers;
-  Value data = buffer.getData();
-  auto offset = data.getDefiningOp<LLVM::GEPOp>();
-  // Only the workspace is not seen by the caller.
-  if (!(offset ? offset.getBase() : data).getDefiningOp<WorkspaceOp>())
-    return {};
-  for (Operation *view : data.getUsers()) {
-    if (isa<BatchSelectOp, StackOp>(view))
-      return {};
-    if (!isa<ViewOp>(view))
+/// The kernels that do better to gather, each with its schedule for that.
+using Gathering = DenseMap<Operation *, ScheduleAttr>;
+
+Gathering chooseGathering(Operation *root, const Target &target) {
+  // Beyond this many rows, both costs grow alike.
+  constexpr int64_t kManyRows = 8192;
+  Gathering gathering;
+  for (auto kernel : collect<KernelOp>(root)) {
+    auto most =
+        dyn_cast_if_present<IntegerAttr>(kernel->removeAttr(kGatheredRowsAttr));
+    if (!most)
       continue;
-    for (Operation *access : view->getUsers()) {
-      if (access->getParentOp() == gather->getParentOp())
-        continue;
-      auto reader = dyn_cast<AsTensorOp>(access);
-      if (!reader || !isReadAsLhs(reader))
-        return {};
-      readers.push_back(reader);
-    }
+    if (std::optional<Schedule> schedule = target.backend->scheduleGather(
+            describeWork(kernel), getSchedule(kernel),
+            most.getInt() ? most.getInt() : kManyRows, target))
+      gathering[kernel] = ScheduleAttr::get(root->getContext(), *schedule);
   }
-  return readers;
+  return gathering;
 }
 
-void readInPlace(GatherOp gather, AsTensorOp reader) {
+void readInPlace(GatherOp gather, AsTensorOp reader, ScheduleAttr schedule) {
   auto kernel = cast<KernelOp>(reader->getParentOp());
   Emitter b(kernel);
   ViewOp wanted = getViewOf(reader),
@@ -73,10 +69,12 @@ void readInPlace(GatherOp gather, AsTensorOp reader) {
   reader.getViewMutable().set(b.make<ViewOp>(
       wanted.getElementType(), source.getData(), source.getStride(),
       wanted.getSizes(), wanted.getLayout()));
+  kernel.setScheduleAttr(schedule);
+  kernel.addToReport("schedule", getSchedule(kernel).str());
   kernel.addToReport("gathers", "in its main loop");
 }
 
-void placeGather(GatherOp gather, const Backend &backend) {
+void placeGather(GatherOp gather, const Gathering &gathering) {
   auto ahead = dyn_cast<KernelOp>(gather->getParentOp());
   auto output = gather->hasOneUse()
                     ? dyn_cast<MaterializeOp>(*gather->user_begin())
@@ -86,19 +84,20 @@ void placeGather(GatherOp gather, const Backend &backend) {
       getViewOf(gather.getSource()).getOrder() ||
       countProblems(buffer.getData()))
     return;
-  SmallVector<AsTensorOp> readers = findReaders(gather, buffer);
-  auto gathers = [&](AsTensorOp reader) {
-    return backend.gathersRows(getSchedule(reader));
-  };
-  if (llvm::none_of(readers, gathers))
+  SmallVector<AsTensorOp> readers = findReaders(output);
+  if (!llvm::all_of(readers, isReadAsLhs))
     return;
   llvm::SetVector<Operation *> waiting;
-  for (AsTensorOp reader : readers) {
-    if (gathers(reader))
-      readInPlace(gather, reader);
-    else
+  for (AsTensorOp reader : readers)
+    if (!gathering.contains(reader->getParentOp()))
       waiting.insert(reader->getParentOp());
-  }
+  if (llvm::all_of(readers, [&](AsTensorOp reader) {
+        return waiting.contains(reader->getParentOp());
+      }))
+    return;
+  for (AsTensorOp reader : readers)
+    if (Operation *kernel = reader->getParentOp(); !waiting.contains(kernel))
+      readInPlace(gather, reader, gathering.lookup(kernel));
   for (Operation *product : waiting)
     OpBuilder(product).clone(*ahead);
   ahead.erase();
@@ -109,8 +108,9 @@ struct PlaceGathers : impl::PlaceGathersBase<PlaceGathers> {
     const Target *target = findTarget(getOperation());
     if (!target)
       return signalPassFailure();
+    Gathering gathering = chooseGathering(getOperation(), *target);
     for (auto gather : collect<GatherOp>(getOperation()))
-      placeGather(gather, *target->backend);
+      placeGather(gather, gathering);
   }
 };
 
