@@ -18,6 +18,7 @@
 #include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/Limits.h"
 
 namespace mlir::qgemm::tile {
 #define GEN_PASS_DEF_PLACEHEADS
@@ -99,6 +100,20 @@ KernelOp join(MaterializeOp output, AsTensorOp reader) {
   return kernel;
 }
 
+/// Whether in this call every row has all its heads, and an index can count the
+/// columns that they span in each tensor.
+Value spansWholeRows(Emitter &b, KernelOp kernel, ViewOp split) {
+  int64_t heads = countHeads(split.getLayout());
+  Value holds = b.eq(b.rem(split.getRows(), heads), 0);
+  for (Operation &op : *kernel.getBody())
+    for (Value operand : op.getOperands())
+      if (auto view = operand.getDefiningOp<ViewOp>(); view && !view.getOrder())
+        holds = b.bitAnd(holds, b.make<arith::CmpIOp>(arith::CmpIPredicate::ule,
+                                                      view.getStride(),
+                                                      b.i64(kMaxSize / heads)));
+  return holds;
+}
+
 void placeHeads(KernelOp product, const Target &target) {
   auto outputs = product.getOps<MaterializeOp>();
   if (!isFreeProduct(product) || product.getGroups() ||
@@ -123,8 +138,11 @@ void placeHeads(KernelOp product, const Target &target) {
   if (findBranches(getOutputs(joined)).size() <= 2 && fitsLimits(joined))
     alternatives = target.backend->scheduleEpilogueInside(
         describeWork(joined), describeWork(product), target);
-  chooseByRows(buffer.getRows(), alternatives, joined, {product, after},
-               target);
+  // No alternative is for no rows.
+  Emitter b(after);
+  Value rows = b.select(spansWholeRows(b, after, getViewOf(readers[0])),
+                        buffer.getRows(), 0);
+  chooseByRows(rows, alternatives, joined, {product, after}, target);
 }
 
 struct PlaceHeads : impl::PlaceHeadsBase<PlaceHeads> {
@@ -135,6 +153,7 @@ struct PlaceHeads : impl::PlaceHeadsBase<PlaceHeads> {
     for (KernelOp product : llvm::filter_to_vector(
              collect<KernelOp>(getOperation()), isFreeProduct))
       placeHeads(product, *target);
+    eraseDeadOps(getOperation());
   }
 };
 

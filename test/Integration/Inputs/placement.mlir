@@ -1,0 +1,63 @@
+// Products with work before or after them that may share their kernel.
+
+#all = affine_map<(m, n) -> (m, n)>
+#row = affine_map<(m, n) -> (n)>
+#column = affine_map<(m, n) -> (m, 0)>
+!codes = tensor<?x256xf8E4M3FN>
+
+// With one tile of columns, nothing is quantized twice.
+func.func @quantizer(%x: tensor<?x256xbf16> {qgemm.dims = ["M", ""]}, %w: tensor<64x256xf8E4M3FN>,
+                     %sw: tensor<1x2xf32>, %c: tensor<?x64xbf16> {qgemm.dims = ["M", ""]}) -> tensor<?x64xbf16> {
+  %s = qgemm.find_scale ratio %x per 1x128 largest 448.0 : tensor<?x256xbf16> -> tensor<?x2xf32>
+  %q = qgemm.quantize %x : tensor<?x256xbf16> to(!codes scale %s : tensor<?x2xf32> per 1x128)
+  %y = qgemm.matmul lhs(%q : !codes scale %s : tensor<?x2xf32> per 1x128)
+      rhs(%w : tensor<64x256xf8E4M3FN> scale %sw : tensor<1x2xf32> per 128x128) into %c : tensor<?x64xbf16>
+  return %y : tensor<?x64xbf16>
+}
+
+func.func @wide_quantizer(%x: tensor<?x4096xbf16>, %w: tensor<4096x4096xf8E4M3FN>, %sw: tensor<32x32xf32>,
+                          %c: tensor<?x4096xbf16>) -> tensor<?x4096xbf16> {
+  %s = qgemm.find_scale ratio %x per 1x128 largest 448.0 : tensor<?x4096xbf16> -> tensor<?x32xf32>
+  %q = qgemm.quantize %x : tensor<?x4096xbf16> to(tensor<?x4096xf8E4M3FN> scale %s : tensor<?x32xf32> per 1x128)
+  %y = qgemm.matmul lhs(%q : tensor<?x4096xf8E4M3FN> scale %s : tensor<?x32xf32> per 1x128)
+      rhs(%w : tensor<4096x4096xf8E4M3FN> scale %sw : tensor<32x32xf32> per 128x128) into %c : tensor<?x4096xbf16>
+  return %y : tensor<?x4096xbf16>
+}
+
+// A matrix of f32, a row and a column.
+func.func @elementwise(%x: tensor<?x256xf32> {qgemm.dims = ["M", ""]}, %gain: tensor<256xbf16>,
+                       %shift: tensor<?x1xf32> {qgemm.dims = ["M", ""]}, %w: tensor<64x256xbf16>,
+                       %c: tensor<?x64xf32> {qgemm.dims = ["M", ""]}) -> tensor<?x64xf32> {
+  %c0 = arith.constant 0 : index
+  %m = tensor.dim %x, %c0 : tensor<?x256xf32>
+  %empty = tensor.empty(%m) : tensor<?x256xbf16>
+  %a = linalg.generic {indexing_maps = [#all, #row, #column, #all], iterator_types = ["parallel", "parallel"]}
+      ins(%x, %gain, %shift : tensor<?x256xf32>, tensor<256xbf16>, tensor<?x1xf32>) outs(%empty : tensor<?x256xbf16>) {
+  ^bb0(%value: f32, %factor: bf16, %term: f32, %unused: bf16):
+    %wide = arith.extf %factor : bf16 to f32
+    %scaled = arith.mulf %value, %wide : f32
+    %sum = arith.addf %scaled, %term : f32
+    %narrow = arith.truncf %sum : f32 to bf16
+    linalg.yield %narrow : bf16
+  } -> tensor<?x256xbf16>
+  %y = qgemm.matmul lhs(%a : tensor<?x256xbf16>) rhs(%w : tensor<64x256xbf16>) into %c : tensor<?x64xf32>
+  return %y : tensor<?x64xf32>
+}
+
+// The halves of each of two heads are mixed, by factors that have a row for each head. H may be odd.
+func.func @heads(%x: tensor<?x128xbf16> {qgemm.dims = ["H/2", ""]}, %w: tensor<256x128xbf16>,
+                 %c: tensor<?x256xf32> {qgemm.dims = ["H/2", ""]},
+                 %factors: tensor<?x64xf32> {qgemm.dims = ["H", ""]}) -> tensor<?x128xf32> {
+  %c0 = arith.constant 0 : index
+  %h = tensor.dim %factors, %c0 : tensor<?x64xf32>
+  %p = qgemm.matmul lhs(%x : tensor<?x128xbf16>) rhs(%w : tensor<256x128xbf16>) into %c : tensor<?x256xf32>
+  %heads = qgemm.unpack %p : tensor<?x256xf32> as #qgemm.layout<(r, c) -> [r/2, r mod 2, c]> sizes(%h)
+      -> tensor<?x128xf32>
+  %first = tensor.extract_slice %heads[0, 0] [%h, 64] [1, 1] : tensor<?x128xf32> to tensor<?x64xf32>
+  %second = tensor.extract_slice %heads[0, 64] [%h, 64] [1, 1] : tensor<?x128xf32> to tensor<?x64xf32>
+  %scaled = arith.mulf %second, %factors : tensor<?x64xf32>
+  %left = arith.subf %first, %scaled : tensor<?x64xf32>
+  %right = arith.addf %first, %scaled : tensor<?x64xf32>
+  %y = tensor.concat dim(1) %left, %right : (tensor<?x64xf32>, tensor<?x64xf32>) -> tensor<?x128xf32>
+  return %y : tensor<?x128xf32>
+}
