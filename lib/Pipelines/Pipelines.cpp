@@ -36,6 +36,8 @@ static void addPlacementPasses(OpPassManager &manager) {
 void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   buildGraphPipeline(manager, target);
   addPlacementPasses(manager);
+  manager.addPass(createWidenScalesAhead());
+  manager.addPass(createDecodeWeightsAhead());
   manager.addPass(createSelectSchedules());
   manager.addPass(createPlaceGathers());
   manager.addPass(createCheckIndices());
