@@ -88,8 +88,6 @@ Value Numerics::quantize(QuantizeOp op, Value input, const Scaling &scaling) {
   if (!scale ||
       !APFloat::semanticsHasNaN(cast<FloatType>(type).getFloatSemantics()))
     return fromF32(value, type, op.getRounding());
-  if (getenv("QX_NOMASK"))
-    return fromF32(b.select(b.isNaN(scaling.spread(scale)), 0.0, value), type, op.getRounding());
   // The others are cleared as codes, of which several share a register.
   Type integer = b.getIntegerType(type.getIntOrFloatBitWidth());
   Value mask = b.sub(b.zext(b.isNaN(scale), integer), 1);

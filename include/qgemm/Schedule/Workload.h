@@ -29,6 +29,8 @@ struct Workload {
   Layout lhsLayout = Layout::rowMajor(), rhsLayout = Layout::rowMajor();
   /// Whether its rows fall into groups, whose sizes only the kernel reads.
   bool isGrouped = false;
+  /// How many groups there are, or a usual number if only a call knows.
+  int64_t groups = 16;
   /// The bits of each result that is row-major and as large as the product.
   SmallVector<int64_t, 2> resultBits;
   /// Whether the rows of those are whole multiples of 16 bytes.

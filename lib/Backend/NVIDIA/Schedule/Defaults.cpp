@@ -121,12 +121,27 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
                           !isReady(s, work, s.swapOperands) &&
                           s.tile[kRow] <= 16;
   s.overlap = waitsForDecoding ? Overlap::Decoding : Overlap::Mma;
+  // A group's tall tile may still have the room for a second operand.
+  if (work.isGrouped && !isReady(s, work, s.swapOperands) &&
+      s.tile[kRow] > kFewRows && countRegisters(s, work) > getRegisterLimit(s))
+    s.overlap = Overlap::Decoding;
   return countRegisters(s, work) <= getRegisterLimit(s) ? s.overlap
                                                         : Overlap::None;
 }
 
 static int64_t chooseUnroll(const Schedule &s, const Workload &work) {
   constexpr int64_t kSteps = 4;
+  // Of a loop that runs only once, ptxas delays the promotions. A lone
+  // warpgroup with two wide partial accumulators then spills.
+  int64_t k = getShape(work.product.rhs.data)[kColumn];
+  if (s.gating == Gating::None && s.overlap == Overlap::Mma &&
+      !reallocatesRegisters(s) && getStrip(s)[1 - getStripAxis(s)] >= 128 &&
+      k > 0 && k < 2 * kSteps * s.getStep() * s.splitK)
+    return 2;
+  // A stage of one step has no next operand to decode.
+  if (s.gating == Gating::Together && s.overlap == Overlap::Decoding &&
+      s.tile[kRow] > kFewRows)
+    return 2;
   // Gating and direct stores take the registers that unrolling needs.
   bool pays = s.gating == Gating::None && !usesTcgen05(s) &&
               (s.overlap != Overlap::None || (s.store == CopyMethod::Bulk &&

@@ -1,6 +1,6 @@
 // Each choice compares two times. One is the cost model's for a product, plus
 // that of a kernel beside it, which is a launch and its bytes. The other is the
-// model's for the product that does all the work, plus what the work adds to it.
+// model's for the product that does all the work, with what that adds to it.
 
 #include "Placement.h"
 
@@ -15,19 +15,28 @@ using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
 using Schedules = SmallVector<Schedule, 0>;
+/// One for each number of rows that is compared.
+using Times = SmallVector<double, 0>;
 
-// In microseconds, read from timings on an H200.
+// In microseconds unless they are ratios, and read from timings on an H200.
 
-/// What a small kernel adds between two others.
-static constexpr double kLaunch = 1.3;
-/// For each 16 bytes that one thread gathers.
-static constexpr double kPerGatheredPiece = 0.02;
-/// For each op on an element of the lhs, on one multiprocessor.
-static constexpr double kPerOp = 8e-6;
+/// What a small kernel adds beside a product. Dependent launch hides the rest.
+static constexpr double kLaunch = 0.6;
+/// For each 16 bytes that a thread gathers, if it keeps their addresses in
+/// registers and if it has too few for that.
+static constexpr double kPerPiece = 0.015, kPerPieceAndAddress = 0.04;
+/// For each op that a thread spends on the lhs, and more for each warp that
+/// shares its scheduler.
+static constexpr double kPerOp = 8e-4, kPerOpAndWarp = 4.5e-4;
 /// A quantizer takes this many ops more than the two that it is.
 static constexpr double kOpsOfQuantizer = 6;
 /// The least ratio of two times that is worth compiling another kernel.
-static constexpr double kLeastGain = 1.03;
+static constexpr double kLeastGain = 1.05;
+
+/// The time of two things that run beside each other.
+static double overlap(double first, double second) {
+  return std::sqrt(std::hypot(first * first, second * second));
+}
 
 static double estimateTransfer(double bytes, const Target &target) {
   return bytes / getArchitecture(target).card.dramBytesPerUs;
@@ -37,20 +46,22 @@ static double estimateKernel(double bytes, const Target &target) {
   return kLaunch + estimateTransfer(bytes, target);
 }
 
-static double countRowBytes(Value tensor, int64_t columns) {
-  return static_cast<double>(columns * getElementBits(tensor.getType())) / 8;
-}
-
 /// A size that only a call knows is taken to be a usual one.
 static int64_t guess(int64_t size) { return size < 1 ? 4096 : size; }
 
+static double countRowBytes(Value tensor) {
+  return static_cast<double>(guess(getShape(tensor)[kColumn]) *
+                             getElementBits(tensor.getType())) /
+         8;
+}
+
 /// The tiles of the busiest multiprocessor.
-static double countWaves(const Schedule &s, int64_t rows, int64_t columns,
-                         const Target &target) {
-  auto tiles = static_cast<double>(
+static int64_t countOwnTiles(const Schedule &s, int64_t rows, int64_t columns,
+                             const Target &target) {
+  return llvm::divideCeilSigned(
       llvm::divideCeilSigned(rows, s.tile[kRow]) *
-      llvm::divideCeilSigned(columns, s.tile[kColumn]) * s.splitK);
-  return std::ceil(tiles / getArchitecture(target).card.usableSms.front());
+          llvm::divideCeilSigned(guess(columns), s.tile[kColumn]) * s.splitK,
+      static_cast<int64_t>(getArchitecture(target).card.usableSms.front()));
 }
 
 static Schedules completeValid(ArrayRef<TileConfig> configs, StringRef hint,
@@ -63,51 +74,72 @@ static Schedules completeValid(ArrayRef<TileConfig> configs, StringRef hint,
   return schedules;
 }
 
-static double estimateBest(const Schedules &schedules, const Workload &work,
-                           int64_t rows, const Target &target) {
-  double least = HUGE_VAL;
-  for (const Schedule &s : schedules)
-    least = std::min(least, CostModel(s, work, target).estimateTime(rows));
+/// Close enough together that no wave of tiles starts unseen between two.
+static SmallVector<int64_t, 0> listRows(int64_t most) {
+  SmallVector<int64_t, 0> counts;
+  for (int64_t rows = 1; rows <= most;
+       rows += std::max<int64_t>(llvm::bit_floor<uint64_t>(rows) / 8, 1))
+    counts.push_back(rows);
+  return counts;
+}
+
+static Times estimateEach(const Schedule &s, const Workload &work,
+                          ArrayRef<int64_t> counts, const Target &target) {
+  CostModel model(s, work, target);
+  return llvm::map_to_vector<0>(
+      counts, [&](int64_t rows) { return model.estimateTime(rows); });
+}
+
+static Times estimateBest(const Schedules &schedules,
+                          function_ref<Times(const Schedule &)> estimate) {
+  Times least;
+  for (const Schedule &s : schedules) {
+    Times times = estimate(s);
+    least.resize(times.size(), HUGE_VAL);
+    for (auto [best, time] : llvm::zip(least, times))
+      best = std::min(best, time);
+  }
   return least;
 }
 
-/// The ranges of rows in which a candidate is faster than what is usual. Times
-/// are compared at powers of two up to `most`, and each range has the candidate
-/// that saves the most of those that are left.
-static Alternatives
-findGains(const Schedules &candidates, int64_t most,
-          function_ref<double(const Schedule &, int64_t)> estimate,
-          function_ref<double(int64_t)> estimateUsual) {
+/// Up to two ranges of rows in which a candidate is faster than what is usual.
+/// The first is the one that saves the most, on a logarithmic scale.
+static Alternatives findGains(const Schedules &candidates,
+                              function_ref<Times(const Schedule &)> estimate,
+                              Times usual, ArrayRef<int64_t> counts,
+                              double leastGain) {
   constexpr size_t kMostKernels = 2;
-  if (candidates.empty())
-    return {};
-  SmallVector<double> usual;
-  for (int64_t rows = 1; rows <= most; rows *= 2)
-    usual.push_back(estimateUsual(rows));
+  // As much as 5% over a doubling of the rows.
+  constexpr double kLeastSaving = 0.034;
+  auto times = llvm::map_to_vector<0>(candidates, estimate);
   Alternatives found;
   while (found.size() < kMostKernels) {
     std::optional<Alternative> best;
-    double mostSaved = 0;
-    for (const Schedule &s : candidates) {
+    double mostSaved = kLeastSaving;
+    for (auto [s, own] : llvm::zip(candidates, times)) {
       double saved = 0;
-      int64_t least = 1;
-      for (auto [power, time] : llvm::enumerate(usual)) {
-        int64_t rows = int64_t{1} << power;
-        double gain = time / estimate(s, rows);
-        saved = gain < kLeastGain ? 0 : saved + std::log(gain);
-        least = gain < kLeastGain ? rows + 1 : least;
+      size_t first = 0;
+      for (size_t i : llvm::seq(usual.size())) {
+        if (usual[i] < leastGain * own[i]) {
+          saved = 0;
+          first = i + 1;
+          continue;
+        }
+        saved += std::log(usual[i] / own[i]) *
+                 (i == 0 ? 1
+                         : std::log(static_cast<double>(counts[i]) /
+                                    static_cast<double>(counts[i - 1])));
         if (saved > mostSaved) {
           mostSaved = saved;
-          best = {s, least, rows};
+          best = {s, counts[first], counts[i]};
         }
       }
     }
     if (!best)
       break;
     found.push_back(*best);
-    for (auto [power, time] : llvm::enumerate(usual))
-      if (int64_t rows = int64_t{1} << power;
-          rows >= best->leastRows && rows <= best->mostRows)
+    for (auto [rows, time] : llvm::zip(counts, usual))
+      if (rows >= best->leastRows && rows <= best->mostRows)
         time = 0;
   }
   llvm::sort(found, [](const Alternative &lhs, const Alternative &rhs) {
@@ -116,14 +148,11 @@ findGains(const Schedules &candidates, int64_t most,
   return found;
 }
 
-/// The same for a dense product, whose last range goes on.
-static Alternatives
-findDenseGains(const Schedules &candidates,
-               function_ref<double(const Schedule &, int64_t)> estimate,
-               function_ref<double(int64_t)> estimateUsual) {
-  constexpr int64_t kMostRows = 65536;
-  Alternatives found = findGains(candidates, kMostRows, estimate, estimateUsual);
-  if (!found.empty() && found.back().mostRows == kMostRows)
+/// Past this many rows of a dense product, all costs grow alike.
+static constexpr int64_t kManyRows = 65536;
+
+static Alternatives extendLast(Alternatives found) {
+  if (!found.empty() && found.back().mostRows == kManyRows)
     found.back().mostRows = kMaxSize;
   return found;
 }
@@ -139,7 +168,7 @@ static std::optional<Alternatives> forced(const Workload &work, const Target &ta
 }
 
 /// A copy engine cannot gather, so each 16 bytes take an instruction, and the
-/// producer must keep up with the consumers.
+/// producer must keep up with the consumers. A whole warpgroup may do that.
 std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
                                                const Schedule &usual,
                                                int64_t rows,
@@ -147,9 +176,44 @@ std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
   if (!(usual.uses<WgmmaAttr>() || usual.uses<MmaSyncAttr>()) ||
       usual.copy == CopyMethod::Plain || usual.cluster > 1)
     return std::nullopt;
-  if (const char *text = getenv("QX_GATHER"))
-    return *text == '1' ? std::optional(usual) : std::nullopt;
-  return usual.tile[kRow] <= 32 ? std::optional(usual) : std::nullopt;
+  if (const char *text = getenv("QX_GATHER")) // TEMPORARY
+    return *text == '1' ? std::optional(usual) : std::nullopt; // TEMPORARY
+  // These threads copy each row by itself anyway.
+  if (usual.copy == CopyMethod::Async)
+    return usual;
+
+  const Operand &lhs = work.product.lhs;
+  int64_t groups = work.isGrouped ? work.groups : 1;
+  double bytes = countRowBytes(lhs.data);
+  double product = CostModel(usual, work, target).estimateTime(rows);
+  auto estimate = [&](const Schedule &s) {
+    int64_t warps = s.warpSpecialized ? std::max<int64_t>(
+                                            s.producerWarps == kWarpsPerGroup
+                                                ? kWarpsPerGroup
+                                                : s.producerWarps - 1,
+                                            1)
+                                      : s.warps[kRow] * s.warps[kColumn];
+    int64_t waves = llvm::divideCeilSigned(
+        countOwnTiles(s, groups * llvm::alignTo(rows, s.tile[kRow]),
+                      work.columns, target),
+        s.blocks);
+    double pieces = static_cast<double>(waves * s.tile[kRow]) * bytes /
+                    static_cast<double>(Swizzle::kChunkBytes * s.splitK *
+                                        warps * kWarpSize);
+    return overlap(product, pieces * (reallocatesRegisters(s)
+                                          ? kPerPieceAndAddress
+                                          : kPerPiece));
+  };
+  Schedule best = usual, wide = usual;
+  wide.producerWarps = kWarpsPerGroup;
+  // Those warps are there anyway if they hand over their registers.
+  double margin = reallocatesRegisters(usual) ? 1 : kLeastGain;
+  if (margin * estimate(wide) < estimate(usual) &&
+      !errorToBool(checkSchedule(wide, work, target)))
+    best = wide;
+  double ahead =
+      estimateKernel(2 * bytes * static_cast<double>(groups * rows), target);
+  return estimate(best) < product + ahead ? std::optional(best) : std::nullopt;
 }
 
 /// An operand can only be computed in registers. `mma.sync` has both there, and
@@ -157,17 +221,17 @@ std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
 static Schedules listComputingSchedules(const Workload &work,
                                         const Target &target) {
   SmallVector<TileConfig> configs;
-  for (int64_t columns : {32, 64, 128, 256})
+  for (int64_t columns : {32, 64, 128})
     for (int64_t rows : {64, 128})
       configs.push_back({{rows, columns}});
-  for (int64_t rows : {8, 16, 64})
-    for (int64_t split : {1, 2, 4})
-      configs.push_back({.tile = {rows, 64},
-                         .swapOperands = true,
-                         .splitK = split,
-                         .blocks = 2,
-                         .prefersMmaSync = true});
-  Schedules schedules = completeValid(configs, "v1:overlap=none,unroll=1", work, target);
+  for (int64_t split : {1, 2, 4})
+    configs.push_back({.tile = {8, 64},
+                       .swapOperands = true,
+                       .splitK = split,
+                       .blocks = 2,
+                       .prefersMmaSync = true});
+  Schedules schedules =
+      completeValid(configs, "v1:overlap=none,unroll=1", work, target);
   const Operand &lhs = work.product.lhs;
   int64_t k = getShape(lhs.data)[kColumn];
   llvm::erase_if(schedules, [&](const Schedule &s) {
@@ -184,86 +248,151 @@ static Schedules listComputingSchedules(const Workload &work,
   return schedules;
 }
 
+/// What computing the lhs adds to the main loop.
+static double estimateComputing(const Schedule &s, const Workload &work,
+                                int64_t rows, const Target &target) {
+  const Operand &lhs = work.product.lhs;
+  double ops = static_cast<double>(work.lhsOps) +
+               (lhs.scales.empty() ? 0 : kOpsOfQuantizer);
+  int64_t tiles = countOwnTiles(s, rows, work.columns, target);
+  // The warps that share rows each compute all of them.
+  auto elements = static_cast<double>(
+      llvm::divideCeilSigned(tiles, s.blocks) * s.tile[kRow] / s.warps[kRow] *
+      getShape(lhs.data)[kColumn] / (s.splitK * kWarpSize));
+  auto warps = static_cast<double>(std::min(tiles, s.blocks) *
+                                   s.warps[kRow] * s.warps[kColumn]);
+  return elements * ops * (kPerOp + kPerOpAndWarp * warps / kPartitions);
+}
+
 Alternatives nvidia::scheduleProducerInside(const Workload &inside,
                                             const Workload &usual,
                                             const Target &target) {
-  if (auto f = forced(inside, target)) return *f;
-  // The model cannot compare `tcgen05` with the others.
-  if (getArchitecture(target).hasTcgen05)
+  if (auto f = forced(inside, target)) return *f; // TEMPORARY
+  // Only Hopper's costs are known well enough to compare such kernels.
+  if (!getArchitecture(target).hasWgmma)
     return {};
+  double read = 0, written = countRowBytes(inside.product.lhs.data);
+  for (const Grid &source : inside.lhsSources)
+    read += source.block ? 0 : countRowBytes(source.values);
+  auto estimateAhead = [&](int64_t rows) {
+    return estimateKernel((read + written) * static_cast<double>(rows), target);
+  };
+  SmallVector<int64_t, 0> counts = listRows(kManyRows);
   Schedules candidates = listComputingSchedules(inside, target);
+  llvm::erase_if(candidates, [&](const Schedule &s) {
+    return llvm::all_of(counts, [&](int64_t rows) {
+      return estimateComputing(s, inside, rows, target) > estimateAhead(rows);
+    });
+  });
   if (candidates.empty())
     return {};
-  Schedules schedules = listCandidates(usual, target, 1);
-  const Operand &lhs = inside.product.lhs;
-  int64_t k = getShape(lhs.data)[kColumn];
-  double read = 0, written = countRowBytes(lhs.data, k);
-  for (const Grid &source : inside.lhsSources)
-    read += source.block ? 0 : countRowBytes(source.values, k);
-  double ops = static_cast<double>(inside.lhsOps) +
-               (lhs.scales.empty() ? 0 : kOpsOfQuantizer);
+
   // The model leaves out the lhs, which is what few columns wait for.
   auto withLhs = [&](double time, double bytes, int64_t rows) {
-    return std::hypot(
-        time, estimateTransfer(bytes * static_cast<double>(rows), target));
+    return overlap(time,
+                   estimateTransfer(bytes * static_cast<double>(rows), target));
   };
-  return findDenseGains(
-      candidates,
-      [&](const Schedule &s, int64_t rows) {
-        // The warps of `mma.sync` that share rows each compute them.
-        auto elements = static_cast<double>(s.tile[kRow] * s.warps[kColumn] *
-                                            k / s.splitK);
-        double computing = countWaves(s, rows, guess(inside.columns), target) *
-                           elements * ops * kPerOp;
-        return withLhs(CostModel(s, inside, target).estimateTime(rows) +
-                           computing,
-                       read, rows);
-      },
-      [&](int64_t rows) {
-        return estimateKernel((read + written) * static_cast<double>(rows),
-                              target) +
-               withLhs(estimateBest(schedules, usual, rows, target), written,
-                       rows);
+  Times apart =
+      estimateBest(listSchedules(usual, target), [&](const Schedule &s) {
+        return estimateEach(s, usual, counts, target);
       });
-}
-
-static double countResultBytes(const Workload &work) {
-  return static_cast<double>(llvm::sum_of(work.resultBits) * work.columns) / 8;
+  for (auto [rows, time] : llvm::zip(counts, apart))
+    time = estimateAhead(rows) + withLhs(time, written, rows);
+  auto estimate = [&](const Schedule &s) {
+    Times times = estimateEach(s, inside, counts, target);
+    for (auto [rows, time] : llvm::zip(counts, times))
+      time = withLhs(time + estimateComputing(s, inside, rows, target), read,
+                     rows);
+    return times;
+  };
+  return extendLast(findGains(candidates, estimate, apart, counts, kLeastGain));
 }
 
 Alternatives nvidia::scheduleEpilogueInside(const Workload &inside,
                                             const Workload &usual,
                                             const Target &target) {
-  if (auto f = forced(inside, target)) return *f;
-  if (getArchitecture(target).hasTcgen05)
+  if (auto f = forced(inside, target)) return *f; // TEMPORARY
+  if (!getArchitecture(target).hasWgmma)
     return {};
-  Schedules candidates = listCandidates(inside, target, 1);
-  if (getArchitecture(target).hasWgmma)
-    llvm::append_range(
-        candidates, completeValid({{{256, 64}}, {.tile = {256, 64}, .cluster = 2}},
-                                  "", inside, target));
-  // A cluster's spare block would be past the last head.
-  llvm::erase_if(candidates, [&](const Schedule &s) {
-    return inside.columns % (s.tile[kColumn] * s.cluster) != 0;
-  });
-  Schedules schedules = listCandidates(usual, target, 1);
-  return findDenseGains(
-      candidates,
-      [&](const Schedule &s, int64_t rows) {
-        return CostModel(s, inside, target).estimateTime(rows);
-      },
-      [&](int64_t rows) {
-        return estimateBest(schedules, usual, rows, target) +
-               estimateKernel(2 * countResultBytes(usual) *
-                                  static_cast<double>(rows),
-                              target);
+  // With two accumulators, more blocks or splits than these would spill.
+  SmallVector<TileConfig> configs = {{{64, 64}}, {{128, 64}}, {{256, 64}}};
+  for (int64_t split : {1, 2, 4}) {
+    for (int64_t rows : {16, 32})
+      configs.push_back({{rows, 64}, true, split});
+    configs.push_back({.tile = {8, 64},
+                       .swapOperands = true,
+                       .splitK = split,
+                       .blocks = 2,
+                       .prefersMmaSync = true});
+  }
+  Schedules candidates = completeValid(configs, "", inside, target);
+  if (candidates.empty())
+    return {};
+
+  SmallVector<int64_t, 0> counts = listRows(kManyRows);
+  Times apart =
+      estimateBest(listSchedules(usual, target), [&](const Schedule &s) {
+        return estimateEach(s, usual, counts, target);
       });
+  auto bytes =
+      static_cast<double>(llvm::sum_of(usual.resultBits) * usual.columns) / 8;
+  for (auto [rows, time] : llvm::zip(counts, apart))
+    time += estimateKernel(2 * bytes * static_cast<double>(rows), target);
+  auto estimate = [&](const Schedule &s) {
+    return estimateEach(s, inside, counts, target);
+  };
+  return extendLast(findGains(candidates, estimate, apart, counts, kLeastGain));
+}
+
+/// While each group has one short tile of rows, the tiles are those of one row
+/// times the weights of the groups that have any. Their number varies.
+static Times estimateSparse(const Schedule &s, Workload work, int64_t groups,
+                            ArrayRef<int64_t> counts, const Target &target) {
+  constexpr std::array kSpread = {0.8, 0.85, 0.9, 0.95, 1.0, 1.05, 1.1};
+  auto all = static_cast<double>(groups);
+  int64_t columns = work.columns;
+  work.isGrouped = false;
+  CostModel model(s, work, target);
+  return llvm::map_to_vector<0>(counts, [&](int64_t rows) {
+    double used = all * (1 - std::pow(1 - 1 / all, rows)), total = 0;
+    for (double share : kSpread) {
+      work.columns = columns * std::lround(std::ceil(used * share));
+      total += model.estimateTime(1);
+    }
+    return total / kSpread.size();
+  });
 }
 
 Alternatives nvidia::scheduleQuantizerApart(const Workload &apart,
                                             const Workload &usual,
                                             int64_t groups,
                                             const Target &target) {
-  if (auto f = forced(apart, target)) return *f;
-  return {};
+  if (auto f = forced(apart, target)) return *f; // TEMPORARY
+  constexpr int64_t kRows = 16;
+  // The model is surer of two kernels that differ only in their width.
+  constexpr double kLeastSureGain = 1.005;
+  if (!getArchitecture(target).hasWgmma)
+    return {};
+  Schedules narrow = completeValid({{{kRows, 64}, true}}, "", apart, target),
+            wide = completeValid(
+                {{{kRows, std::max<int64_t>(usual.block, 64)}, true}}, "",
+                usual, target);
+  // Weights that need decoding do better with several blocks on an SM.
+  if (narrow.empty() || wide.empty() || !isReady(wide[0], usual, true))
+    return {};
+  // Until an eighth of that tile is used, few groups overflow it.
+  SmallVector<int64_t, 0> counts = listRows(groups * kRows / 8);
+  auto estimate = [&](const Schedule &s) {
+    Times times = estimateSparse(s, apart, groups, counts, target);
+    for (double &time : times)
+      time += kLaunch;
+    return times;
+  };
+  Alternatives found = findGains(
+      narrow, estimate, estimateSparse(wide[0], usual, groups, counts, target),
+      counts, kLeastSureGain);
+  // They have one schedule, and between them the times are level.
+  if (found.size() > 1)
+    found.front().mostRows = found.pop_back_val().mostRows;
+  return found;
 }

@@ -13,7 +13,6 @@ using namespace mlir::qgemm::tile::nvidia;
 static int64_t chooseRun(int64_t length, int64_t block) {
   // Eight narrow codes fill whole bytes, in any packing that is fused.
   constexpr int64_t kMostThreads = 512, kShortest = 8, kUsual = 16;
-  if (const char *text = getenv("QX_RUN")) return atoi(text);
   // Finding scales takes many more instructions for each thread.
   if (length > kUsual * kMostThreads ||
       (block > 1 && length >= 4 * kUsual * kWarpSize))

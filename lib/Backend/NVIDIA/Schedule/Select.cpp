@@ -68,6 +68,11 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(swapped, {16, 32, 64, 96, 128}, {192}, {1, 2, 3, 4});
     add(swapped, {96, 160, 192, 256}, {128}, {2, 3});
     add(swapped, {64, 128}, {64, 128}, {4});
+    // Each tile of a group decodes its weights again, so these are the tallest
+    // that leave room for a partial accumulator.
+    if (work.isGrouped)
+      for (int64_t rows : {80, 96})
+        configs.push_back({{rows, work.isGated ? 128 : 256}, true});
     // More warps hide the latency of decoding. With so few rows, a warp that
     // multiplies on its own does not have to wait for the other three.
     for (bool prefersMmaSync : {false, true}) {
@@ -84,7 +89,8 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(plain, {128}, {48}, {1});
     add(plain, {192}, {96}, {1});
     // A lone block with a deep pipeline streams many experts faster.
-    if (!work.isGrouped || work.isGated)
+    // With a quantizer too, two blocks have too few registers for groups.
+    if (!work.isGrouped || (work.isGated && work.block == 1))
       add({.swapOperands = true, .blocks = 2}, {16, 32},
           {work.isGated ? 128 : 64}, {1});
   }
@@ -167,7 +173,10 @@ static Variants cover(const Schedules &schedules, const Workload &work,
                                                                          : 3;
   SmallVector<int64_t> ends;
   for (int64_t rows = 8; rows <= kMostRows;
-       rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
+       rows += rows < 32                        ? 8
+               : work.isGrouped && rows < 64 && !getenv("QX_OLD") ? 16
+               : rows < 512                     ? 32
+                                                : 64)
     if (rows >= std::min(work.leastRows, kMostRows) && rows <= work.mostRows)
       ends.push_back(rows);
   auto before = static_cast<double>(std::clamp<int64_t>(work.leastRows - 1, 2, kMostRows / 2));

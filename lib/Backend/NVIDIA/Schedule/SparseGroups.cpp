@@ -3,7 +3,6 @@
 // weights of that many groups, so the cost model ranks that dense product.
 
 #include "CostModel.h"
-#include "Placement.h"
 #include "Rows.h"
 
 using namespace mlir;
@@ -20,7 +19,7 @@ static std::optional<Variant> scheduleWideTiles(const Workload &work,
                                                 int64_t groups,
                                                 const Target &target) {
   constexpr int64_t kRows = 16;
-  if (!usual.swapOperands || work.block <= getStrip(usual)[kColumn] ||
+  if (work.block <= kWarpRows ||
       !isReady(usual, work, /*isRhs=*/true))
     return std::nullopt;
   Schedule s = completeSchedule(
@@ -38,6 +37,7 @@ std::optional<Variant> nvidia::scheduleSparseGroups(const Workload &work,
   // One token's experts, and the least gain that is worth another kernel.
   constexpr int64_t kUsualRows = 8;
   constexpr double kLeastGain = 1.03;
+  constexpr int64_t kShortTile = 32;
   if (!getArchitecture(target).hasWgmma || work.columns < 1)
     return std::nullopt;
   if (std::optional<Variant> wide =
@@ -51,8 +51,8 @@ std::optional<Variant> nvidia::scheduleSparseGroups(const Workload &work,
   };
   int64_t rows = std::clamp<int64_t>(groups / 4, 1, kUsualRows);
   for (const Schedule &s : listCandidates(getDense(rows), target, 1)) {
-    if (errorToBool(checkSchedule(s, work, target)) ||
-        !scheduleGather(work, s, 1, target))
+    if (s.tile[kRow] > kShortTile || s.cluster > 1 ||
+        errorToBool(checkSchedule(s, work, target)))
       continue;
     auto gains = [&](int64_t count, double factor) {
       Workload dense = getDense(count);

@@ -97,7 +97,7 @@ ViewPosition getSource(Emitter &b, LoadOp load, Position at) {
     // LLVM and ptxas would carry each row's address through the loop too, and
     // a producer that has given up its registers would spill. Neither can tell
     // that the sign of the load's column is zero.
-    if (reallocatesRegisters(getSchedule(load)) && !getenv("QX_NOPIN")) {
+    if (reallocatesRegisters(getSchedule(load))) {
       Type i32 = b.getI32Type();
       Value zero = emitPureAsm(b, "shr.u32 $0, $1, 31;", "=r,r", i32,
                                b.zext(load.getColumn(), i32));

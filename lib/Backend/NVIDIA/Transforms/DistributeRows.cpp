@@ -12,6 +12,7 @@
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 #include "qgemm/Support/Intrinsics.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -39,7 +40,7 @@ Value findSigned(Value tile) {
 }
 
 /// Each thread holds one run of each of its rows, and neighbouring threads hold
-/// neighbouring runs.
+/// neighbouring runs, or else interleaved pieces of them.
 class RowDistributor : Evaluator {
 public:
   RowDistributor(Emitter &b, KernelOp kernel)
@@ -50,18 +51,14 @@ public:
     int64_t rows = schedule.vector[kRow];
     Layout corners = {{{kRow, rows, schedule.tile[kRow] / rows},
                        {kColumn, run, columns / run}}};
-    first = {locateInFragment(b, corners, threads.thread),
-             {0, 0},
-             Layout::rectangle(schedule.vector)};
-    if (const char *text = getenv("QX_PIECES"); text && run == 32 && rows == 1) {
-      int64_t piece = atoi(text), block = 128;
-      corners = {{{kRow, rows, schedule.tile[kRow] / rows},
-                  {kColumn, block, columns / block},
-                  {kColumn, piece, block / run}}};
-      first = {locateInFragment(b, corners, threads.thread),
-               {0, 0},
-               {{{kColumn, piece * block / run, run / piece}, {kColumn, 1, piece}}}};
+    Layout own = Layout::rectangle(schedule.vector);
+    if (int64_t block = findSharedBlock(kernel)) {
+      int64_t lanes = block / run;
+      corners.digits.back() = {kColumn, block, columns / block};
+      corners.digits.push_back({kColumn, kPiece, lanes});
+      own = {{{kColumn, kPiece * lanes, run / kPiece}, {kColumn, 1, kPiece}}};
     }
+    first = {locateInFragment(b, corners, threads.thread), {0, 0}, own};
   }
 
   void distribute(StoreOp store) {
@@ -74,6 +71,27 @@ public:
   }
 
 private:
+  /// As many 8-bit codes as one instruction stores.
+  static constexpr int64_t kPiece = 16;
+
+  /// Long runs would have each access of a warp touch many lines of the cache.
+  /// So the lanes that share a block of scales take its pieces in turn. This is
+  /// that block's length, or 0 if they cannot.
+  int64_t findSharedBlock(KernelOp kernel) const {
+    if (run <= kPiece || schedule.vector[kRow] > 1 ||
+        !collect<ButterflyOp>(kernel).empty() ||
+        !collect<IotaOp>(kernel).empty())
+      return 0;
+    llvm::SmallDenseSet<int64_t> lengths;
+    for (auto op : collect<ReduceOp>(kernel))
+      if (int64_t blocks = getShape(op)[kColumn]; blocks > 1)
+        lengths.insert(columns / blocks);
+    // With scales for whole rows, or none, any length will do.
+    int64_t block = lengths.empty() ? 4 * run : *lengths.begin();
+    return lengths.size() <= 1 && block > run && columns % block == 0 ? block
+                                                                      : 0;
+  }
+
   Value evaluate(Operation *op, const Fragment &fragment) override {
     llvm::SaveAndRestore outer(reduction, dyn_cast<ReduceOp>(op));
     Value own = reduction && fragment.layout.size() == 1 ? reduceRun(reduction)
@@ -93,10 +111,9 @@ private:
   Value reduceRun(ReduceOp op) {
     Value input = op.getInput();
     if (Value values = op.getLargest() ? findSigned(input) : Value())
-      return findNarrow(values) && !getenv("QX_NOMAX") ? findLargestMagnitude(findNarrow(values))
+      return findNarrow(values) ? findLargestMagnitude(findNarrow(values))
                                 : Value();
     auto square = input.getDefiningOp<arith::MulFOp>();
-    if (getenv("QX_NOFMA")) return nullptr;
     return square && !op.getLargest() && square.getLhs() == square.getRhs() &&
                    findNarrow(square.getLhs())
                ? sumSquares(square.getLhs())

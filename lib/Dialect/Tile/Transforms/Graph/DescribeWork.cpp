@@ -133,6 +133,12 @@ Workload tile::describeWork(KernelOp kernel) {
     std::tie(work.leastRows, work.mostRows) = std::pair(rows[0], rows[1]);
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
+  if (auto groups = kernel.getGroups()
+                        ? kernel.getGroups().getDefiningOp<GroupsOp>()
+                        : nullptr)
+    if (!getenv("QX_OLD")) // TEMPORARY
+    work.groups = std::max<int64_t>(
+        getConstantIntValue(groups.getCount()).value_or(work.groups), 1);
   if (!kernel.getGroups())
     describeAsOneProduct(cast<ScaledDotOp>(branches.front().product), work);
   return work;

@@ -50,6 +50,15 @@ std::optional<Schedule> scheduleReordering(KernelOp kernel,
   return std::nullopt;
 }
 
+/// Gives more rows to the threads that short rows would leave idle.
+void fitToColumns(Schedule &s, ViewOp result) {
+  std::optional<int64_t> columns = getConstantIntValue(result.getColumns());
+  if (!columns || result.getLayout() != Layout::rowMajor())
+    return;
+  while (s.tile[kColumn] >= 2 * std::max(*columns, s.vector[kColumn]))
+    s.tile = {2 * s.tile[kRow], s.tile[kColumn] / 2};
+}
+
 /// Whether every finite element of a matrix of f32 or bf16 in the host's memory
 /// is below 2^kBoundedExponent. Magnitudes are ordered as their bits are.
 Value isBounded(Emitter &b, ViewOp view) {
@@ -277,6 +286,8 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
       view.getBits(), getScaleBlock(kernel), target);
   if (!schedule)
     return emitError(kernel.getLoc(), toString(schedule.takeError()));
+  if (target.isGpu() && getScaleBlock(kernel) == 1)
+    fitToColumns(*schedule, view);
   setSchedule(kernel,
               scheduleReordering(kernel, result, target).value_or(*schedule));
   kernel.addToReport("computes", isa<AsTensorOp>(root)

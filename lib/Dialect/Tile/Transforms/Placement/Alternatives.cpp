@@ -49,13 +49,17 @@ bool tile::keepsPositions(Operation *op) {
   });
 }
 
-SmallVector<AsTensorOp> tile::findReaders(MaterializeOp output) {
-  SmallVector<AsTensorOp> readers;
+bool tile::isInWorkspace(MaterializeOp output) {
   Value data = output.getView().getDefiningOp<ViewOp>().getData();
   auto offset = data.getDefiningOp<LLVM::GEPOp>();
-  // Only the workspace is not seen by the caller.
-  if (!(offset ? offset.getBase() : data).getDefiningOp<WorkspaceOp>())
+  return isa_and_present<WorkspaceOp>((offset ? offset.getBase() : data).getDefiningOp());
+}
+
+SmallVector<AsTensorOp> tile::findReaders(MaterializeOp output) {
+  if (!isInWorkspace(output))
     return {};
+  SmallVector<AsTensorOp> readers;
+  Value data = output.getView().getDefiningOp<ViewOp>().getData();
   for (Operation *view : data.getUsers()) {
     if (isa<BatchSelectOp, StackOp>(view))
       return {};

@@ -23,6 +23,9 @@ bool isFreeProduct(KernelOp kernel);
 /// Whether it is an op of an epilogue that neither slices nor transposes.
 bool keepsPositions(Operation *op);
 
+/// Whether the caller never sees what it writes.
+bool isInWorkspace(MaterializeOp output);
+
 /// All that read what `output` writes to the workspace. There are none if the
 /// buffer has any other use.
 SmallVector<AsTensorOp> findReaders(MaterializeOp output);

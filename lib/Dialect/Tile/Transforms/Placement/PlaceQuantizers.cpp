@@ -64,8 +64,9 @@ KernelOp addQuantizer(KernelOp kernel, Value tensor, ViewOp buffer) {
       b.make<AsTensorOp>(tensor.getType(), buffer));
   eraseDeadOps(quantizer);
   quantizer.removeReportAttr();
-  // Rows in no group may then hold anything, so it need not look for groups.
-  if (quantizer.getOps<ZeroUngroupedOp>().empty() && getenv("QX_UNGROUPED"))
+  // Where rows in no group may hold anything, it need not look for groups.
+  if (quantizer.getOps<ZeroUngroupedOp>().empty() &&
+      llvm::all_of(quantizer.getOps<MaterializeOp>(), isInWorkspace))
     quantizer.getGroupsMutable().clear();
   return quantizer;
 }
