@@ -61,3 +61,35 @@ func.func @heads(%x: tensor<?x128xbf16> {qgemm.dims = ["H/2", ""]}, %w: tensor<2
   %y = tensor.concat dim(1) %left, %right : (tensor<?x64xf32>, tensor<?x64xf32>) -> tensor<?x128xf32>
   return %y : tensor<?x128xf32>
 }
+
+// Each tile of columns would gather the rows again.
+func.func @gather(%x: tensor<?x512xbf16> {qgemm.dims = ["N", ""]}, %rows: tensor<?xi32> {qgemm.dims = ["M"]},
+                  %w: tensor<128x512xbf16>, %c: tensor<?x128xf32> {qgemm.dims = ["M", ""]}) -> tensor<?x128xf32> {
+  %a = qgemm.gather %x[%rows] : tensor<?x512xbf16>, tensor<?xi32> -> tensor<?x512xbf16>
+  %y = qgemm.matmul lhs(%a : tensor<?x512xbf16>) rhs(%w : tensor<128x512xbf16>) into %c : tensor<?x128xf32>
+  return %y : tensor<?x128xf32>
+}
+
+func.func @wide_gather(%x: tensor<?x512xbf16>, %rows: tensor<?xi32>, %w: tensor<32768x512xbf16>,
+                       %c: tensor<?x32768xf32>) -> tensor<?x32768xf32> {
+  %a = qgemm.gather %x[%rows] : tensor<?x512xbf16>, tensor<?xi32> -> tensor<?x512xbf16>
+  %y = qgemm.matmul lhs(%a : tensor<?x512xbf16>) rhs(%w : tensor<32768x512xbf16>) into %c : tensor<?x32768xf32>
+  return %y : tensor<?x32768xf32>
+}
+
+// A few rows use a few experts, each of which has one tile as wide as a block of scales.
+func.func @requantize(%x: tensor<?x4096xf8E4M3FN> {qgemm.dims = ["M", ""]}, %ends: tensor<8xi32>,
+                      %w: tensor<8x128x4096xf8E4M3FN>) -> (tensor<?x128xf8E4M3FN>, tensor<?x1xf32>) {
+  %q, %s = qgemm.grouped offsets(%ends : tensor<8xi32>) rows(%a = %x : tensor<?x4096xf8E4M3FN>)
+      experts(%e = %w : tensor<8x128x4096xf8E4M3FN>) -> rows(tensor<?x128xf8E4M3FN>, tensor<?x1xf32>) {
+    %c0 = arith.constant 0 : index
+    %zero = arith.constant 0.0 : f32
+    %m = tensor.dim %a, %c0 : tensor<?x4096xf8E4M3FN>
+    %zeros = tensor.splat %zero[%m] : tensor<?x128xf32>
+    %h = qgemm.matmul lhs(%a : tensor<?x4096xf8E4M3FN>) rhs(%e : tensor<128x4096xf8E4M3FN>) into %zeros : tensor<?x128xf32>
+    %sh = qgemm.find_scale ratio %h per 1x128 largest 448.0 : tensor<?x128xf32> -> tensor<?x1xf32>
+    %qh = qgemm.quantize %h : tensor<?x128xf32> to(tensor<?x128xf8E4M3FN> scale %sh : tensor<?x1xf32> per 1x128)
+    qgemm.yield %qh, %sh : tensor<?x128xf8E4M3FN>, tensor<?x1xf32>
+  }
+  return %q, %s : tensor<?x128xf8E4M3FN>, tensor<?x1xf32>
+}
