@@ -1,8 +1,8 @@
 // The back end for NVIDIA's GPUs.
 
 #include "Ptxas.h"
-#include "Schedule/KernelsAhead.h"
 #include "Schedule/Heuristics.h"
+#include "Schedule/KernelsAhead.h"
 #include "Schedule/Placement.h"
 #include "Schedule/Rows.h"
 #include "Transforms/Passes.h"

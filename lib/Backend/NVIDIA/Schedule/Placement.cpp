@@ -178,9 +178,6 @@ std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
     return std::nullopt;
   if (const char *text = getenv("QX_GATHER")) // TEMPORARY
     return *text == '1' ? std::optional(usual) : std::nullopt; // TEMPORARY
-  // These threads copy each row by itself anyway.
-  if (usual.copy == CopyMethod::Async)
-    return usual;
 
   const Operand &lhs = work.product.lhs;
   int64_t groups = work.isGrouped ? work.groups : 1;
@@ -256,9 +253,10 @@ static double estimateComputing(const Schedule &s, const Workload &work,
                (lhs.scales.empty() ? 0 : kOpsOfQuantizer);
   int64_t tiles = countOwnTiles(s, rows, work.columns, target);
   // The warps that share rows each compute all of them.
-  auto elements = static_cast<double>(
-      llvm::divideCeilSigned(tiles, s.blocks) * s.tile[kRow] / s.warps[kRow] *
-      getShape(lhs.data)[kColumn] / (s.splitK * kWarpSize));
+  double elements =
+      static_cast<double>(llvm::divideCeilSigned(tiles, s.blocks) *
+                          s.tile[kRow] * getShape(lhs.data)[kColumn]) /
+      static_cast<double>(s.warps[kRow] * s.splitK * kWarpSize);
   auto warps = static_cast<double>(std::min(tiles, s.blocks) *
                                    s.warps[kRow] * s.warps[kColumn]);
   return elements * ops * (kPerOp + kPerOpAndWarp * warps / kPartitions);

@@ -203,8 +203,7 @@ Value Distributor::evaluate(Operation *op, const Fragment &fragment) {
       load && isInTensorMemory(load.getPosition().view))
     return readTensorMemory(load, fragment);
   if (auto reduce = dyn_cast<ReduceOp>(op);
-      reduce && schedule.isMatmul() &&
-      !op->getBlock()->getOps<DotOp>().empty())
+      reduce && schedule.isMatmul() && !op->getBlock()->getOps<DotOp>().empty())
     return reduceOperand(reduce, fragment);
   auto dot = isa<arith::AddFOp, arith::AddIOp>(op)
                  ? op->getOperand(0).getDefiningOp<DotOp>()

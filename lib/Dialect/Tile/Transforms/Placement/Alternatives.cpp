@@ -52,7 +52,8 @@ bool tile::keepsPositions(Operation *op) {
 bool tile::isInWorkspace(MaterializeOp output) {
   Value data = output.getView().getDefiningOp<ViewOp>().getData();
   auto offset = data.getDefiningOp<LLVM::GEPOp>();
-  return isa_and_present<WorkspaceOp>((offset ? offset.getBase() : data).getDefiningOp());
+  return isa_and_present<WorkspaceOp>(
+      (offset ? offset.getBase() : data).getDefiningOp());
 }
 
 SmallVector<AsTensorOp> tile::findReaders(MaterializeOp output) {
@@ -159,8 +160,8 @@ void tile::chooseByRows(Value rows, ArrayRef<Alternative> alternatives,
       return;
     }
     const Alternative &first = rest.front();
-    Value holds = b.bitAnd(b.gt(rows, first.leastRows - 1),
-                           b.le(rows, first.mostRows));
+    Value holds =
+        b.bitAnd(b.gt(rows, first.leastRows - 1), b.le(rows, first.mostRows));
     b.when(
         b.bitAnd(holds, isAligned(b, others.front(), first.schedule)),
         [&] {

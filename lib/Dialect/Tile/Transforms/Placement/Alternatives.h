@@ -8,8 +8,8 @@
 
 namespace mlir::qgemm::tile {
 
-/// On a kernel whose lhs is a gather: the most rows that its schedule is for, as
-/// Variant::maxRows gives them.
+/// On a kernel whose lhs is a gather: the most rows that its schedule is for,
+/// as Variant::maxRows gives them.
 inline constexpr StringLiteral kGatheredRowsAttr = "qtile.gathered_rows";
 
 /// Whether a user or the tuner chooses the schedule of a product with these

@@ -88,8 +88,9 @@ KernelOp join(MaterializeOp output, AsTensorOp reader) {
   if (ShapedType::isDynamic(getShape(reader)[kRow]))
     rows = {view.getRows()};
   copies.map(reader.getResult(),
-             b.make<UnpackOp>(reader.getType(), copies.lookup(output.getValue()),
-                              rows, view.getOrderAttr()));
+             b.make<UnpackOp>(reader.getType(),
+                              copies.lookup(output.getValue()), rows,
+                              view.getOrderAttr()));
   for (Operation &op : *after.getBody())
     if (&op != reader)
       b.clone(op, copies);

@@ -48,6 +48,7 @@ KernelOp addProduct(KernelOp kernel, Value tensor, ViewOp buffer) {
   b.setInsertionPointToEnd(product.getBody());
   b.make<MaterializeOp>(copies.lookup(tensor), buffer);
   eraseDeadOps(product);
+  product.removeReportAttr();
   product.addToReport("not_fused",
                       "qgemm.quantize, because narrower tiles save more time "
                       "than a kernel of its own takes");
@@ -65,7 +66,9 @@ KernelOp addQuantizer(KernelOp kernel, Value tensor, ViewOp buffer) {
   eraseDeadOps(quantizer);
   quantizer.removeReportAttr();
   // Where rows in no group may hold anything, it need not look for groups.
+  auto isOfGroup = [](Value input) { return getStack(getViewOf(input)); };
   if (quantizer.getOps<ZeroUngroupedOp>().empty() &&
+      llvm::none_of(quantizer.getOps<AsTensorOp>(), isOfGroup) &&
       llvm::all_of(quantizer.getOps<MaterializeOp>(), isInWorkspace))
     quantizer.getGroupsMutable().clear();
   return quantizer;

@@ -42,7 +42,8 @@ static void markBroadcasts(Block &step) {
   for (auto load : step.getOps<LoadOp>()) {
     auto [rows, columns] = getShape(load);
     if (rows == 1 || columns == 1)
-      load.setBlockAttr(BlockAttr::get(load.getContext(), rows > 1, columns > 1));
+      load.setBlockAttr(
+          BlockAttr::get(load.getContext(), rows > 1, columns > 1));
   }
 }
 

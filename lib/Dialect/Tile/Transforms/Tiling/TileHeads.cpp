@@ -20,8 +20,8 @@ Window Tiler::enterHead(UnpackOp split, int64_t columns, Window &window) {
   Window results = window;
   results[kRow].isOfHeads = true;
   results[kColumn].position = b.mul(b.rem(tile, columns / extent), extent);
-  productColumn = position = b.add(b.mul(head, getShape(split)[kColumn]),
-                                   results[kColumn].position);
+  productColumn = position =
+      b.add(b.mul(head, getShape(split)[kColumn]), results[kColumn].position);
   return results;
 }
 

@@ -77,10 +77,10 @@ LoadOp Tiler::loadView(ViewOp view, const Window &window) {
 Value Tiler::loadGrid(const Grid &grid, Point origin, Window window) {
   // All heads of a row lie in one block.
   if (std::exchange(window[kRow].isOfHeads, false))
-    return loadGrid({grid.values,
-                     b.getAttr<BlockAttr>(grid.block.getRows() / heads,
-                                          grid.block.getColumns())},
-                    origin, window);
+    return loadGrid(
+        {grid.values, b.getAttr<BlockAttr>(grid.block.getRows() / heads,
+                                           grid.block.getColumns())},
+        origin, window);
   for (unsigned axis : {kRow, kColumn}) {
     Range &range = window[axis];
     range.map.origin += origin[axis];
