@@ -26,16 +26,10 @@ void qgemm::buildGraphPipeline(OpPassManager &manager, const Target &target) {
   manager.addPass(createFormKernels());
 }
 
-/// The passes that move work between a product's kernel and its neighbours.
-static void addPlacementPasses(OpPassManager &manager) {
-  manager.addPass(createPlaceHeads());
-  manager.addPass(createPlaceProducers());
-  manager.addPass(createPlaceQuantizers());
-}
-
 void qgemm::buildTilePipeline(OpPassManager &manager, const Target &target) {
   buildGraphPipeline(manager, target);
-  addPlacementPasses(manager);
+  manager.addPass(createPlaceProducers());
+  manager.addPass(createPlaceQuantizers());
   manager.addPass(createWidenScalesAhead());
   manager.addPass(createDecodeWeightsAhead());
   manager.addPass(createSelectSchedules());

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import qgemm as qg
-from oracle import BF16, F32
+from oracle import BF16
 from test_jit import gaussian, measure_error
 from test_jit_library import on
 
-HEADS, WIDTH, K = 3, 128, 256
+K = 256
 #: Enough for the lhs's trips through memory to take longer than a launch.
 MANY_ROWS = 8200
 COMPUTED = "lhs: computed in its main loop"
@@ -18,23 +18,6 @@ def explain(machine, function, *arguments):
     if machine.name != "sm_90a":
         pytest.skip("the costs are Hopper's")
     return qg.jit(function, target=machine.target).explain(*map(machine.put, arguments))
-
-
-def rotate(x, w, cos, sin, gain):
-    q = qg.matmul(x, w).reshape(*x.shape[:-1], HEADS, WIDTH) * gain
-    turned = np.concatenate([-q[..., WIDTH // 2 :], q[..., : WIDTH // 2]], axis=-1)
-    return (q * cos[..., None, :] + turned * sin[..., None, :]).astype(BF16)
-
-
-def test_rotary_embedding_over_many_heads_is_an_epilogue(tensor_cores):
-    w = tensor_cores.prepack(tensor_cores.quantize(gaussian(HEADS * WIDTH, K), "int4_g128"))
-    values = tensor_cores.dequantize(w)
-    for tokens in (1, 37):
-        x, angles = gaussian(tokens, K).astype(BF16), gaussian(tokens, WIDTH) * 50
-        rest = np.cos(angles), np.sin(angles), gaussian(WIDTH)
-        assert "heads: in its epilogue" in explain(tensor_cores, rotate, x, w, *rest)
-        found = on(tensor_cores, rotate)(x, w, *rest)
-        assert measure_error(found, rotate(x.astype(F32), values, *rest)) < 2**-8
 
 
 def test_a_product_scales_a_few_rows_itself(tensor_cores):

@@ -34,9 +34,6 @@ inline void requireFit(Rules &rules, const Schedule &s, const Workload &work) {
   rules.require(s.tile[kColumn] % granule == 0,
                 "the epilogue needs the tile's columns to be a multiple of " +
                     llvm::Twine(granule));
-  rules.require(work.headColumns % s.tile[kColumn] == 0,
-                "an epilogue on heads needs the tile's columns to divide " +
-                    llvm::Twine(work.headColumns));
 }
 
 inline llvm::Error blameHint(llvm::StringRef hint, llvm::Error error) {

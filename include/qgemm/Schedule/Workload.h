@@ -29,8 +29,6 @@ struct Workload {
   Layout lhsLayout = Layout::rowMajor(), rhsLayout = Layout::rowMajor();
   /// Whether its rows fall into groups, whose sizes only the kernel reads.
   bool isGrouped = false;
-  /// How many groups there are, or a usual number if only a call knows.
-  int64_t groups = 16;
   /// The bits of each result that is row-major and as large as the product.
   SmallVector<int64_t, 2> resultBits;
   /// Whether the rows of those are whole multiples of 16 bytes.
@@ -51,9 +49,6 @@ struct Workload {
   SmallVector<Grid, 0> lhsSources{};
   /// The ops that it then spends on each element.
   int64_t lhsOps = 0;
-  /// If the epilogue splits rows into heads, what the tile's columns must
-  /// divide, or else 0.
-  int64_t headColumns = 0;
   /// Whether a row's bytes must not depend on the number of rows.
   bool isBatchInvariant = false;
   /// Whether a weight times its scale may round to 16 bits.

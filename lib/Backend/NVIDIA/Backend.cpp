@@ -128,11 +128,6 @@ class NvidiaBackend final : public Backend {
     return nvidia::scheduleProducerInside(inside, usual, target);
   }
   SmallVector<Alternative, 0>
-  scheduleEpilogueInside(const Workload &inside, const Workload &usual,
-                         const Target &target) const override {
-    return nvidia::scheduleEpilogueInside(inside, usual, target);
-  }
-  SmallVector<Alternative, 0>
   scheduleQuantizerApart(const Workload &apart, const Workload &usual,
                          int64_t groups, const Target &target) const override {
     return nvidia::scheduleQuantizerApart(apart, usual, groups, target);

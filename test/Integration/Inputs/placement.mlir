@@ -44,24 +44,6 @@ func.func @elementwise(%x: tensor<?x256xf32> {qgemm.dims = ["M", ""]}, %gain: te
   return %y : tensor<?x64xf32>
 }
 
-// The halves of each of two heads are mixed, by factors that have a row for each head. H may be odd.
-func.func @heads(%x: tensor<?x128xbf16> {qgemm.dims = ["H/2", ""]}, %w: tensor<256x128xbf16>,
-                 %c: tensor<?x256xf32> {qgemm.dims = ["H/2", ""]},
-                 %factors: tensor<?x64xf32> {qgemm.dims = ["H", ""]}) -> tensor<?x128xf32> {
-  %c0 = arith.constant 0 : index
-  %h = tensor.dim %factors, %c0 : tensor<?x64xf32>
-  %p = qgemm.matmul lhs(%x : tensor<?x128xbf16>) rhs(%w : tensor<256x128xbf16>) into %c : tensor<?x256xf32>
-  %heads = qgemm.unpack %p : tensor<?x256xf32> as #qgemm.layout<(r, c) -> [r/2, r mod 2, c]> sizes(%h)
-      -> tensor<?x128xf32>
-  %first = tensor.extract_slice %heads[0, 0] [%h, 64] [1, 1] : tensor<?x128xf32> to tensor<?x64xf32>
-  %second = tensor.extract_slice %heads[0, 64] [%h, 64] [1, 1] : tensor<?x128xf32> to tensor<?x64xf32>
-  %scaled = arith.mulf %second, %factors : tensor<?x64xf32>
-  %left = arith.subf %first, %scaled : tensor<?x64xf32>
-  %right = arith.addf %first, %scaled : tensor<?x64xf32>
-  %y = tensor.concat dim(1) %left, %right : (tensor<?x64xf32>, tensor<?x64xf32>) -> tensor<?x128xf32>
-  return %y : tensor<?x128xf32>
-}
-
 // Each tile of columns would gather the rows again.
 func.func @gather(%x: tensor<?x512xbf16> {qgemm.dims = ["N", ""]}, %rows: tensor<?xi32> {qgemm.dims = ["M"]},
                   %w: tensor<128x512xbf16>, %c: tensor<?x128xf32> {qgemm.dims = ["M", ""]}) -> tensor<?x128xf32> {

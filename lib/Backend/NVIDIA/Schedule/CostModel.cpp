@@ -129,19 +129,6 @@ static double estimateSavedWave(const Schedule &s, double tiles,
   return static_cast<double>((plan.parts - 1) * plan.tailSteps) / stages;
 }
 
-/// The mean number of tiles of a group, whose rows would fill `mean` of them.
-/// Groups are taken to have from half as many rows to half as many again.
-static double countGroupTiles(double mean) {
-  if (getenv("QX_OLD")) return std::max(mean + 0.5, 1.0); // TEMPORARY
-  auto integrateCeiling = [](double end) {
-    double whole = std::floor(end);
-    return (whole + 1) * (end - whole / 2);
-  };
-  return mean > 0 ? (integrateCeiling(1.5 * mean) - integrateCeiling(mean / 2)) /
-                        mean
-                  : 1;
-}
-
 CostModel::CostModel(const Schedule &s, const Workload &work,
                      const Architecture &architecture, const CostConstants &c)
     : s(s), work(work), architecture(architecture), c(c),
@@ -151,10 +138,12 @@ double CostModel::estimateTime(int64_t rows) const {
   if (usesTcgen05(s))
     return estimateTcgen05Time(s, work, rows);
   const Card &card = architecture.card;
+  constexpr double kUsualGroups = 16;
 
-  double groups = work.isGrouped ? static_cast<double>(work.groups) : 1;
+  double groups = work.isGrouped ? kUsualGroups : 1;
   double down = static_cast<double>(rows) / static_cast<double>(s.tile[kRow]);
-  down = work.isGrouped ? countGroupTiles(down) : std::ceil(down);
+  // On average, a group's last tile is half empty.
+  down = work.isGrouped ? std::max(down + 0.5, 1.0) : std::ceil(down);
   double across = guess(work.columns) / static_cast<double>(s.tile[kColumn]);
   auto cluster = static_cast<double>(s.cluster),
        split = static_cast<double>(s.splitK),
@@ -164,7 +153,7 @@ double CostModel::estimateTime(int64_t rows) const {
       tasks / card.usableSms[std::min<size_t>(s.getClusterSize(),
                                               card.usableSms.size()) -
                              1];
-  // On average, their last wave is half empty.
+  // So is the last wave.
   perProcessor = work.isGrouped ? std::max(perProcessor + 0.5, 1.0)
                                 : std::ceil(perProcessor);
   double waves = std::ceil(perProcessor / static_cast<double>(s.blocks));

@@ -19,12 +19,15 @@ using Schedules = SmallVector<Schedule, 0>;
 using Times = SmallVector<double, 0>;
 
 // In microseconds unless they are ratios, and read from timings on an H200.
+// The share of copying is only an upper estimate.
 
 /// What a small kernel adds beside a product. Dependent launch hides the rest.
 static constexpr double kLaunch = 0.6;
 /// For each 16 bytes that a thread gathers, if it keeps their addresses in
 /// registers and if it has too few for that.
 static constexpr double kPerPiece = 0.015, kPerPieceAndAddress = 0.04;
+/// The part of that time that the consumers lose, in any case.
+static constexpr double kShareOfCopying = 0.1;
 /// For each op that a thread spends on the lhs, and more for each warp that
 /// shares its scheduler.
 static constexpr double kPerOp = 8e-4, kPerOpAndWarp = 4.5e-4;
@@ -90,15 +93,13 @@ static Times estimateEach(const Schedule &s, const Workload &work,
       counts, [&](int64_t rows) { return model.estimateTime(rows); });
 }
 
-static Times estimateBest(const Schedules &schedules,
-                          function_ref<Times(const Schedule &)> estimate) {
-  Times least;
-  for (const Schedule &s : schedules) {
-    Times times = estimate(s);
-    least.resize(times.size(), HUGE_VAL);
-    for (auto [best, time] : llvm::zip(least, times))
+static Times estimateBest(const Workload &work, ArrayRef<int64_t> counts,
+                          const Target &target) {
+  Times least(counts.size(), HUGE_VAL);
+  for (const Schedule &s : listSchedules(work, target))
+    for (auto [best, time] :
+         llvm::zip(least, estimateEach(s, work, counts, target)))
       best = std::min(best, time);
-  }
   return least;
 }
 
@@ -148,48 +149,29 @@ static Alternatives findGains(const Schedules &candidates,
   return found;
 }
 
-/// Past this many rows of a dense product, all costs grow alike.
-static constexpr int64_t kManyRows = 65536;
-
-static Alternatives extendLast(Alternatives found) {
-  if (!found.empty() && found.back().mostRows == kManyRows)
-    found.back().mostRows = kMaxSize;
-  return found;
-}
-
-// TEMPORARY
-static std::optional<Alternatives> forced(const Workload &work, const Target &target) {
-  const char *text = getenv("QX_ALT");
-  if (!text) return std::nullopt;
-  if (!*text) return Alternatives();
-  Schedules s = completeValid({TileConfig{}}, text, work, target);
-  if (s.empty()) { llvm::errs() << "QX_ALT invalid: " << text << toString(checkSchedule(completeSchedule({}, text, work, target), work, target)) << "\n"; return Alternatives(); }
-  return Alternatives{{s[0], 1, work.isGrouped ? 4096 : kMaxSize}};
-}
-
 /// A copy engine cannot gather, so each 16 bytes take an instruction, and the
 /// producer must keep up with the consumers. A whole warpgroup may do that.
 std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
                                                const Schedule &usual,
                                                int64_t rows,
                                                const Target &target) {
+  // The cost model's time for groups is that of so many.
+  constexpr int64_t kUsualGroups = 16;
   if (!(usual.uses<WgmmaAttr>() || usual.uses<MmaSyncAttr>()) ||
       usual.copy == CopyMethod::Plain || usual.cluster > 1)
     return std::nullopt;
-  if (const char *text = getenv("QX_GATHER")) // TEMPORARY
-    return *text == '1' ? std::optional(usual) : std::nullopt; // TEMPORARY
 
   const Operand &lhs = work.product.lhs;
-  int64_t groups = work.isGrouped ? work.groups : 1;
+  int64_t groups = work.isGrouped ? kUsualGroups : 1;
   double bytes = countRowBytes(lhs.data);
   double product = CostModel(usual, work, target).estimateTime(rows);
   auto estimate = [&](const Schedule &s) {
-    int64_t warps = s.warpSpecialized ? std::max<int64_t>(
-                                            s.producerWarps == kWarpsPerGroup
+    int64_t warps = s.warpSpecialized
+                        ? std::max<int64_t>(s.producerWarps == kWarpsPerGroup
                                                 ? kWarpsPerGroup
                                                 : s.producerWarps - 1,
                                             1)
-                                      : s.warps[kRow] * s.warps[kColumn];
+                        : s.warps[kRow] * s.warps[kColumn];
     int64_t waves = llvm::divideCeilSigned(
         countOwnTiles(s, groups * llvm::alignTo(rows, s.tile[kRow]),
                       work.columns, target),
@@ -197,9 +179,9 @@ std::optional<Schedule> nvidia::scheduleGather(const Workload &work,
     double pieces = static_cast<double>(waves * s.tile[kRow]) * bytes /
                     static_cast<double>(Swizzle::kChunkBytes * s.splitK *
                                         warps * kWarpSize);
-    return overlap(product, pieces * (reallocatesRegisters(s)
-                                          ? kPerPieceAndAddress
-                                          : kPerPiece));
+    double copying =
+        pieces * (reallocatesRegisters(s) ? kPerPieceAndAddress : kPerPiece);
+    return overlap(product + kShareOfCopying * copying, copying);
   };
   Schedule best = usual, wide = usual;
   wide.producerWarps = kWarpsPerGroup;
@@ -257,15 +239,16 @@ static double estimateComputing(const Schedule &s, const Workload &work,
       static_cast<double>(llvm::divideCeilSigned(tiles, s.blocks) *
                           s.tile[kRow] * getShape(lhs.data)[kColumn]) /
       static_cast<double>(s.warps[kRow] * s.splitK * kWarpSize);
-  auto warps = static_cast<double>(std::min(tiles, s.blocks) *
-                                   s.warps[kRow] * s.warps[kColumn]);
+  auto warps = static_cast<double>(std::min(tiles, s.blocks) * s.warps[kRow] *
+                                   s.warps[kColumn]);
   return elements * ops * (kPerOp + kPerOpAndWarp * warps / kPartitions);
 }
 
 Alternatives nvidia::scheduleProducerInside(const Workload &inside,
                                             const Workload &usual,
                                             const Target &target) {
-  if (auto f = forced(inside, target)) return *f; // TEMPORARY
+  // Past this many rows, all costs grow alike.
+  constexpr int64_t kManyRows = 65536;
   // Only Hopper's costs are known well enough to compare such kernels.
   if (!getArchitecture(target).hasWgmma)
     return {};
@@ -290,10 +273,7 @@ Alternatives nvidia::scheduleProducerInside(const Workload &inside,
     return overlap(time,
                    estimateTransfer(bytes * static_cast<double>(rows), target));
   };
-  Times apart =
-      estimateBest(listSchedules(usual, target), [&](const Schedule &s) {
-        return estimateEach(s, usual, counts, target);
-      });
+  Times apart = estimateBest(usual, counts, target);
   for (auto [rows, time] : llvm::zip(counts, apart))
     time = estimateAhead(rows) + withLhs(time, written, rows);
   auto estimate = [&](const Schedule &s) {
@@ -303,43 +283,11 @@ Alternatives nvidia::scheduleProducerInside(const Workload &inside,
                      rows);
     return times;
   };
-  return extendLast(findGains(candidates, estimate, apart, counts, kLeastGain));
-}
-
-Alternatives nvidia::scheduleEpilogueInside(const Workload &inside,
-                                            const Workload &usual,
-                                            const Target &target) {
-  if (auto f = forced(inside, target)) return *f; // TEMPORARY
-  if (!getArchitecture(target).hasWgmma)
-    return {};
-  // With two accumulators, more blocks or splits than these would spill.
-  SmallVector<TileConfig> configs = {{{64, 64}}, {{128, 64}}, {{256, 64}}};
-  for (int64_t split : {1, 2, 4}) {
-    for (int64_t rows : {16, 32})
-      configs.push_back({{rows, 64}, true, split});
-    configs.push_back({.tile = {8, 64},
-                       .swapOperands = true,
-                       .splitK = split,
-                       .blocks = 2,
-                       .prefersMmaSync = true});
-  }
-  Schedules candidates = completeValid(configs, "", inside, target);
-  if (candidates.empty())
-    return {};
-
-  SmallVector<int64_t, 0> counts = listRows(kManyRows);
-  Times apart =
-      estimateBest(listSchedules(usual, target), [&](const Schedule &s) {
-        return estimateEach(s, usual, counts, target);
-      });
-  auto bytes =
-      static_cast<double>(llvm::sum_of(usual.resultBits) * usual.columns) / 8;
-  for (auto [rows, time] : llvm::zip(counts, apart))
-    time += estimateKernel(2 * bytes * static_cast<double>(rows), target);
-  auto estimate = [&](const Schedule &s) {
-    return estimateEach(s, inside, counts, target);
-  };
-  return extendLast(findGains(candidates, estimate, apart, counts, kLeastGain));
+  Alternatives found =
+      findGains(candidates, estimate, apart, counts, kLeastGain);
+  if (!found.empty() && found.back().mostRows == kManyRows)
+    found.back().mostRows = kMaxSize;
+  return found;
 }
 
 /// While each group has one short tile of rows, the tiles are those of one row
@@ -365,7 +313,6 @@ Alternatives nvidia::scheduleQuantizerApart(const Workload &apart,
                                             const Workload &usual,
                                             int64_t groups,
                                             const Target &target) {
-  if (auto f = forced(apart, target)) return *f; // TEMPORARY
   constexpr int64_t kRows = 16;
   // The model is surer of two kernels that differ only in their width.
   constexpr double kLeastSureGain = 1.005;

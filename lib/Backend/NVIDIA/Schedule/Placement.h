@@ -16,9 +16,6 @@ std::optional<Schedule> scheduleGather(const Workload &work,
 Alternatives scheduleProducerInside(const Workload &inside,
                                     const Workload &usual,
                                     const Target &target);
-Alternatives scheduleEpilogueInside(const Workload &inside,
-                                    const Workload &usual,
-                                    const Target &target);
 Alternatives scheduleQuantizerApart(const Workload &apart,
                                     const Workload &usual, int64_t groups,
                                     const Target &target);

@@ -89,7 +89,7 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(plain, {128}, {48}, {1});
     add(plain, {192}, {96}, {1});
     // A lone block with a deep pipeline streams many experts faster.
-    // With a quantizer too, two blocks have too few registers for groups.
+    // So it does with the wide tiles of a gated product that quantizes.
     if (!work.isGrouped || (work.isGated && work.block == 1))
       add({.swapOperands = true, .blocks = 2}, {16, 32},
           {work.isGated ? 128 : 64}, {1});
@@ -173,10 +173,7 @@ static Variants cover(const Schedules &schedules, const Workload &work,
                                                                          : 3;
   SmallVector<int64_t> ends;
   for (int64_t rows = 8; rows <= kMostRows;
-       rows += rows < 32                        ? 8
-               : work.isGrouped && rows < 64 && !getenv("QX_OLD") ? 16
-               : rows < 512                     ? 32
-                                                : 64)
+       rows += rows < 32 ? 8 : (rows < 512 ? 32 : 64))
     if (rows >= std::min(work.leastRows, kMostRows) && rows <= work.mostRows)
       ends.push_back(rows);
   auto before = static_cast<double>(std::clamp<int64_t>(work.leastRows - 1, 2, kMostRows / 2));

@@ -19,7 +19,8 @@ static std::optional<Variant> scheduleWideTiles(const Workload &work,
                                                 int64_t groups,
                                                 const Target &target) {
   constexpr int64_t kRows = 16;
-  if (work.block <= kWarpRows || !isReady(usual, work, /*isRhs=*/true))
+  if (!usual.swapOperands || work.block <= getStrip(usual)[kColumn] ||
+      !isReady(usual, work, /*isRhs=*/true))
     return std::nullopt;
   Schedule s = completeSchedule(
       {.tile = {kRows, usual.tile[kColumn]}, .swapOperands = true}, "", work,

@@ -51,16 +51,14 @@ add_qgemm_component(QGemmTileTransforms
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp
   Placement/Alternatives.cpp
-  Placement/Neighbours.cpp
   Placement/PlaceGathers.cpp
-  Placement/PlaceHeads.cpp
   Placement/PlaceProducers.cpp
   Placement/PlaceQuantizers.cpp
+  Placement/Sources.cpp
   Tiling/KLoop.cpp
   Tiling/PlaceScales.cpp
   Tiling/RasterizeTiles.cpp
   Tiling/Scales.cpp
-  Tiling/TileHeads.cpp
   Tiling/TileKernels.cpp
   Tiling/TileRows.cpp
   Tiling/Tiler.cpp

@@ -239,12 +239,6 @@ public:
                          const Target &target) const {
     return {};
   }
-  /// `inside` has an epilogue that a kernel after `usual` would run.
-  virtual SmallVector<Alternative, 0>
-  scheduleEpilogueInside(const Workload &inside, const Workload &usual,
-                         const Target &target) const {
-    return {};
-  }
   /// `apart` leaves the quantizer of `usual` to a kernel after it. The rows are
   /// those of all `groups` together.
   virtual SmallVector<Alternative, 0>

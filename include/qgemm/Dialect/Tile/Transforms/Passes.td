@@ -40,8 +40,6 @@ def DecodeWeightsAhead : Tile_Pass<"decode-weights-ahead",
   "Decode weights once into the workspace, in calls with so many rows that it pays">;
 def SelectSchedules : Tile_Pass<"select-schedules",
   "Choose each kernel's schedules, or say why the target cannot run it">;
-def PlaceHeads : Tile_Pass<"place-heads",
-  "Make work on heads a product's epilogue, where that costs less than a kernel after it">;
 def PlaceProducers : Tile_Pass<"place-producers",
   "Let a product compute its own lhs, where that costs less than a kernel ahead">;
 def PlaceQuantizers : Tile_Pass<"place-quantizers",

@@ -1,9 +1,9 @@
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 
+#include "../Placement/Sources.h"
 #include "KernelSize.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
-#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 #include <numeric>
@@ -55,20 +55,14 @@ static void addLayouts(Workload &work, const Operand &side) {
 
 /// The lhs is read as it is stored, or else computed from its sources.
 static void describeLhs(ScaledDotOp dot, Workload &work) {
-  work.lhsSources = findLhsSources(dot);
-  if (work.lhsSources.empty()) {
+  if (dot.getLhs().getDefiningOp<AsTensorOp>()) {
     work.lhsLayout = getViewOf(dot.getLhs()).getLayout();
     return addLayouts(work, work.product.lhs);
   }
+  work.lhsSources = findSources(dot.getLhs());
   for (const Grid &source : work.lhsSources)
     work.layouts[source.values] = getViewOf(source.values).getLayout();
   work.lhsOps = countOps(findDemands(dot.getLhs(), nullptr));
-}
-
-/// A tile lies within one head, and starts at a multiple of its columns.
-static void describeHeads(UnpackOp heads, Workload &work) {
-  work.headColumns = std::gcd(work.columns, getShape(heads)[kColumn]);
-  work.columns *= countHeads(heads.getStorageLayout());
 }
 
 Workload tile::describeWork(KernelOp kernel) {
@@ -87,8 +81,6 @@ Workload tile::describeWork(KernelOp kernel) {
     return getElementBits(output.getType()) < 8;
   });
   describeLhs(cast<ScaledDotOp>(branches.front().product), work);
-  if (UnpackOp heads = findHeads(kernel))
-    describeHeads(heads, work);
   work.readsMatrix =
       llvm::any_of(kernel.getOps<AsTensorOp>(), [&](AsTensorOp input) {
         return !llvm::is_contained(getShape(input), 1) &&
@@ -133,12 +125,6 @@ Workload tile::describeWork(KernelOp kernel) {
     std::tie(work.leastRows, work.mostRows) = std::pair(rows[0], rows[1]);
   work.isGrouped =
       kernel.getGroups() || countProblems(getOutputs(kernel).front());
-  if (auto groups = kernel.getGroups()
-                        ? kernel.getGroups().getDefiningOp<GroupsOp>()
-                        : nullptr)
-    if (!getenv("QX_OLD")) // TEMPORARY
-    work.groups = std::max<int64_t>(
-        getConstantIntValue(groups.getCount()).value_or(work.groups), 1);
   if (!kernel.getGroups())
     describeAsOneProduct(cast<ScaledDotOp>(branches.front().product), work);
   return work;

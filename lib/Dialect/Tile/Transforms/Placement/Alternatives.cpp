@@ -1,12 +1,10 @@
 #include "Alternatives.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "Sources.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Indices.h"
-#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
-#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 #include "qgemm/Schedule/Tuning.h"
 #include "qgemm/Support/Limits.h"
@@ -36,17 +34,6 @@ bool tile::isFreeProduct(KernelOp kernel) {
            return hasOwnSchedule(dot, dot.getRhs()) || countProblems(dot) ||
                   dot->hasAttr(QGemmDialect::kBatchInvariantAttr);
          });
-}
-
-bool tile::keepsPositions(Operation *op) {
-  if (!isa<linalg::LinalgOp>(op))
-    return isa<AsTensorOp, MaterializeOp, arith::ConstantOp, tensor::SplatOp,
-               tensor::CastOp>(op) ||
-           isArithmetic(op);
-  return !reduces(op) && llvm::all_of(op->getOpOperands(), [](OpOperand &use) {
-    auto [forRows, forColumns] = getFollowedAxes(use);
-    return forRows != kColumn && forColumns != kRow;
-  });
 }
 
 bool tile::isInWorkspace(MaterializeOp output) {

@@ -20,9 +20,6 @@ bool hasOwnSchedule(Operation *product, Value weights);
 /// are still to be chosen, and only by their cost.
 bool isFreeProduct(KernelOp kernel);
 
-/// Whether it is an op of an epilogue that neither slices nor transposes.
-bool keepsPositions(Operation *op);
-
 /// Whether the caller never sees what it writes.
 bool isInWorkspace(MaterializeOp output);
 

@@ -12,13 +12,14 @@
 
 #include "../Graph/KernelSize.h"
 #include "Alternatives.h"
+#include "Sources.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
-#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
+#include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile {
@@ -34,6 +35,18 @@ KernelOp findWriter(Value tensor) {
       if (isa<MaterializeOp>(access))
         return cast<KernelOp>(access->getParentOp());
   return nullptr;
+}
+
+/// Whether it is an op of an epilogue that neither slices nor transposes.
+bool keepsPositions(Operation *op) {
+  if (!isa<linalg::LinalgOp>(op))
+    return isa<MaterializeOp, arith::ConstantOp, tensor::SplatOp,
+               tensor::CastOp>(op) ||
+           isArithmetic(op);
+  return !reduces(op) && llvm::all_of(op->getOpOperands(), [](OpOperand &use) {
+    auto [forRows, forColumns] = getFollowedAxes(use);
+    return forRows != kColumn && forColumns != kRow;
+  });
 }
 
 /// Whether a step of a K loop can run `op`.

@@ -8,7 +8,6 @@
 
 #include "Tiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "qgemm/Dialect/Tile/Transforms/Neighbours.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Rows.h"
 #include "qgemm/Dialect/Tile/Transforms/Sizes.h"
@@ -113,12 +112,6 @@ LogicalResult tileKernel(KernelOp kernel) {
   int64_t rowLength = getRowLength(kernel);
   if (rowLength)
     sizes[kColumn] = b.index(rowLength);
-  UnpackOp split = findHeads(kernel);
-  if (split) {
-    int64_t heads = countHeads(split.getStorageLayout());
-    sizes = {b.div(sizes[kRow], heads),
-             b.index(getShape(domain)[kColumn] * heads)};
-  }
   if (!schedule.isForGpu())
     kernel.getNanosecondsMutable().assign(
         estimateNanoseconds(b, domain, branches, sizes));
@@ -141,17 +134,13 @@ LogicalResult tileKernel(KernelOp kernel) {
                     {}};
   }
   Tiler tiler(b, schedule);
-  Window results =
-      split ? tiler.enterHead(split, getShape(domain)[kColumn], window)
-            : window;
   // Beside whole rows, each result may have a width of its own.
   auto getWindow = [&](MaterializeOp output) {
     return rowLength ? tiler.getWholeRows(getDomain(output.getValue()), window)
-                     : results;
+                     : window;
   };
   auto places = llvm::map_to_vector(outputs, [&](MaterializeOp output) {
-    ViewPosition place = getPosition(b, output, getWindow(output));
-    return split ? tiler.findInHead(place) : place;
+    return getPosition(b, output, getWindow(output));
   });
 
   size_t perLoop = schedule.gating == Gating::TwoPass ? 1 : branches.size();

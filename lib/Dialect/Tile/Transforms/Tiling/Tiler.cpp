@@ -35,7 +35,7 @@ Value Tiler::tile(Value tensor, const Window &window) {
               [&](auto same) { return tile(same->getOperand(0), window); })
           .Case<QuantizeOp, DequantizeOp, FindScaleOp, ReduceBlocksOp,
                 ScaledDotOp, linalg::LinalgOp, tensor::ExtractSliceOp,
-                HadamardOp, TopKOp, GatherOp, GatherSumOp, UnpackOp>(
+                HadamardOp, TopKOp, GatherOp, GatherSumOp>(
               [&](auto op) { return tileOp(op, window); })
           .Default([&](Operation *op) {
             return compute(
@@ -60,10 +60,9 @@ LoadOp Tiler::load(Value tensor, const Window &window) {
 
 LoadOp Tiler::loadView(ViewOp view, const Window &window) {
   const auto &[rows, columns] = window;
-  ViewPosition place{view,
-                     {rows.position, columns.position},
-                     {rows.inBounds, columns.inBounds}};
-  auto op = b.make<LoadOp>(rows.isOfHeads ? findInHead(place) : place,
+  auto op = b.make<LoadOp>(ViewPosition{view,
+                                        {rows.position, columns.position},
+                                        {rows.inBounds, columns.inBounds}},
                            getExtents(window));
   if (rows.map.origin != 0 || columns.map.origin != 0)
     op.setOrigin(ArrayRef<int64_t>{rows.map.origin, columns.map.origin});
@@ -75,12 +74,6 @@ LoadOp Tiler::loadView(ViewOp view, const Window &window) {
 /// The scales or zero points for `window`, with an extent of 1 where they
 /// agree.
 Value Tiler::loadGrid(const Grid &grid, Point origin, Window window) {
-  // All heads of a row lie in one block.
-  if (std::exchange(window[kRow].isOfHeads, false))
-    return loadGrid(
-        {grid.values, b.getAttr<BlockAttr>(grid.block.getRows() / heads,
-                                           grid.block.getColumns())},
-        origin, window);
   for (unsigned axis : {kRow, kColumn}) {
     Range &range = window[axis];
     range.map.origin += origin[axis];

@@ -18,8 +18,6 @@ struct Range {
   int64_t extent;
   bool inBounds;
   IndexMap map;
-  /// Whether each of these rows stands for the tile's head of that row.
-  bool isOfHeads = false;
 };
 
 using Window = std::array<Range, 2>;
@@ -45,14 +43,6 @@ public:
   /// All columns of `tensor` in the rows of `window`, where a tile holds them.
   Window getWholeRows(Value tensor, const Window &window) const;
 
-  // TileHeads.cpp: an epilogue that splits the product's rows into heads.
-
-  /// `window` counts only the `columns` that the results have in each head.
-  /// Gives the window of those results, and makes `window` the product's.
-  Window enterHead(UnpackOp split, int64_t columns, Window &window);
-  /// The same place in memory, if `place` is in a window of heads.
-  ViewPosition findInHead(const ViewPosition &place);
-
 private:
   using LoopBody = function_ref<SmallVector<Value>(Range, Value, ValueRange)>;
   SmallVector<Value> buildKLoop(Value start, Value end, bool isEven,
@@ -66,8 +56,6 @@ private:
   Value tileOp(ScaledDotOp op, const Window &window);
   Value tileOp(linalg::LinalgOp op, const Window &window);
   Value tileOp(tensor::ExtractSliceOp op, const Window &window);
-
-  Value tileOp(UnpackOp op, const Window &window);
 
   // TileRows.cpp: ops that need more of a row than one element.
   Value tileOp(HadamardOp op, const Window &window);
@@ -104,9 +92,6 @@ private:
   /// An axis along which only index 0 is read.
   Range first;
   DenseMap<Value, SmallVector<std::pair<Window, Value>, 0>> tiles, accumulators;
-  /// The number of heads, the tile's own, and where it starts in the product.
-  int64_t heads = 1;
-  Value head, productColumn;
   /// For each matrix of keys, its largest, as far as needed.
   DenseMap<Value, SmallVector<Winner>> winners;
 };
