@@ -122,8 +122,9 @@ static Overlap chooseOverlap(Schedule s, const Workload &work) {
                           s.tile[kRow] <= 16;
   s.overlap = waitsForDecoding ? Overlap::Decoding : Overlap::Mma;
   // A group's tall tile may still have the room for a second operand.
-  if (work.isGrouped && !isReady(s, work, s.swapOperands) &&
-      s.tile[kRow] > kFewRows && countRegisters(s, work) > getRegisterLimit(s))
+  if (work.isGrouped && work.product.lhs.scales.empty() &&
+      !isReady(s, work, s.swapOperands) && s.tile[kRow] > kFewRows &&
+      countRegisters(s, work) > getRegisterLimit(s))
     s.overlap = Overlap::Decoding;
   return countRegisters(s, work) <= getRegisterLimit(s) ? s.overlap
                                                         : Overlap::None;

@@ -69,8 +69,8 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(swapped, {96, 160, 192, 256}, {128}, {2, 3});
     add(swapped, {64, 128}, {64, 128}, {4});
     // Each tile of a group decodes its weights again, so these are the tallest
-    // that leave room for a partial accumulator.
-    if (work.isGrouped)
+    // that leave room for a partial accumulator with no scales on its columns.
+    if (work.isGrouped && work.product.lhs.scales.empty())
       for (int64_t rows : {80, 96})
         configs.push_back({{rows, work.isGated ? 128 : 256}, true});
     // More warps hide the latency of decoding. With so few rows, a warp that
