@@ -13,6 +13,7 @@ add_qgemm_backend(Nvidia
   Schedule/Defaults.cpp
   Schedule/KernelsAhead.cpp
   Schedule/OperandTypes.cpp
+  Schedule/Placement.cpp
   Schedule/Resources.cpp
   Schedule/Rows.cpp
   Schedule/SparseGroups.cpp

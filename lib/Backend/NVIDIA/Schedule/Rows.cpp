@@ -66,12 +66,3 @@ bool nvidia::isShortScan(const Schedule &s) {
   return s.tile == Point{kScanWarps * kWarpSize, 1} &&
          s.warps == Point{1, kScanWarps};
 }
-
-bool nvidia::gathersRows(const Schedule &s) {
-  // A copy engine cannot gather, so each 16 bytes take an instruction. The
-  // producer keeps up with that while it mostly waits for the weights.
-  constexpr int64_t kMostRows = 32;
-  return (s.uses<WgmmaAttr>() || s.uses<MmaSyncAttr>()) &&
-         s.copy != CopyMethod::Plain && s.cluster == 1 &&
-         s.tile[kRow] <= kMostRows;
-}

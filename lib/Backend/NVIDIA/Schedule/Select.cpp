@@ -71,6 +71,11 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(swapped, {16, 32, 64, 96, 128}, {192}, {1, 2, 3, 4});
     add(swapped, {96, 160, 192, 256}, {128}, {2, 3});
     add(swapped, {64, 128}, {64, 128}, {4});
+    // Each tile of a group decodes its weights again, so these are the tallest
+    // that leave room for a partial accumulator with no scales on its columns.
+    if (work.isGrouped && work.product.lhs.scales.empty())
+      for (int64_t rows : {80, 96})
+        configs.push_back({{rows, work.isGated ? 128 : 256}, true});
     // More warps hide the latency of decoding. With so few rows, a warp that
     // multiplies on its own does not have to wait for the other three.
     for (bool prefersMmaSync : {false, true}) {
@@ -87,7 +92,8 @@ static SmallVector<TileConfig, 0> listTileConfigs(const Workload &work,
     add(plain, {128}, {48}, {1});
     add(plain, {192}, {96}, {1});
     // A lone block with a deep pipeline streams many experts faster.
-    if (!work.isGrouped || work.isGated)
+    // So it does with the wide tiles of a gated product that quantizes.
+    if (!work.isGrouped || (work.isGated && work.block == 1))
       add({.swapOperands = true, .blocks = 2}, {16, 32},
           {work.isGated ? 128 : 64}, {1});
   }

@@ -5,10 +5,14 @@
 #include "SharedMemory.h"
 #include "Threads.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/AddressGenerator.h"
 #include "qgemm/Dialect/Tile/Transforms/Evaluator.h"
 #include "qgemm/Support/Intrinsics.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -17,8 +21,26 @@ using namespace mlir::qgemm::tile;
 using namespace mlir::qgemm::tile::nvidia;
 
 namespace {
+/// The 16-bit floats that `tile` is the widened form of, or null.
+Value findNarrow(Value tile) {
+  auto widen = tile.getDefiningOp<arith::ExtFOp>();
+  return widen && getElementBits(widen.getIn().getType()) == 16 ? widen.getIn()
+                                                                : Value();
+}
+
+/// The floats that `tile` has the bits of, without their signs. It may be null.
+Value findSigned(Value tile) {
+  auto clear = tile.getDefiningOp<arith::AndIOp>();
+  APInt mask;
+  auto bits = clear && matchPattern(clear.getRhs(), m_ConstantInt(&mask)) &&
+                      mask.isMaxSignedValue()
+                  ? clear.getLhs().getDefiningOp<arith::BitcastOp>()
+                  : nullptr;
+  return bits ? bits.getIn() : Value();
+}
+
 /// Each thread holds one run of each of its rows, and neighbouring threads hold
-/// neighbouring runs.
+/// neighbouring runs, or else interleaved pieces of them.
 class RowDistributor : Evaluator {
 public:
   RowDistributor(Emitter &b, KernelOp kernel)
@@ -29,9 +51,14 @@ public:
     int64_t rows = schedule.vector[kRow];
     Layout corners = {{{kRow, rows, schedule.tile[kRow] / rows},
                        {kColumn, run, columns / run}}};
-    first = {locateInFragment(b, corners, threads.thread),
-             {0, 0},
-             Layout::rectangle(schedule.vector)};
+    Layout own = Layout::rectangle(schedule.vector);
+    if (int64_t block = findSharedBlock(kernel)) {
+      int64_t lanes = block / run;
+      corners.digits.back() = {kColumn, block, columns / block};
+      corners.digits.push_back({kColumn, kPiece, lanes});
+      own = {{{kColumn, kPiece * lanes, run / kPiece}, {kColumn, 1, kPiece}}};
+    }
+    first = {locateInFragment(b, corners, threads.thread), {0, 0}, own};
   }
 
   void distribute(StoreOp store) {
@@ -44,9 +71,76 @@ public:
   }
 
 private:
+  /// As many 8-bit codes as one instruction stores.
+  static constexpr int64_t kPiece = 16;
+
+  /// Long runs would have each access of a warp touch many lines of the cache.
+  /// So the lanes that share a block of scales take its pieces in turn. This is
+  /// that block's length, or 0 if they cannot.
+  int64_t findSharedBlock(KernelOp kernel) const {
+    if (run <= kPiece || schedule.vector[kRow] > 1 ||
+        !collect<ButterflyOp>(kernel).empty() ||
+        !collect<IotaOp>(kernel).empty())
+      return 0;
+    llvm::SmallDenseSet<int64_t> lengths;
+    for (auto op : collect<ReduceOp>(kernel))
+      if (int64_t blocks = getShape(op)[kColumn]; blocks > 1)
+        lengths.insert(columns / blocks);
+    // With scales for whole rows, or none, any length will do.
+    int64_t block = lengths.empty() ? 4 * run : *lengths.begin();
+    return lengths.size() <= 1 && block > run && columns % block == 0 ? block
+                                                                      : 0;
+  }
+
   Value evaluate(Operation *op, const Fragment &fragment) override {
     llvm::SaveAndRestore outer(reduction, dyn_cast<ReduceOp>(op));
-    return Evaluator::evaluate(op, fragment);
+    Value own = reduction && fragment.layout.size() == 1 ? reduceRun(reduction)
+                                                         : Value();
+    if (!own)
+      return Evaluator::evaluate(op, fragment);
+    return combineThreads(
+        own, fragment,
+        getShape(reduction.getInput())[kColumn] / getShape(reduction)[kColumn],
+        [&](Value lhs, Value rhs) {
+          return reduction.getLargest() ? b.max(lhs, rhs) : b.add(lhs, rhs);
+        });
+  }
+
+  /// The thread's part of a reduction of 16-bit floats, in fewer instructions
+  /// than the general way takes. Null for any other.
+  Value reduceRun(ReduceOp op) {
+    Value input = op.getInput();
+    if (Value values = op.getLargest() ? findSigned(input) : Value())
+      return findNarrow(values) ? findLargestMagnitude(findNarrow(values))
+                                : Value();
+    auto square = input.getDefiningOp<arith::MulFOp>();
+    return square && !op.getLargest() && square.getLhs() == square.getRhs() &&
+                   findNarrow(square.getLhs())
+               ? sumSquares(square.getLhs())
+               : Value();
+  }
+
+  /// Two elements share a register, and an instruction.
+  Value findLargestMagnitude(Value tile) {
+    Value own = b.make<math::AbsFOp>(get(tile, first));
+    for (int64_t half = getLength(own) / 2; half >= 1; half /= 2)
+      own = b.make<arith::MaximumFOp>(b.slice(own, 0, half),
+                                      b.slice(own, half, half));
+    own = b.make<arith::ExtFOp>(withElement(own, b.getF32Type()), own);
+    return b.bitAnd(b.bitcast(own, b.getI32Type()), INT32_MAX);
+  }
+
+  /// An f32 holds each square, so adding it unrounded changes nothing but an
+  /// underflow.
+  Value sumSquares(Value tile) {
+    constexpr int64_t kChains = 2;
+    Value all = get(tile, first), sums;
+    int64_t chains = std::min(kChains, run);
+    for (int64_t start = 0; start < run; start += chains) {
+      Value some = b.slice(all, start, chains);
+      sums = sums ? b.make<vector::FMAOp>(some, some, sums) : b.mul(some, some);
+    }
+    return chains == 1 ? sums : b.add(b.slice(sums, 0, 1), b.slice(sums, 1, 1));
   }
 
   Value multiply(DotOp, const Fragment &) override {

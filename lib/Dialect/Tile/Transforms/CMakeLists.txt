@@ -46,11 +46,15 @@ add_qgemm_component(QGemmTileTransforms
   Indices/Indices.cpp
   Indices/LowerIndirect.cpp
   Indices/LowerRoutes.cpp
-  Indices/PlaceGathers.cpp
   Indices/Sorts.cpp
   Pipelining/SoftwarePipeline.cpp
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp
+  Placement/Alternatives.cpp
+  Placement/PlaceGathers.cpp
+  Placement/PlaceProducers.cpp
+  Placement/PlaceQuantizers.cpp
+  Placement/Sources.cpp
   Tiling/KLoop.cpp
   Tiling/PlaceScales.cpp
   Tiling/RasterizeTiles.cpp

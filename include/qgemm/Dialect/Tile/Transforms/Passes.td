@@ -40,8 +40,12 @@ def DecodeWeightsAhead : Tile_Pass<"decode-weights-ahead",
   "Decode weights once into the workspace, in calls with so many rows that it pays">;
 def SelectSchedules : Tile_Pass<"select-schedules",
   "Choose each kernel's schedules, or say why the target cannot run it">;
+def PlaceProducers : Tile_Pass<"place-producers",
+  "Let a product compute its own lhs, where that costs less than a kernel ahead">;
+def PlaceQuantizers : Tile_Pass<"place-quantizers",
+  "Quantize after a product, where that costs less than its epilogue does">;
 def PlaceGathers : Tile_Pass<"place-gathers",
-  "Let a product gather its own rows, where its schedule allows that cheaply">;
+  "Let a product gather its own rows, where that costs less than a kernel ahead">;
 def CheckIndices : Tile_Pass<"check-indices",
   "Check the indices of gathers and routes on the host, where it can read them">;
 

@@ -1,5 +1,7 @@
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 
+#include "../Placement/Sources.h"
+#include "KernelSize.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"
 #include "qgemm/Dialect/Tile/Transforms/Epilogue.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
@@ -51,6 +53,18 @@ static void addLayouts(Workload &work, const Operand &side) {
   work.layouts[side.data] = getViewOf(side.data).getLayout();
 }
 
+/// The lhs is read as it is stored, or else computed from its sources.
+static void describeLhs(ScaledDotOp dot, Workload &work) {
+  if (dot.getLhs().getDefiningOp<AsTensorOp>()) {
+    work.lhsLayout = getViewOf(dot.getLhs()).getLayout();
+    return addLayouts(work, work.product.lhs);
+  }
+  work.lhsSources = findSources(dot.getLhs());
+  for (const Grid &source : work.lhsSources)
+    work.layouts[source.values] = getViewOf(source.values).getLayout();
+  work.lhsOps = countOps(findDemands(dot.getLhs(), nullptr));
+}
+
 Workload tile::describeWork(KernelOp kernel) {
   SmallVector<Branch> branches = findBranches(getOutputs(kernel));
   Workload work{cast<ScaledDotOp>(branches.front().product).getProduct(),
@@ -66,14 +80,14 @@ Workload tile::describeWork(KernelOp kernel) {
   work.packs = llvm::any_of(getOutputs(kernel), [](Value output) {
     return getElementBits(output.getType()) < 8;
   });
+  describeLhs(cast<ScaledDotOp>(branches.front().product), work);
   work.readsMatrix =
-      llvm::any_of(kernel.getOps<AsTensorOp>(), [](AsTensorOp input) {
+      llvm::any_of(kernel.getOps<AsTensorOp>(), [&](AsTensorOp input) {
         return !llvm::is_contained(getShape(input), 1) &&
+               !work.layouts.contains(input) &&
                !llvm::all_of(input->getUsers(), llvm::IsaPred<ScaledDotOp>);
       });
-  work.lhsLayout = getViewOf(work.product.lhs.data).getLayout();
   work.rhsLayout = getViewOf(work.product.rhs.data).getLayout();
-  addLayouts(work, work.product.lhs);
   work.startsAtAnyRow = static_cast<bool>(kernel.getGroups());
   work.hasAlignedResults = ShapedType::isStatic(work.columns);
   for (ViewOp view : getFullResults(kernel)) {
@@ -101,6 +115,8 @@ Workload tile::describeWork(KernelOp kernel) {
   work.mayAccumulateInF16 = allAllow(QGemmDialect::kF16SumsAttr);
   for (const Operand *side : {&work.product.lhs, &work.product.rhs})
     side->forEachGrid([&](StringRef, const Grid &grid) {
+      if (!grid.values.getDefiningOp<AsTensorOp>())
+        return;
       if (ViewOp view = getViewOf(grid.values);
           view.getBits() < 32 && view.getLayout().digits.back().axis == kColumn)
         work.scaleWordK = std::max<int64_t>(
