@@ -12,8 +12,8 @@ endif()
 
 # It is built into the package's sources, so that PYTHONPATH=python works.
 add_library(QGemmNative MODULE
-  native/Formats.cpp native/Gil.cpp native/Launcher.cpp native/Module.cpp native/Tuning.cpp
-  native/View.cpp native/Xla.cpp)
+  native/Formats.cpp native/Gil.cpp native/Launcher.cpp native/Module.cpp
+  native/RecentCalls.cpp native/Tuning.cpp native/View.cpp native/Xla.cpp)
 target_include_directories(QGemmNative SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(QGemmNative PRIVATE QGemm QGemmOptions Python3::Module)
 target_compile_definitions(QGemmNative PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)

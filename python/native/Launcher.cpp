@@ -114,6 +114,10 @@ bool Call::look(Object array, Operand &operand) const {
     operand.view = unwrap<View>(given);
     return operand.view != nullptr;
   }
+  if (getPlainNumpyDtype(given)) {
+    operand.view = &operand.own;
+    return readNumpy(given, operand.own);
+  }
   auto *type = reinterpret_cast<PyObject *>(Py_TYPE(given));
   Object viewer(PyObject_GetItem(launcher.viewers.get(), type));
   if (!viewer)
@@ -316,10 +320,14 @@ bool Call::prepareDevice(Operand &workspace) {
 bool Call::run() {
   Operand deviceWorkspace;
   std::unique_ptr<char, decltype(&std::free)> hostWorkspace(nullptr, std::free);
+  // Enough for one row of most models' activations.
+  alignas(QGEMM_WORKSPACE_ALIGNMENT) std::array<std::byte, 8192> small;
   if (function.runsOnGpu) {
     if (!prepareDevice(deviceWorkspace))
       return false;
-  } else if (call.workspaceBytes > 0) {
+  } else if (call.workspaceBytes <= std::ssize(small)) {
+    call.workspace = small.data();
+  } else {
     hostWorkspace.reset(static_cast<char *>(
         std::malloc(call.workspaceBytes + QGEMM_WORKSPACE_ALIGNMENT)));
     if (!hostWorkspace) {
@@ -411,10 +419,7 @@ PyObject *qgemm::python::makeLauncher(PyObject *, PyObject *arguments) {
       !bind(launcher->finish, "finish"))
     return nullptr;
 
-  static PyMethodDef definition = {
-      "launch",
-      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(launch)),
-      METH_FASTCALL};
+  static PyMethodDef definition = defineFastCall("launch", launch);
   Object self(wrap(std::move(launcher)));
   return self ? PyCFunction_NewEx(&definition, self.get(), nullptr) : nullptr;
 }

@@ -3,6 +3,7 @@
 #include "Formats.h"
 #include "Gil.h"
 #include "Launcher.h"
+#include "RecentCalls.h"
 #include "Tuning.h"
 #include "View.h"
 #include "Xla.h"
@@ -144,6 +145,7 @@ PyMODINIT_FUNC PyInit__native() {
       {"find_array", findArray, METH_O},
       {"find_packed_storage", findPackedStorage, METH_VARARGS},
       {"fingerprint_tensors", fingerprintTensors, METH_O},
+      {"forget_calls", forgetCalls, METH_NOARGS},
       {"get_xla_handler", getXlaHandler, METH_O},
       {"has_padded_rows", hasPaddedRows, METH_O},
       {"is_cuda_uninitialized", isCudaUninitialized, METH_NOARGS},
@@ -155,6 +157,8 @@ PyMODINIT_FUNC PyInit__native() {
       {"query_shapes", queryShapes, METH_VARARGS},
       {"record_calls", recordCalls, METH_O},
       {"register_for_xla", registerForXla, METH_VARARGS},
+      defineFastCall("remember_call", rememberCall),
+      defineFastCall("repeat_call", repeatCall),
       {"replace", replace, METH_VARARGS},
       {"search", search, METH_VARARGS},
       {"set_num_threads", setNumThreads, METH_VARARGS},

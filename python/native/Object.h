@@ -13,7 +13,7 @@
 namespace qgemm::python {
 
 struct Release {
-  void operator()(PyObject *object) const { Py_DecRef(object); }
+  void operator()(PyObject *object) const { Py_DECREF(object); }
 };
 
 /// An owned reference.
@@ -59,6 +59,16 @@ Object makeTuple(const Range &items, Convert convert) {
     PyTuple_SetItem(tuple.get(), index++, value);
   }
   return tuple;
+}
+
+/// For a function that takes its arguments as an array.
+inline PyMethodDef defineFastCall(const char *name,
+                                  PyObject *(*function)(PyObject *,
+                                                        PyObject *const *,
+                                                        Py_ssize_t)) {
+  return {name,
+          reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+          METH_FASTCALL};
 }
 
 /// Hands a C++ object to Python, in a capsule with the name `T::kName`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <dlpack/dlpack.h>
+#include <utility>
 #include <vector>
 
 using namespace qgemm::python;
@@ -224,18 +225,36 @@ static PyObject *makeView(Read read) {
 /// `array` must be an instance of `numpy.ndarray`.
 static bool readNumpyArray(PyObject *array, View &view) {
   static PyObject *itemsize = PyUnicode_InternFromString("itemsize");
+  // The latest dtype, which is kept alive, and its width. The GIL guards them.
+  static PyObject *dtype = nullptr;
+  static int64_t elementBytes = 0;
   const auto *source = reinterpret_cast<const NumpyArray *>(array);
-  Object width(PyObject_GetAttr(source->dtype, itemsize));
-  return width &&
-         fill(view, array, source->data, PyLong_AsLongLong(width.get()),
-              source->rank, source->shape, source->strides, 1,
+  Object earlier;
+  if (source->dtype != dtype) {
+    Object width(PyObject_GetAttr(source->dtype, itemsize));
+    if (!width)
+      return false;
+    earlier.reset(std::exchange(dtype, Py_NewRef(source->dtype)));
+    elementBytes = PyLong_AsLongLong(width.get());
+  }
+  return fill(view, array, source->data, elementBytes, source->rank,
+              source->shape, source->strides, 1,
               (source->flags & NumpyArray::kWritable) != 0);
 }
 
+/// `numpy.ndarray`, once an array has been read. The GIL guards it. A static's
+/// initializer would hold a lock of its own while an import lets other threads
+/// run.
+static PyObject *numpyType = nullptr;
+
+PyObject *qgemm::python::getPlainNumpyDtype(PyObject *array) {
+  return reinterpret_cast<PyObject *>(Py_TYPE(array)) == numpyType
+             ? reinterpret_cast<const NumpyArray *>(array)->dtype
+             : nullptr;
+}
+
 bool qgemm::python::readNumpy(PyObject *array, View &view) {
-  // The GIL guards it. A static's initializer would hold a lock of its own
-  // while an import lets other threads run.
-  static PyObject *type = nullptr;
+  PyObject *&type = numpyType;
   if (!type) {
     Object numpy(PyImport_ImportModule("numpy"));
     type = numpy ? PyObject_GetAttrString(numpy.get(), "ndarray") : nullptr;

@@ -49,6 +49,10 @@ struct View {
   bool isWritable = true;
 };
 
+/// Its dtype, borrowed, if it is known to be a `numpy.ndarray` and of no
+/// subclass. Otherwise null, with no exception.
+PyObject *getPlainNumpyDtype(PyObject *array);
+
 /// What `view_numpy` and `view_torch` do, without allocating a capsule.
 bool readNumpy(PyObject *array, View &view);
 bool readTorch(PyObject *tensor, View &view);

@@ -172,10 +172,23 @@ void qgemmSetParallelFor(QGemmParallelFor parallelFor, void *host) {
   hostThreads = host;
 }
 
+/// A quicker test than setting the mode is, where there is one. Kernels have no
+/// x87 code, so only the control bits of MXCSR matter.
+static bool isSurelyInDefaultMode() {
+#ifdef __x86_64__
+  constexpr unsigned kStatusFlags = 0x3F, kDefault = 0x1F80;
+  return (__builtin_ia32_stmxcsr() & ~kStatusFlags) == kDefault;
+#else
+  return false;
+#endif
+}
+
 /// A host may flush subnormals or round another way, which must not change our
 /// results.
 template <typename Body>
 static void inDefaultMode(Body body) {
+  if (isSurelyInDefaultMode())
+    return body();
   femode_t hostMode;
   fegetmode(&hostMode);
   fesetmode(FE_DFL_MODE);
@@ -188,7 +201,7 @@ void qgemmRtParallelFor(QGemmTask task, void *context, int64_t count,
   if (count <= 0)
     return;
   int64_t wanted = std::min(count, nanoseconds / kMinNanosecondsPerThread);
-  if (hostParallelFor && wanted > 1) {
+  if (wanted > 1 && hostParallelFor) {
     std::pair job(task, context);
     auto runPart = [](void *given, int64_t first, int64_t end) {
       auto &own = *static_cast<decltype(job) *>(given);

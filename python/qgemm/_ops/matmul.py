@@ -1,4 +1,4 @@
-"""`matmul`. A warm call is one dictionary lookup and one native call."""
+"""`matmul`. A warm call is at most one dictionary lookup and one native call."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from .. import _native
 from .._arrays.devices import VIEW, Array, locate
 from .._formats.format import Format
 from .._ir.builder import Function
-from .._native import Error
+from .._native import Error, remember_call, repeat_call
 from .._qtensor.permuted import PermutedQTensor
 from .._qtensor.tensor import QTensor
 from .._runtime.cache import kernels
@@ -64,8 +64,27 @@ def matmul(
         exact_decode: False lets a weight times its scale round to the activations' 16-bit type.
         accumulate: ``f16`` lets a GPU sum up to 128 products in f16, if one side is f16.
     """
-    is_plain = epilogue is None and out_format is None and current.get() is None
-    if not (is_plain and type(w) is QTensor):
+    recent = None
+    if type(w) is QTensor and epilogue is None and out_format is None and current.get() is None:
+        if type(a) is ndarray and w._views:
+            recent = (
+                w._key,
+                w._shape,
+                out_dtype,
+                target,
+                schedule,
+                quantize,
+                batch_invariant,
+                exact_decode,
+                accumulate,
+            )
+            try:
+                if (result := repeat_call(recent, a, out, w._views)) is not None:
+                    return result
+            except Error:
+                check_shapes(a, w)
+                raise
+    else:
         given = Options(
             out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
         )
@@ -121,6 +140,8 @@ def matmul(
             out_dtype, target, schedule, quantize, batch_invariant, exact_decode, accumulate
         )
         launch = kernels.add(key, _make_launcher(a, w, out, given, is_transposed))
+    if recent:
+        remember_call(recent, a, out, launch)
     try:
         return launch(arguments, out)
     except Error:
