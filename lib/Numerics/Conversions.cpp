@@ -119,9 +119,29 @@ Value qgemm::widenThroughF16(Emitter &b, Value value) {
   return b.mul(wide, std::ldexp(1.0, half.bias - format.bias));
 }
 
+/// The code of a magnitude of up to 8 bits, rounded to nearest even. Adding a
+/// power of two whose last place is the type's does the rounding, for normal
+/// and subnormal values alike, and leaves the significand in the low bits.
+static Value encodeByAdding(Emitter &b, Value bits, const FloatFormat &format) {
+  int dropped = format.droppedBits();
+  int64_t leastNormal = bitsOf(std::ldexp(1.0, 1 - format.bias));
+  int64_t shift = int64_t{dropped} << kF32FractionBits;
+  // It is even, and cancels the bias of the exponent that is added below.
+  int64_t offset = -((leastNormal + shift) >> dropped) & UINT8_MAX;
+  Value shifter =
+      b.add(b.max(b.bitAnd(bits, kF32Infinity), leastNormal), shift + offset);
+  Type f32 = b.getF32Type();
+  Value sum = b.add(b.bitcast(bits, f32), b.bitcast(shifter, f32));
+  return b.bitAnd(
+      b.add(b.bitcast(sum, b.getI32Type()), b.shr(shifter, dropped)),
+      UINT8_MAX);
+}
+
 /// The code of a magnitude, given as the bits of an f32 that is not too large.
 static Value encodeMagnitude(Emitter &b, Value bits, const FloatFormat &format,
                              Rounding rounding) {
+  if (format.bits <= 8 && rounding == Rounding::NearestEven)
+    return encodeByAdding(b, bits, format);
   int dropped = format.droppedBits();
   Value rebiased = b.sub(bits, format.rebias());
   Value sum = b.add(rebiased, (1 << (dropped - 1)) - 1);
