@@ -22,8 +22,10 @@ std::optional<SubBlocks> SubBlocks::of(const Product &product) {
     return std::nullopt;
 
   BlockAttr block = llvm::find_if(rhs.scales, isIntegerLevel)->block;
-  int64_t step = Product{product.lhs, product.lhs}.getConstantScaleK(
-      std::gcd(depth, kLongestStep));
+  // The last step may end a little past K, where loads give zeros.
+  constexpr int64_t kPadding = 64;
+  int64_t step = Product{product.lhs, product.lhs}.getConstantScaleK(std::gcd(
+      llvm::divideCeilSigned(depth, kPadding) * kPadding, kLongestStep));
   for (const Grid &level : llvm::concat<const Grid>(rhs.scales, rhs.minimums)) {
     if (!isIntegerLevel(level))
       step = std::gcd(step, level.block.getColumns());

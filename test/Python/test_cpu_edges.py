@@ -8,9 +8,11 @@ import memory
 import oracle
 import qgemm as qg
 from machine import Machine
-from oracle import BF16, F32
+from oracle import BF16, F32, Recipe
 from qgemm._arrays.devices import NUMPY
 from test_cpu_products import BLOCKS, INT4, TARGETS, check, make
+
+LONG_BLOCKS = Recipe("int8", (1, 256), "f32", "plain")
 
 
 @pytest.fixture(params=sorted({*TARGETS[:1], *TARGETS[-1:]}) or ["generic"])
@@ -57,6 +59,47 @@ def test_ragged_row_major_weights_are_not_read_past_their_end(cpu, lhs, rhs, n, 
     w, values = make(cpu, rhs, n, k)
     w = qg.QTensor(end_at_a_page(w.data), end_at_a_page(w.scale), w.format, shape=w.shape)
     check(cpu, lhs, w, values)
+
+
+@pytest.mark.parametrize(
+    ("format", "n", "k", "is_prepacked"),
+    [
+        ("q6_k", 19, 491, True),
+        ("q4_k", 41, 86, False),
+        ("q5_k", 32, 320, False),
+        ("q3_k", 32, 256, False),
+        ("q6_k", 32, 128, False),
+    ],
+)
+def test_sub_blocks_and_high_bits(cpu, format, n, k, is_prepacked):
+    w = qg.quantize(oracle.gaussian(n, k), format)
+    values = qg.dequantize(w, target="reference")
+    parts = ("high_bits", "minimum", "sub_scale", "sub_minimum")
+    extras = {name: end_at_a_page(a) for name in parts if (a := getattr(w, name)) is not None}
+    w = qg.QTensor(end_at_a_page(w.data), end_at_a_page(w.scale), format, shape=w.shape, **extras)
+    check(cpu, LONG_BLOCKS, cpu.prepack(w) if is_prepacked else w, values)
+
+
+@pytest.mark.parametrize("block", [16, 64, 256])
+def test_the_largest_of_each_block_is_found_wherever_it_is(cpu, block):
+    columns = 11 * block - 5
+    x = oracle.gaussian(block, columns)
+    x[np.arange(columns) % block, np.arange(columns)] *= 100
+    format = qg.Format("int8", (1, block))
+    found = qg.quantize(end_at_a_page(x), format, target=cpu.target)
+    wanted = qg.quantize(x, format, target="reference")
+    np.testing.assert_array_equal(found.scale, wanted.scale)
+    np.testing.assert_array_equal(found.data, wanted.data)
+
+
+def test_a_narrow_register_tile_is_batch_invariant(cpu):
+    w, x = cpu.prepack(make(cpu, "fp8_row", 16, 256)[0]), oracle.gaussian(7, 256, dtype=np.float16)
+    schedule = "v1:instruction=fma,copy=direct,tile=8x16x128,vector=1x8,registers=4x2"
+    if cpu.target == "generic":
+        schedule = schedule.replace("1x8", "1x4").replace("x16x", "x8x")
+    options = {"batch_invariant": True, "schedule": schedule}
+    rows = [cpu.matmul(row[None], w, **options)[0] for row in x]
+    np.testing.assert_array_equal(cpu.matmul(x, w, **options), rows)
 
 
 @pytest.mark.parametrize("is_prepacked", [False, True])

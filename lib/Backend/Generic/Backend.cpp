@@ -66,13 +66,17 @@ void CpuBackend::addLoweringPasses(OpPassManager &manager, const Target &,
   // The steps that share a word then load it once.
   manager.addPass(createCSEPass());
   manager.addPass(createFormPackedLoads());
+  manager.addPass(createSinkBroadcasts());
   manager.addPass(createPrefetch());
 
   manager.addPass(createLowerGroups());
   manager.addPass(createLowerMma({emulate}));
   manager.addPass(createExpandMath());
   manager.addPass(createExpandConversions());
+  if (!emulate)
+    addConversionPasses(manager);
   manager.addPass(createLowerAccesses());
+  manager.addPass(createExpandMaskedAccesses());
   manager.addPass(createExpandBatches());
   manager.addPass(createOutlineTasks());
   addLLVMConversionPasses(manager);

@@ -6,9 +6,11 @@ add_qgemm_backend(Generic
   Schedule/Packing.cpp
   Schedule/Select.cpp
   Schedule/TuningCandidates.cpp
+  Transforms/BlockReduction.cpp
   Transforms/BufferizeTiles.cpp
   Transforms/DecodeOperands.cpp
   Transforms/DecodingTable.cpp
+  Transforms/ExpandMaskedAccesses.cpp
   Transforms/FormPackedLoads.cpp
   Transforms/KOrder.cpp
   Transforms/MarkInBounds.cpp
@@ -19,6 +21,7 @@ add_qgemm_backend(Generic
   Transforms/RegisterTile.cpp
   Transforms/RegisterTileDot.cpp
   Transforms/RowSums.cpp
+  Transforms/SinkBroadcasts.cpp
   Transforms/TableMatmul.cpp
   Transforms/Vectorize.cpp
 

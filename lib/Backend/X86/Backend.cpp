@@ -80,6 +80,10 @@ class X86Backend final : public generic::CpuBackend {
     manager.addPass(createDecodeByLookup());
     manager.addPass(createFuseSubBlockScales());
   }
+  void addConversionPasses(OpPassManager &manager) const override {
+    manager.addPass(createPackBytes());
+    manager.addPass(createWidenFromMemory());
+  }
 };
 } // namespace
 

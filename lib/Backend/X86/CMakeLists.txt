@@ -4,6 +4,8 @@ add_qgemm_backend(X86
   Dialect.cpp
   FuseSubBlockScales.cpp
   Instructions.cpp
+  PackBytes.cpp
+  WidenFromMemory.cpp
 
   DIALECT Dialect.td PASSES Passes.td LLVM_TARGET X86
 

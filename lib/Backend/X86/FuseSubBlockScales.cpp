@@ -13,11 +13,11 @@ namespace {
 
 void fuse(arith::MulIOp product) {
   auto sums = product.getLhs().getDefiningOp<MmaFinishOp>();
-  Operation *widen = product.getRhs().getDefiningOp();
+  Operation *scales = product.getRhs().getDefiningOp();
   if (!sums || !isa<VpmaddubswAttr>(sums.getInstruction()) ||
       !sums->hasOneUse() ||
-      !isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(widen) ||
-      getElementBits(widen->getOperand(0).getType()) > 8)
+      !isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(scales) ||
+      getElementBits(scales->getOperand(0).getType()) > 8)
     return;
   Emitter b(product);
   Value halves = b.reinterpret(product.getRhs(), b.getI16Type());
@@ -29,9 +29,19 @@ void fuse(arith::MulIOp product) {
   sums.erase();
 }
 
+/// LLVM finds the instruction by itself only where no branch comes before.
+void widen(Emitter &b, MmaFinishOp sums) {
+  if (!isa<VpmaddubswAttr>(sums.getInstruction()))
+    return;
+  Value halves = sums.getAccumulator();
+  replaceOp(sums, callIntrinsic(b, "llvm.x86.avx2.pmadd.wd", sums.getType(),
+                                {halves, b.constant(halves.getType(), 1)}));
+}
+
 struct FuseSubBlockScales : impl::FuseSubBlockScalesBase<FuseSubBlockScales> {
   void runOnOperation() override {
     llvm::for_each(collect<arith::MulIOp>(getOperation()), fuse);
+    lowerEach<MmaFinishOp>(getOperation(), widen);
   }
 };
 

@@ -58,7 +58,7 @@ Value VpmaddubswAttr::emitStep(Emitter &b, const MmaStep &step) const {
 }
 
 Value VpmaddubswAttr::emitFinish(Emitter &b, Value accumulator) const {
-  // Instruction selection makes one vpmaddwd of this.
+  // qx86-fuse-sub-block-scales puts one vpmaddwd in the place of this.
   Value wide = b.sext(accumulator, b.getI32Type());
   return b.add(pickFromPairs(b, wide, 0), pickFromPairs(b, wide, 1));
 }

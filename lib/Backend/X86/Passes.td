@@ -16,5 +16,9 @@ def DecodeByLookup : X86_Pass<"decode-by-lookup",
   "Decode elements of up to 4 bits with a table in a register">;
 def FuseSubBlockScales : X86_Pass<"fuse-sub-block-scales",
   "Multiply by integer scales while widening the sums of vpmaddubsw">;
+def PackBytes : X86_Pass<"pack-bytes",
+  "Truncate words to bytes with one permutation">;
+def WidenFromMemory : X86_Pass<"widen-from-memory",
+  "Convert decoded halves to floats through the stack">;
 
 #endif // QGEMM_X86_PASSES_TD

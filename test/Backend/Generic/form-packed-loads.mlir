@@ -35,3 +35,17 @@ func.func @row_major(%p: !llvm.ptr, %stride: i64, %n: index) {
   }
   return
 }
+
+// High bits in the order of 4-bit codes come out of words too, and are spread over bytes.
+// CHECK-LABEL: @high_bits
+// CHECK: qtile.read {{.*}} : <i8> -> vector<128xi8>
+// CHECK: arith.constant dense<252645135> : vector<8xi32>
+func.func @high_bits(%p: !llvm.ptr, %stride: i64, %n: index) {
+  %c0 = arith.constant 0 : index
+  %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !qtile.view<i2>
+  qtile.kernel attributes {schedule = #qtile.schedule<"v1:instruction=vpdpbusd">} {
+    %even = qtile.read %v[%n, %c0] <[r mod 8, c/2 mod 4]> : !qtile.view<i2> -> vector<32xi2>
+    qtile.write %even, %v[%n, %c0] <[c mod 32]> : vector<32xi2>, !qtile.view<i2>
+  }
+  return
+}

@@ -2,7 +2,7 @@
 // RUN: sed s/SIZE/300/ %s | %{peel} | FileCheck %s --check-prefix=EVEN
 // RUN: sed s/SIZE/330/ %s | %{peel} | FileCheck %s --check-prefix=PART
 // RUN: sed s/SIZE/304/ %s | %{peel} | FileCheck %s --check-prefix=ONE
-// RUN: sed s/SIZE/100/ %s | %{peel} | FileCheck %s --check-prefix=ONE
+// RUN: sed s/SIZE/50/ %s | %{peel} | FileCheck %s --check-prefix=ONE
 
 // The first loop has no checks, and the second goes on from its sum.
 // EVEN: %[[FIRST:.*]] = scf.for %{{.*}} = %c0 to %c256

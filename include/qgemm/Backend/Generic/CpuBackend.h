@@ -34,6 +34,9 @@ public:
   /// Passes that speed up decoding. They run on the output of
   /// qgeneric-vectorize.
   virtual void addDecodingPasses(OpPassManager &manager) const {}
+  /// Passes that speed up conversions. They run on the output of
+  /// qtile-expand-conversions.
+  virtual void addConversionPasses(OpPassManager &manager) const {}
 
   /// Adds the dialect of the portable instructions.
   void registerDialects(DialectRegistry &registry) const override;

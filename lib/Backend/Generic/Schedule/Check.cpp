@@ -28,13 +28,19 @@ int64_t generic::getColumnsPerVector(const Schedule &s) {
 
 int64_t generic::countVectors(const Schedule &s, int64_t rows) {
   int64_t vectors = s.registers[kColumn];
-  if (s.uses<InnerAttr>())
-    return vectors;
   while (s.copy == CopyMethod::Direct && 2 * vectors <= kPanelVectors &&
          2 * vectors * rows <= s.registers[kRow] * s.registers[kColumn] &&
-         s.tile[kColumn] % (2 * vectors * s.vector[kColumn]) == 0)
+         s.tile[kColumn] % (2 * vectors * getColumnsPerVector(s)) == 0)
     vectors *= 2;
   return vectors;
+}
+
+bool generic::sumsInTwoChains(const Schedule &s, int64_t rows,
+                              int64_t vectorRegisters) {
+  int64_t vectors = countVectors(s, 1);
+  return (s.uses<FmaAttr>() || s.uses<InnerAttr>()) &&
+         s.copy == CopyMethod::Direct && vectors <= 2 &&
+         4 * rows * vectors <= vectorRegisters;
 }
 
 /// Whether the activations surely need no buffer.

@@ -25,6 +25,10 @@ int64_t getColumnsPerVector(const Schedule &s);
 /// straight from memory, a lower tile is wider, so that they stream in order.
 int64_t countVectors(const Schedule &s, int64_t rows);
 
+/// Whether two accumulators take turns at each fragment of a register tile of
+/// `rows` rows. With so few fragments, each FMA would wait for the one before.
+bool sumsInTwoChains(const Schedule &s, int64_t rows, int64_t vectorRegisters);
+
 /// `instruction` is the one that the schedule names, at any width.
 llvm::Error checkSchedule(const CpuBackend &backend, Instruction instruction,
                           const Schedule &s, const Workload &work,

@@ -7,6 +7,8 @@
 #include "qgemm/Schedule/Rules.h"
 #include "qgemm/Schedule/SubBlocks.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::qgemm;
 using namespace mlir::qgemm::tile;
@@ -91,6 +93,9 @@ static Schedule getInnerSchedule(Instruction instruction, const Workload &work,
   int64_t panels = llvm::divideCeilSigned(width, width < 32 ? 5 : 4);
   s.registers = {copy == CopyMethod::Plain && width <= 2 ? 4 : 2,
                  llvm::divideCeilSigned(width, panels)};
+  // Four rows share the decoding, and fewer take more columns at a time.
+  if (copy == CopyMethod::Direct && width >= 32)
+    s.registers = {4, 2};
   s.tile = {copy == CopyMethod::Plain ? 64 : 4, width};
   // Each step ends in horizontal sums, so short blocks are scaled in decoding.
   int64_t run = work.product.getConstantScaleK(256);
@@ -148,8 +153,10 @@ static Schedule getDirectSchedule(Instruction instruction, const Workload &work,
   s.registers = {has32Registers ? s.registers[kRow] : 2, kPanelVectors};
   if (isa<FmaAttr>(instruction)) {
     s.tileK = std::max(getScaleRun(product), kShortestStep);
-    s.registers[kRow] = has32Registers ? 4 : 2;
-    s.tile[kRow] = 2 * s.registers[kRow];
+    s.registers = {4, has32Registers ? kPanelVectors : 2};
+    // FP6 and FP8 cost too much to decode twice with narrower vectors.
+    bool isCheap = getElementBits(product.rhs.getElementType()) <= 4;
+    s.tile[kRow] = has32Registers || isCheap ? 8 : 4;
   } else if (product.isInteger()) {
     // Activations that must be widened need a buffer.
     s.tileK =
@@ -193,11 +200,12 @@ static bool canTranspose(const Workload &work) {
 }
 
 /// Transposing pays if each word holds many elements, or if it lets a short
-/// block's scale apply to a sum.
+/// block's scale apply to a sum. But FP6 and FP8 widen best as they lie.
 static bool decodesBestAlongK(const Workload &work) {
-  const Operand &rhs = work.product.rhs;
-  return !canTranspose(work) || (getElementBits(rhs.getElementType()) >= 8 &&
-                                 getScaleRun(work.product) >= 128);
+  Type element = work.product.rhs.getElementType();
+  unsigned bits = getElementBits(element);
+  return !canTranspose(work) || (isa<FloatType>(element) && bits > 4) ||
+         (bits >= 8 && getScaleRun(work.product) >= 128);
 }
 
 /// The most rows for which decoding bytes anew for every four costs less than
@@ -231,7 +239,7 @@ static Variants chooseDirect(ArrayRef<Instruction> instructions,
       product.isBytes() ? best : find<FmaAttr>(instructions), work, target);
   if (!isPrepacked(work, target)) {
     // Transposing takes registers, and each row of weights is a stream.
-    s.registers = {2, 2};
+    s.registers = {4, 2};
     s.tile = {4, std::max(work.block, 2 * s.vector[kColumn])};
     return canTranspose(work) ? Variants{{s, s.tile[kRow]}} : Variants();
   }
@@ -282,10 +290,12 @@ static bool canCheckRange(const Workload &work) {
 
 /// Folding is nearly free where many rows share the decoded weights. In
 /// registers it would cost up to a third of the time, so there it is left to a
-/// later variant, for the calls with huge activations.
+/// later variant, for the calls with huge activations. But looking for those
+/// costs as much as folding into a few rows of weights.
 static bool chooseFold(const Schedule &s, const Workload &work) {
   return mayOverflowUnscaled(work.product) &&
-         (s.copy == CopyMethod::Plain || !canCheckRange(work));
+         (s.copy == CopyMethod::Plain || !canCheckRange(work) ||
+          isNarrow(work, 2));
 }
 
 /// The kernels whose lanes are columns of the result.
@@ -369,6 +379,10 @@ llvm::Expected<Variants> CpuBackend::scheduleMatmul(const Workload &work,
   s.stages = countStages(s);
   s.foldScales = chooseFold(s, work);
   llvm::cantFail(s.update(hint));
+  // A taller register tile of so few vectors would sum in another order.
+  if (work.isBatchInvariant && sumsInTwoChains(s, 1, target.vectorRegisters) &&
+      !sumsInTwoChains(s, s.registers[kRow], target.vectorRegisters))
+    s.registers[kRow] = std::gcd(s.registers[kRow], 2);
   if (llvm::Error error = checkSchedule(*this, instruction, s, work, target))
     return blameHint(hint, std::move(error));
   if (s.foldScales || !mayOverflowUnscaled(work.product))
@@ -400,10 +414,15 @@ CpuBackend::scheduleElementwise(const Layout &layout, unsigned elementBits,
 
 Schedule CpuBackend::scheduleReduction(int64_t length,
                                        const Target &target) const {
+  constexpr int64_t kLongestShortBlock = 256;
   int64_t lanes = getLanes(target), k = 4 * lanes;
   if (length)
     k = std::min<int64_t>(k, llvm::PowerOf2Ceil(length));
-  return {.tileK = k, .band = kWholeRows, .vector = {1, std::min(lanes, k)}};
+  Schedule s{.tileK = k, .band = kWholeRows, .vector = {1, std::min(lanes, k)}};
+  if (llvm::isPowerOf2_64(length) && length >= kShortestStep &&
+      length <= kLongestShortBlock)
+    s.tile = {8, 128};
+  return s;
 }
 
 Schedule CpuBackend::scheduleRows(int64_t length, int64_t block,

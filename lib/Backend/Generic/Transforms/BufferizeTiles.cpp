@@ -57,6 +57,32 @@ void bufferize(Value tile, int64_t length = 1,
   tile.replaceAllUsesExcept(buffer.load(b), store);
 }
 
+/// Whether a register tile can write `sum` straight to the result.
+bool isOnlyStored(Value sum) {
+  auto store = sum.hasOneUse() ? dyn_cast<StoreOp>(*sum.user_begin()) : nullptr;
+  return store && store.getPosition().view.getLayout() == Layout::rowMajor();
+}
+
+/// Where the buffers hold all of K, no totals wait in memory for a next pass.
+bool inlineOnlyPass(scf::ForOp loop) {
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  if (!trips || !trips->isOne() || !getSchedule(loop).isMatmul() ||
+      usesLookupTable(loop) ||
+      llvm::any_of(loop->getUsers(), llvm::IsaPred<scf::ForOp>) ||
+      !llvm::all_of(loop.getInitArgs(), [](Value initial) {
+        return initial.getDefiningOp<arith::ConstantOp>() != nullptr;
+      }))
+    return false;
+  SmallVector<Value> sums(loop.getYieldedValues());
+  IRRewriter rewriter(loop);
+  if (failed(loop.promoteIfSingleIteration(rewriter)))
+    return false;
+  for (Value sum : sums)
+    if (!isOnlyStored(sum))
+      bufferize(sum);
+  return true;
+}
+
 LogicalResult bufferizeCarried(scf::ForOp loop) {
   if (llvm::none_of(loop.getResults(), isTile))
     return success();
@@ -71,6 +97,9 @@ LogicalResult bufferizeCarried(scf::ForOp loop) {
         bufferize(sum);
     return success();
   }
+
+  if (inlineOnlyPass(loop))
+    return success();
 
   Emitter b(loop);
   SmallVector<Buffer> buffers;
@@ -159,6 +188,8 @@ void bufferizeColumnFactors(vector::TransposeOp factors) {
 
 struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
   void runOnOperation() override {
+    llvm::for_each(collect<vector::TransposeOp>(getOperation()),
+                   bufferizeColumnFactors);
     if (failed(rewriteEach<scf::ForOp>(getOperation(), bufferizeCarried)))
       return signalPassFailure();
     llvm::for_each(collect<ReduceOp>(getOperation()), bufferizeAround);
@@ -167,8 +198,6 @@ struct BufferizeTiles : impl::BufferizeTilesBase<BufferizeTiles> {
     llvm::for_each(collect<ButterflyOp>(getOperation()), bufferizeBefore);
     for (auto repeat : collect<RepeatOp>(getOperation()))
       bufferize(repeat.getInput());
-    llvm::for_each(collect<vector::TransposeOp>(getOperation()),
-                   bufferizeColumnFactors);
   }
 };
 

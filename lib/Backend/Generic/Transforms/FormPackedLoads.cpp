@@ -30,12 +30,15 @@ ViewOp viewBytes(Emitter &b, ViewOp view) {
                         Position{view.getRows(), bytes}, layout);
 }
 
-/// Makes a word of every three bytes.
-Value padTriples(Emitter &b, Value bytes) {
-  return b.pick(bytes, llvm::map_to_vector(
-                           llvm::seq(getLength(bytes) / 3 * 4), [](int64_t i) {
-                             return i / 4 * 3 + std::min<int64_t>(i % 4, 2);
-                           }));
+/// Makes a word of each of the first `count` triples in every `run` bytes.
+Value padTriples(Emitter &b, Value bytes, int64_t count, int64_t run) {
+  auto find = [&](int64_t i) {
+    int64_t word = i / kWordBytes;
+    return word / count * run + word % count * 3 +
+           std::min<int64_t>(i % kWordBytes, 2);
+  };
+  int64_t length = getLength(bytes) / run * count * kWordBytes;
+  return b.pick(bytes, llvm::map_to_vector(llvm::seq(length), find));
 }
 
 /// Gives each of the four codes in such a word a byte.
@@ -79,13 +82,16 @@ SmallVector<Value> readWords(Emitter &b, ViewPosition place, Digit rows,
   std::optional<int64_t> size = getConstantIntValue(place.view.getColumns());
   place.inBounds[kColumn] &= size && *size % (count * stored) == 0;
 
-  Layout bytes{{{kRow, rows.step * count, rows.radix / count},
-                {kColumn, 1, count * stored}}};
+  // LLVM takes a vector of an odd length apart where a check's branches meet.
+  int64_t run = count * (place.inBounds[kColumn] ? stored : kWordBytes);
+  Layout bytes{
+      {{kRow, rows.step * count, rows.radix / count}, {kColumn, 1, run}}};
   if (count > 1)
     bytes.digits.insert(bytes.digits.begin(), {kRow, rows.step, count});
   Value all = b.make<ReadOp>(place, bytes);
-  all = b.reinterpret(stored < kWordBytes ? padTriples(b, all) : all,
-                      b.getI32Type());
+  all =
+      b.reinterpret(stored < kWordBytes ? padTriples(b, all, count, run) : all,
+                    b.getI32Type());
   SmallVector<Value> words =
       transposeChunks(b, llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
                         return b.slice(all, i * rows.radix, rows.radix);
@@ -132,6 +138,32 @@ std::optional<int64_t> findField(const Layout &word, const Layout &columns,
         }))
       return field;
   return std::nullopt;
+}
+
+/// High bits are read in the order of the wider codes below them, so a step's
+/// four columns lie closer than a byte apart. This moves each to a byte's
+/// start. Steps that interleave share all but the last shift.
+Value spreadColumns(Emitter &b, Value words, int64_t first, int64_t apart) {
+  auto repeat = [](int64_t bits, int64_t every) {
+    return llvm::maxUIntN(bits) * (UINT32_MAX / llvm::maxUIntN(every));
+  };
+  Value spread =
+      b.bitAnd(b.shr(words, first - first % apart), llvm::maxUIntN(4 * apart));
+  for (int64_t fields : {2, 1})
+    spread = b.bitAnd(b.bitOr(spread, b.shl(spread, fields * (8 - apart))),
+                      repeat(fields * apart, fields * 8));
+  return b.reinterpret(b.shr(spread, first % apart), b.getI8Type());
+}
+
+/// The bits between `columns` in a row-major word, if spreadColumns() can take
+/// them from the column `first` of that word on, or else 0.
+int64_t findSpread(ViewOp view, const Layout &columns, int64_t first) {
+  int64_t bits = view.getBits();
+  if (view.getLayout() != Layout::rowMajor() || columns.digits.size() != 1 ||
+      columns.size() != kWordBytes || !llvm::isPowerOf2_64(bits))
+    return 0;
+  int64_t apart = columns.digits.front().step * bits;
+  return apart < 8 && first * bits % (kWordBytes * apart) < apart ? apart : 0;
 }
 
 Value zeroPastEnd(Emitter &b, Value codes, ReadOp read) {
@@ -191,15 +223,18 @@ void rewrite(ReadOp read, Known &known) {
   }
   std::optional<int64_t> field =
       findField(*word, columns, constant % word->size());
-  if (!field)
+  int64_t apart = findSpread(place.view, columns, constant % word->size());
+  if (!field && !apart)
     return;
 
   if (!words)
     words = getWords(b, place, rows, base, word->size(),
                      constant / word->size(), known);
-  Value parts =
-      b.reinterpret(words, b.getIntegerType(kWordBits / columns.size()));
-  Value codes = b.shr(parts, *field * kWordBits / word->size());
+  Type part = b.getIntegerType(kWordBits / columns.size());
+  Value codes =
+      field
+          ? b.shr(b.reinterpret(words, part), *field * kWordBits / word->size())
+          : spreadColumns(b, words, constant % word->size() * bits, apart);
   if (!place.inBounds[kColumn])
     codes = zeroPastEnd(b, codes, read);
   replaceOp(read, b.bitcast(b.zext(codes, b.getIntegerType(bits)),

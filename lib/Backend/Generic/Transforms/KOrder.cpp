@@ -63,9 +63,24 @@ Value generic::getWeights(DotOp dot) {
   return scaled ? scaled.getInput() : dot.getRhs();
 }
 
+bool generic::decodesInPairs(DotOp dot) {
+  ViewOp view = findData(dot.getRhs()).getPosition().view;
+  return isa<FmaAttr>(dot.getInstruction()) && !view.getScratch() &&
+         isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
+         view.getLayout().digits.back().axis == kRow &&
+         view.getLayout().getGranule(kColumn) == 1;
+}
+
+int64_t generic::getSubBlockIterationK(Value scales) {
+  return std::max(findData(scales).getBlockAttr().getColumns(), kWordBits);
+}
+
 int64_t generic::getKGranule(DotOp dot) {
   constexpr int64_t kCacheLine = 64;
   int64_t granule = std::gcd(getShape(dot.getLhs())[kColumn], kCacheLine);
+  // The product of row sums takes all the sub-blocks of a step.
+  if (dot.getRhs().getDefiningOp<WithScalesOp>())
+    return granule;
   // Either operand may be in a buffer, whose size is no longer K.
   for (Value operand : {dot.getLhs(), dot.getRhs()}) {
     std::optional<int64_t> size =

@@ -42,6 +42,14 @@ LoadOp findData(Value operand);
 /// A dot's weights, without the scales of their sub-blocks.
 Value getWeights(DotOp dot);
 
+/// Whether the weights widen through 16 bits, so that two vectors of them cost
+/// little more than one. They must be contiguous down each column.
+bool decodesInPairs(DotOp dot);
+
+/// The columns of an iteration over sub-blocks, which takes whole words of high
+/// bits.
+int64_t getSubBlockIterationK(Value scales);
+
 /// No loop over a dot's operands goes further along K at once than this.
 int64_t getKGranule(DotOp dot);
 

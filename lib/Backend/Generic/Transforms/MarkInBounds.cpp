@@ -32,6 +32,15 @@ bool hasWholeVectors(LoadOp load, int64_t span) {
           load.getPosition().view.getLayout().getGranule(kRow) % span == 0);
 }
 
+/// Whether the last step is best summed whole, with zeros past the end of K. A
+/// short step then has no loop. Its loads are still checked.
+bool takesWholeSteps(scf::ForOp loop, DotOp dot) {
+  constexpr int64_t kLongestUnrolled = 32;
+  int64_t step = getShape(dot.getLhs())[kColumn];
+  return step <= kLongestUnrolled && getKGranule(dot) == step &&
+         !usesLookupTable(loop);
+}
+
 void markInBounds(scf::ForOp loop) {
   const Schedule &schedule = getSchedule(loop);
   int64_t span = getColumnsPerVector(schedule);
@@ -53,6 +62,9 @@ void markInBounds(scf::ForOp loop) {
   if (hasWholeSteps)
     for (auto mask : collect<MaskOp>(loop))
       replaceOp(mask, mask.getInput());
+  if (takesWholeSteps(loop, dot))
+    for (auto each : loop.getOps<DotOp>())
+      each.getValidKMutable().clear();
 }
 
 struct MarkInBounds : impl::MarkInBoundsBase<MarkInBounds> {

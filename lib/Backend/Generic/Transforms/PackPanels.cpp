@@ -6,12 +6,14 @@
 //     =>
 //   for k0 step stages { for k { store decode(a), decode(w) }; for k { dot } }
 
+#include "../Schedule/Packing.h"
 #include "KOrder.h"
 #include "Passes.h"
 #include "RowSums.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
 
 namespace mlir::qgemm::tile::generic {
@@ -19,6 +21,12 @@ namespace mlir::qgemm::tile::generic {
 #include "Passes.h.inc"
 
 namespace {
+
+/// Narrow activations decode best as a whole vector of bytes.
+constexpr int64_t kShortestCopy = 32;
+
+/// The most that qgeneric-peel-k-loop leaves to a loop with checks.
+constexpr int64_t kLongestEnd = 256;
 
 /// Splits `loop` into runs of `count` steps. Returns the loop within a run,
 /// which counts from zero.
@@ -85,6 +93,27 @@ void hoistRowScales(scf::ForOp loop) {
   }
 }
 
+/// The padding of a partial vector has scales of zero bits, and in E8M0 those
+/// are subnormal, which is slow to multiply by. They become zero.
+void maskPaddedScales(scf::ForOp loop) {
+  for (auto scales : llvm::to_vector(loop.getOps<vector::TransposeOp>())) {
+    auto load = findSource<LoadOp>(scales);
+    if (!load || !isa<Float8E8M0FNUType>(load.getType().getElementType()) ||
+        getShape(scales)[kColumn] == 1)
+      continue;
+    std::optional<int64_t> rows =
+        getConstantIntValue(load.getPosition().view.getRows());
+    if (!rows || *rows % getColumnsPerVector(getSchedule(loop)) == 0)
+      continue;
+    Emitter b(loop);
+    Value columns =
+        getUsefulSizes(b, loop, getShape(loop.getResult(0)))[kColumn];
+    b.setInsertionPointAfter(scales);
+    auto masked = b.make<MaskOp>(scales, columns);
+    scales.getResult().replaceAllUsesExcept(masked, masked);
+  }
+}
+
 class PanelPacker {
 public:
   /// `buffers` are those that earlier loops of the kernel are done with.
@@ -92,7 +121,12 @@ public:
       : b(loop), loop(loop), schedule(getSchedule(loop)), buffers(buffers),
         dots(llvm::filter_to_vector(collect<DotOp>(loop),
                                     std::not_fn(multipliesRowSums))),
-        steps(KOrder::of(dots.front())), granule(getKGranule(dots.front())) {}
+        steps(KOrder::of(dots.front())), granule(getKGranule(dots.front())) {
+    std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound()),
+                           end = getConstantIntValue(loop.getUpperBound());
+    if (first && end && *first < *end)
+      depth = *end - *first;
+  }
 
   void run() {
     bool stagesRhs = schedule.copy == CopyMethod::Plain;
@@ -110,15 +144,20 @@ public:
     for (DotOp dot : dots) {
       // A second product of the same activations reads the same buffer.
       if (stagesLhs && !findData(dot.getLhs()).getPosition().view.getScratch())
-        packOperand(dot, dot.getLhs(), useful[kRow], 1,
-                    {1, std::min(granule, lanes * steps.k)});
+        packOperand(
+            dot, dot.getLhs(), useful[kRow], 1,
+            {1, std::min(granule, std::max(lanes * steps.k, kShortestCopy))});
       if (stagesRhs && lanes == 1)
         packOperand(dot, getWeights(dot), useful[kColumn], 1, {1, steps.k});
       else if (stagesRhs)
-        packOperand(dot, getWeights(dot), useful[kColumn],
-                    lanes * schedule.registers[kColumn],
-                    {lanes, std::max(steps.perRead, 4 * steps.k)});
+        packOperand(
+            dot, getWeights(dot), useful[kColumn],
+            lanes * schedule.registers[kColumn],
+            {countRowsToDecode(dot), std::max(steps.perRead, 4 * steps.k)});
     }
+    if (stagesRhs && dots.front().getRhs().getDefiningOp<WithScalesOp>())
+      for (auto load : collect<LoadOp>(loop))
+        packSubBlockLevel(load);
     // Only the weights' scales and zero points are turned to lie along a row.
     if (stagesRhs && lanes > 1)
       for (auto grid : collect<vector::TransposeOp>(loop))
@@ -134,10 +173,30 @@ private:
     int64_t columns = schedule.tile[kColumn];
     if (schedule.uses<InnerAttr>())
       return !plain && columns > schedule.registers[kColumn];
-    if (!plain || steps.stride != 1)
+    if (!plain || steps.stride != 1 ||
+        (!plain.getColumnsInBounds() && depth <= kLongestEnd))
       return true;
     return schedule.copy == CopyMethod::Plain &&
            (columns > kMostUnstagedColumns || !plain.getColumnsInBounds());
+  }
+
+  /// Two vectors at once stay within a panel of prepacked weights.
+  int64_t countRowsToDecode(DotOp dot) const {
+    int64_t lanes = schedule.vector[kColumn];
+    LoadOp data = findData(dot.getRhs());
+    int64_t rows = getPanelRows(data.getPosition().view.getLayout());
+    return decodesInPairs(dot) && schedule.registers[kColumn] % 2 == 0 &&
+                   rows && rows % (2 * lanes) == 0 && !data.getOrigin()
+               ? 2 * lanes
+               : lanes;
+  }
+
+  /// What the columns that `dot` reads of a buffer are a multiple of.
+  int64_t getFilledK(DotOp dot) const {
+    if (auto scaled = dot.getRhs().getDefiningOp<WithScalesOp>())
+      return getSubBlockIterationK(scaled.getScales());
+    // Weights that are not in a buffer are read by whole words.
+    return schedule.copy == CopyMethod::Plain ? kShortestStep : granule;
   }
 
   Value allocate(const TileBuffer &buffer) {
@@ -155,11 +214,14 @@ private:
     b.setInsertionPoint(
         isa<WithScalesOp>(*tile.user_begin()) ? *tile.user_begin() : dot);
     Point shape = getShape(tile);
+    int64_t columns = std::min<int64_t>(
+        shape[kColumn] * schedule.stages,
+        llvm::alignTo(depth, dot.getValidK() ? kLongestEnd : shape[kColumn]));
     TileBuffer buffer{cast<VectorType>(tile.getType()).getElementType(),
-                      {shape[kRow], shape[kColumn] * schedule.stages},
+                      {shape[kRow], columns},
                       steps.getStorage(panel)};
     Value end = dot.getValidK()
-                    ? b.add(offset, b.roundUp(dot.getValidK(), granule))
+                    ? b.add(offset, b.roundUp(dot.getValidK(), getFilledK(dot)))
                     : b.index(buffer.shape[kColumn]);
     ViewPosition place =
         buffer.getPosition(b, allocate(buffer), Position{rows, end});
@@ -171,8 +233,36 @@ private:
     });
   }
 
+  /// Each register tile would gather a row-major level of sub-blocks again. The
+  /// buffer has those of neighbouring rows together, as prepacking would.
+  void packSubBlockLevel(LoadOp load) {
+    Point shape = getShape(load);
+    if (!load.getWeights() || !load.getBlockAttr() || shape[kColumn] == 1 ||
+        !load.getType().getElementType().isInteger(8) ||
+        getPanelRows(load.getPosition().view.getLayout()))
+      return;
+    b.setInsertionPoint(load);
+    Value entries = loadEachBlock(b, load);
+    int64_t count = getShape(entries)[kColumn];
+    TileBuffer buffer{b.getI8Type(),
+                      {shape[kRow], count * schedule.stages},
+                      Layout::rowMajor().transposed()};
+    ViewPosition place = buffer.getPosition(
+        b, buffer.allocate(b),
+        Position{useful[kColumn], b.index(buffer.shape[kColumn])});
+    place.inBounds[kColumn] = true;
+    place.position[kColumn] = b.div(offset, schedule.tileK / count);
+    b.make<StoreOp>(entries, place, Point{schedule.vector[kColumn], 4});
+    place.position[kColumn] = b.div(offset, schedule.tileK / shape[kColumn]);
+    auto packed = b.make<LoadOp>(place, shape);
+    packed.setBlockAttr(load.getBlockAttr());
+    replaceOp(load, packed.getResult());
+  }
+
   /// Each step has one row of the buffer.
   void packScales(Value tile) {
+    if (tile.hasOneUse() && isa<MaskOp>(*tile.user_begin()))
+      tile = tile.user_begin()->getResult(0);
     b.setInsertionPointAfterValue(tile);
     Point shape = getShape(tile);
     TileBuffer buffer{cast<VectorType>(tile.getType()).getElementType(),
@@ -194,6 +284,8 @@ private:
   SmallVector<DotOp> dots;
   KOrder steps;
   int64_t granule;
+  /// The columns that the loop covers, if that is known.
+  int64_t depth = INT32_MAX;
   /// The part of the result's tile that matters.
   Position useful;
   /// Where a step starts in the buffers, along K.
@@ -208,6 +300,7 @@ struct PackPanels : impl::PackPanelsBase<PackPanels> {
         continue;
       if (!getSchedule(loop).uses<InnerAttr>())
         hoistRowScales(loop);
+      maskPaddedScales(loop);
       PanelPacker(loop, buffers[loop->getParentOfType<KernelOp>()]).run();
     }
     eraseDeadOps(getOperation());

@@ -24,7 +24,11 @@ def Vectorize : Generic_Pass<"vectorize",
   "Turn each store of a tile into loops over vectors">;
 def FormPackedLoads : Generic_Pass<"form-packed-loads",
   "Load narrow weights as one 32-bit word for each lane">;
+def SinkBroadcasts : Generic_Pass<"sink-broadcasts",
+  "Compute on a block's scale before it is repeated over the lanes">;
 def Prefetch : Generic_Pass<"prefetch", "Prefetch the weights">;
+def ExpandMaskedAccesses : Generic_Pass<"expand-masked-accesses",
+  "Move narrow elements under a mask as whole words, and a remainder">;
 def OutlineTasks : Generic_Pass<"outline-tasks",
   "Make each kernel a function that the runtime's threads call">;
 

@@ -19,7 +19,7 @@ namespace {
 /// A shorter loop gains too little for the time that it takes to compile. With
 /// buffers, only the copies into them have checks.
 int64_t getShortestPeeled(const Schedule &schedule) {
-  return schedule.copy == CopyMethod::Direct ? 256 : 768;
+  return schedule.copy == CopyMethod::Direct ? 64 : 192;
 }
 
 /// Whether a step's sum is corrected by the row sums of all of that step.

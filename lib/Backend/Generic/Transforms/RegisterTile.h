@@ -38,6 +38,7 @@ private:
                MutableArrayRef<Value> accumulators);
   int64_t getExactK(DotOp dot) const;
   int64_t countFields(DotOp dot) const;
+  int64_t countChains(DotOp dot) const;
   Accumulators repeat(Value end, int64_t step, int64_t instructionK,
                       Accumulators carried,
                       function_ref<void(Value, Accumulators &)> body);

@@ -7,6 +7,7 @@
 #include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Backend/Generic/DecodingTable.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/IndexAnalysis.h"
 
 #include <numeric>
 
@@ -28,16 +29,6 @@ static int64_t getIterationK(DotOp dot) {
   int64_t most = dot.getValidK() ? kShortestStep : getKGranule(dot);
   return std::max(
       {std::min(2 * steps.k, most), steps.getPeriod(), steps.perRead});
-}
-
-/// Whether the weights widen through 16 bits, so that two vectors of them cost
-/// little more than one. They must be contiguous down each column.
-static bool decodesInPairs(DotOp dot) {
-  ViewOp view = findData(dot.getRhs()).getPosition().view;
-  return isa<FmaAttr>(dot.getInstruction()) && !view.getScratch() &&
-         isa<FloatType>(view.getElementType()) && view.getBits() <= 8 &&
-         view.getLayout().digits.back().axis == kRow &&
-         view.getLayout().getGranule(kColumn) == 1;
 }
 
 /// For 4-bit weights whose table has twice as many floats as a vector, and so
@@ -91,6 +82,14 @@ int64_t RegisterTile::countFields(DotOp dot) const {
              : 1;
 }
 
+/// The accumulators that take turns at one fragment.
+int64_t RegisterTile::countChains(DotOp dot) const {
+  return !dot.getType().getElementType().isInteger() &&
+                 sumsInTwoChains(getSchedule(dot), registers[kRow], available)
+             ? 2
+             : countFields(dot);
+}
+
 /// The K that the instruction's own accumulator is sure to hold, or 0 for any.
 int64_t RegisterTile::getExactK(DotOp dot) const {
   InstructionInfo info = dot.getInstruction().getInfo();
@@ -105,14 +104,14 @@ RegisterTile::Accumulators RegisterTile::sumSubBlocks(DotOp dot, Value scales) {
   InstructionInfo info = dot.getInstruction().getInfo();
   int64_t length = findData(scales).getBlockAttr().getColumns();
   int64_t chunk = std::gcd(getExactK(dot), length);
-  // An iteration takes whole words of high bits.
-  int64_t iteration = std::max(length, kWordBits);
+  int64_t iteration = getSubBlockIterationK(scales);
   Accumulators zeros(
       fragments.size(),
       b.constant(VectorType::get(lanes, info.accumulatorElement), 0));
+  Value end =
+      dot.getValidK() ? dot.getValidK() : b.index(getShape(scales)[kColumn]);
   return b.loop(
-      b.index(0), b.index(getShape(scales)[kColumn]), iteration, zeros,
-      [&](Value k, ValueRange carried) {
+      b.index(0), end, iteration, zeros, [&](Value k, ValueRange carried) {
         Accumulators totals(carried);
         for (int64_t first = 0; first < iteration; first += chunk) {
           Accumulators parts = sum(dot, b.add(k, first), b.index(chunk));
@@ -171,8 +170,11 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
       known && sharedStart) {
     skipped = *known / info.k;
     first = sharedStart;
+  } else if (auto [base, constant] = splitOffConstant(b, first); !known) {
+    skipped = constant / info.k;
+    first = base;
   }
-  Accumulators accumulators(count * countFields(dot),
+  Accumulators accumulators(count * countChains(dot),
                             b.make<MmaBeginOp>(info.registers, instruction));
   accumulators = repeat(
       length, iteration, lanes == 1 ? 1 : info.k, accumulators,
@@ -190,8 +192,10 @@ RegisterTile::Accumulators RegisterTile::sum(DotOp dot, Value first,
       });
   for (auto [low, high] :
        llvm::zip(accumulators, llvm::drop_begin(accumulators, count)))
-    low = b.add(low, b.make<arith::ShRSIOp>(
-                         high, b.constant(info.registers, kFieldBits)));
+    low = b.add(low, countFields(dot) == 1
+                         ? high
+                         : b.make<arith::ShRSIOp>(
+                               high, b.constant(info.registers, kFieldBits)));
   accumulators.truncate(count);
   for (Value &sum : accumulators)
     sum = b.make<MmaFinishOp>(
@@ -211,8 +215,8 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
   InstructionInfo info = dot.getInstruction().getInfo();
   KOrder steps = KOrder::of(dot);
   int64_t vectors = registers[kColumn], rows = info.shape[kRow],
-          parts = info.k / steps.k, field = step % countFields(dot),
-          count = std::ssize(accumulators) / countFields(dot);
+          parts = info.k / steps.k, chain = step % countChains(dot),
+          count = std::ssize(accumulators) / countChains(dot);
   int64_t together = vectors % 2 == 0 && decodesInPairs(dot) ? 2 : 1;
   auto append = [&](SmallVector<Value> &operand, Value tile,
                     const Fragment &result, unsigned axis, int64_t width) {
@@ -231,14 +235,14 @@ void RegisterTile::addStep(DotOp dot, Value k, int64_t step,
     if (together > 1)
       rhs.front() = b.slice(rhs.front(), place * lanes, lanes);
     // LLVM cancels this shift against the one that decodes.
-    if (field)
+    if (step % countFields(dot) != 0)
       rhs.front() = b.shl(rhs.front(), kFieldBits);
     for (int64_t row : llvm::seq(rows))
       append(lhs, dot.getLhs(),
              fragments[std::min((i / vectors * rows + row) * vectors,
                                 std::ssize(fragments) - 1)],
              kRow, 1);
-    Value &sum = accumulators[field * count + i];
+    Value &sum = accumulators[chain * count + i];
     Value weights = b.concat(rhs);
     sum = b.make<MmaOp>(dot.getInstruction(), b.concat(lhs), weights, sum);
   }
@@ -269,8 +273,9 @@ void RegisterTile::addWord(DotOp dot, Value k, int64_t column,
                                                  {fragments[i].offset[kRow],
                                                   first + byte * bytes.stride},
                                                  Layout::rectangle({1, 1})});
-        accumulators[i] =
-            b.make<MmaOp>(dot.getInstruction(), lhs, rhs, accumulators[i]);
+        Value &sum =
+            accumulators[byte % countChains(dot) * fragments.size() + i];
+        sum = b.make<MmaOp>(dot.getInstruction(), lhs, rhs, sum);
       }
     }
   }

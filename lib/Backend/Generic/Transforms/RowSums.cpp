@@ -16,8 +16,7 @@ static Value toF32(Emitter &b, Value integers) {
   return readLevel(b, integers, Encoding::Signed);
 }
 
-/// The same load, with one column for each of its blocks.
-static Value loadEachBlock(Emitter &b, Value tile) {
+Value generic::loadEachBlock(Emitter &b, Value tile) {
   auto load = tile.getDefiningOp<LoadOp>();
   int64_t length = load.getBlockAttr().getColumns();
   ViewPosition place = load.getPosition();

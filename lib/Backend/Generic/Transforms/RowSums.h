@@ -14,6 +14,9 @@ namespace mlir::qgemm::tile::generic {
 PartialProduct applyRowSums(Emitter &b, ScaledDotOp op, const Operand &rhs,
                             Value dot, int64_t offset);
 
+/// The same load as `tile`, with one column for each of its blocks.
+Value loadEachBlock(Emitter &b, Value tile);
+
 /// Whether `dot` multiplies row sums by the integers of sub-blocks.
 bool multipliesRowSums(DotOp dot);
 

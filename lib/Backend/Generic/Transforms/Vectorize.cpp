@@ -2,11 +2,13 @@
 // time. Where the tile comes from a dot, a step of those loops is a whole
 // register tile, summed over K by the instruction.
 
+#include "BlockReduction.h"
 #include "Passes.h"
 #include "RegisterTile.h"
 #include "TableMatmul.h"
 #include "qgemm/Backend/Generic/CpuBackend.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/IndexAnalysis.h"
 
 #include <numeric>
 
@@ -33,6 +35,9 @@ public:
       return TableMatmul(b, *this, dot, valid).write(store);
     if (dot || store.getValue().getDefiningOp<scf::ForOp>())
       return storeProduct(valid);
+    if (auto reduce = store.getValue().getDefiningOp<ReduceOp>())
+      if (int64_t count = countBlocksAtOnce(reduce, getLanes(target)))
+        return storeBlocks(reduce, count, valid);
 
     Point span = schedule.vector;
     if (std::optional<ArrayRef<int64_t>> own = store.getVector())
@@ -94,6 +99,39 @@ private:
       write(store, part, get(store.getValue(), part));
   }
 
+  /// The blocks that are left over go one by one.
+  void storeBlocks(ReduceOp reduce, int64_t most, Position valid) {
+    Value middle = b.sub(valid[kColumn], b.rem(valid[kColumn], most));
+    forEach(valid[kRow], 1, [&](Value row) {
+      padLastVector(row, valid[kColumn]);
+      auto storeRange = [&](Value first, Value end, int64_t count) {
+        if (getConstantIntValue(b.sub(end, first)) == 0)
+          return;
+        b.loop(first, end, count, [&](Value column) {
+          write(store, {{row, column}, {0, 0}, Layout::rectangle({1, count})},
+                reduceBlocks(b, *this, reduce, {row, column}, count,
+                             getLanes(target)));
+        });
+      };
+      storeRange(b.index(0), middle, most);
+      storeRange(middle, valid[kColumn], 1);
+    });
+  }
+
+  /// Scales are computed from whole vectors of a buffer. What the stack held
+  /// before would often be subnormal there, and slow, so it becomes 1.0.
+  void padLastVector(Value row, Value columns) {
+    constexpr int64_t kOne = 0x3F800000;
+    int64_t lanes = getLanes(target);
+    if (!store.getPosition().view.getScratch() ||
+        getShape(store.getValue())[kColumn] % lanes != 0 ||
+        isMultipleOf(columns, lanes))
+      return;
+    Value last = b.mul(b.div(b.max(b.sub(columns, 1), 0), lanes), lanes);
+    write(store, {{row, last}, {0, 0}, Layout::rectangle({1, lanes})},
+          b.constant(VectorType::get(lanes, b.getI32Type()), kOne));
+  }
+
   void storeProduct(Position valid) {
     int64_t lanes = getColumnsPerVector(schedule);
     int64_t widest = countVectors(schedule, 1) * lanes;
@@ -101,17 +139,34 @@ private:
     Value end = valid[kColumn];
     if (lanes == 1)
       end = b.sub(end, b.rem(end, widest));
+    int64_t rest = countNarrowColumns(valid[kColumn], widest);
+    end = b.sub(end, rest);
     // Columns go outside, so that one panel of weights stays in cache.
     forEach(end, widest,
-            [&](Value panel) { storePanel(panel, widest, valid[kRow]); });
+            [&](Value panel) { storePanel(panel, widest, valid); });
+    if (rest)
+      storePanel(end, lanes, valid);
     if (lanes == 1 && getConstantIntValue(b.sub(valid[kColumn], end)) != 0)
       b.loop(end, valid[kColumn], 1,
-             [&](Value column) { storePanel(column, 1, valid[kRow]); });
+             [&](Value column) { storePanel(column, 1, valid); });
+  }
+
+  /// The last columns, if they fit in one vector and the result is so narrow
+  /// that a panel of their own is worth compiling.
+  int64_t countNarrowColumns(Value columns, int64_t panel) const {
+    constexpr int64_t kMostPanels = 6;
+    int64_t lanes = getColumnsPerVector(schedule);
+    int64_t known = getConstantIntValue(columns).value_or(0);
+    return lanes > 1 && panel > lanes && known > panel &&
+                   known < kMostPanels * panel && known % panel <= lanes
+               ? known % panel
+               : 0;
   }
 
   /// The rows that are left over get lower and lower register tiles.
-  void storePanel(Value panel, int64_t width, Value rows) {
+  void storePanel(Value panel, int64_t width, Position valid) {
     int64_t lanes = getColumnsPerVector(schedule);
+    Value rows = valid[kRow];
     Value first = b.index(0);
     for (int64_t height = schedule.registers[kRow]; height > 0;
          height = static_cast<int64_t>(llvm::bit_floor<uint64_t>(height - 1))) {
@@ -128,10 +183,33 @@ private:
               .write(store);
         });
       };
+      int64_t step = registers[kColumn] * lanes;
+      Value columns = b.index(width);
+      if (step < width)
+        columns =
+            b.min(panel ? b.sub(valid[kColumn], panel) : valid[kColumn], width);
       if (getConstantIntValue(b.sub(end, first)) != 0)
-        forEach(b.index(width), registers[kColumn] * lanes, storeColumns);
+        forEach(columns, step, storeColumns);
       first = end;
     }
+  }
+
+  /// The columns of a block read its scale through the first of them, so that
+  /// it is checked against bounds and gathered only once.
+  Value evaluate(Operation *op, const Fragment &fragment) override {
+    auto load = dyn_cast<LoadOp>(op);
+    int64_t size =
+        load && load.getBlockAttr() ? load.getBlockAttr().getColumns() : 0;
+    if (size <= 1 || fragment.offset[kColumn] % size == 0 || load.getStep() ||
+        load.getOrigin())
+      return Evaluator::evaluate(op, fragment);
+    int64_t within = fragment.offset[kColumn] % size;
+    Fragment first = fragment.shifted({0, -within});
+    Value start = first.within(b, load.getPosition()).position[kColumn];
+    int64_t last = within + fragment.layout.getSpan()[kColumn] - 1;
+    return last < size && addsWithoutCarry(start, last, size)
+               ? get(load, first)
+               : Evaluator::evaluate(op, fragment);
   }
 
   Value multiply(DotOp, const Fragment &) override {

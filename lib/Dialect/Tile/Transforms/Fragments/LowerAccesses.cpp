@@ -7,6 +7,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"
+#include "qgemm/Support/IndexAnalysis.h"
 #include "qgemm/Support/Intrinsics.h"
 
 #include <numeric>
@@ -43,6 +44,8 @@ public:
           isWhole(*footprint), VectorType::get(std::ssize(points), unit),
           [&] { return packer.unpack(*footprint, loadRuns(*footprint)); },
           [&] {
+            if (isAllOrNothing())
+              return b.constant(VectorType::get(std::ssize(points), unit), 0);
             if (canClampRows())
               return packer.unpack(*footprint, loadRuns(*footprint, true));
             return zeroOutside(
@@ -65,6 +68,8 @@ public:
         isWhole(*footprint),
         [&] { storeRuns(*footprint, packer.pack(*footprint, codes)); },
         [&] {
+          if (isAllOrNothing())
+            return;
           b.when(b.extract(exists({Point{0, 0}}), 0), [&] {
             storeMasked(*footprint,
                         packer.pack(*footprint, zeroOutside(codes)));
@@ -134,6 +139,20 @@ private:
       holds = b.bitAnd(b.eq(b.bitAnd(address, alignment - 1), 0), holds);
     }
     return holds;
+  }
+
+  /// Whether no edge can cut the fragment, and it cannot lie in padding. A GPU
+  /// also takes the masked path for an unaligned one.
+  bool isAllOrNothing() {
+    return !isGpu &&
+           llvm::all_of(std::array{kRow, kColumn}, [&](unsigned axis) {
+             int64_t granule = place.view.getLayout().getGranule(axis);
+             Value size = place.view.getSizes()[axis];
+             return place.inBounds[axis] ||
+                    (isMultipleOf(size, granule) &&
+                     isMultipleOf(size, span[axis]) &&
+                     isMultipleOf(place.position[axis], span[axis]));
+           });
   }
 
   /// Whether only whole rows can be missing, from a view that has some. Most

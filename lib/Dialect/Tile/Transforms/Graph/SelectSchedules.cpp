@@ -291,8 +291,15 @@ LogicalResult scheduleKernel(KernelOp kernel, const Target &target) {
       result = other;
   Operation *root = result.getValue().getDefiningOp();
   if (auto reduce = dyn_cast<ReduceBlocksOp>(root)) {
-    setSchedule(kernel, target.backend->scheduleReduction(
-                            static_cast<int64_t>(reduce.getLength()), target));
+    Schedule schedule = target.backend->scheduleReduction(
+        static_cast<int64_t>(reduce.getLength()), target);
+    // Only integers give the same result however many blocks a tile takes.
+    if (reduce.getStatistic() != Statistic::AbsMax &&
+        !cast<ShapedType>(reduce.getInput().getType())
+             .getElementType()
+             .isInteger())
+      schedule.tile[kColumn] = 1;
+    setSchedule(kernel, schedule);
     kernel.addToReport("computes", stringifyStatistic(reduce.getStatistic()));
     return success();
   }

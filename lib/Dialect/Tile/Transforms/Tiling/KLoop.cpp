@@ -105,7 +105,36 @@ Value Tiler::accumulate(Statistic statistic, Value total, Value values) {
   return b.add(total, values);
 }
 
+/// For a tile of several blocks in each row, which has no K loop.
+Value Tiler::reduceShortBlocks(ReduceBlocksOp op, const Window &window) {
+  auto length = static_cast<int64_t>(op.getLength());
+  Value size = getViewOf(op.getInput()).getColumns();
+  // A row that is shorter than a block has no other.
+  if (int64_t known = getConstantIntValue(size).value_or(0))
+    length = std::min<int64_t>(length, llvm::PowerOf2Ceil(known));
+  const Range &blocks = window[kColumn];
+  int64_t extent = blocks.extent * length;
+  Value start = b.mul(blocks.position, length);
+  Value values =
+      load(op.getInput(),
+           {window[kRow], Range{start, extent, isMultiple(size, extent), {}}});
+  auto reduce = [&](Value terms, bool takesLargest) -> Value {
+    return b.make<ReduceOp>(
+        VectorType::get(getExtents(window), getElementTypeOrSelf(terms)), terms,
+        takesLargest);
+  };
+  Type wanted = op.getType().getElementType();
+  if (op.getStatistic() == Statistic::AbsMax)
+    return b.bitcast(reduce(getMagnitudeBits(values), true), wanted);
+  Value total = reduce(b.sext(values, b.getI32Type()), false);
+  return wanted.isF32()
+             ? b.make<arith::SIToFPOp>(withElement(total, wanted), total)
+             : total;
+}
+
 Value Tiler::tileOp(ReduceBlocksOp op, const Window &window) {
+  if (window[kColumn].extent > 1)
+    return reduceShortBlocks(op, window);
   auto length = static_cast<int64_t>(op.getLength());
   Value size = getViewOf(op.getInput()).getColumns();
   Value start = b.mul(window[kColumn].position, length);

@@ -53,6 +53,7 @@ private:
   Value tileOp(DequantizeOp op, const Window &window);
   Value tileOp(FindScaleOp op, const Window &window);
   Value tileOp(ReduceBlocksOp op, const Window &window);
+  Value reduceShortBlocks(ReduceBlocksOp op, const Window &window);
   Value tileOp(ScaledDotOp op, const Window &window);
   Value tileOp(linalg::LinalgOp op, const Window &window);
   Value tileOp(tensor::ExtractSliceOp op, const Window &window);
