@@ -12,7 +12,6 @@ add_qgemm_component(QGemmTileTransforms
   Graph/BatchProducts.cpp
   Graph/CheckShapes.cpp
   Graph/DecodeAhead.cpp
-  Graph/DecodeWeightsAhead.cpp
   Graph/DecodedLhs.cpp
   Graph/DecodedOperand.cpp
   Graph/DescribeWork.cpp
@@ -23,14 +22,12 @@ add_qgemm_component(QGemmTileTransforms
   Graph/FuseEpilogue.cpp
   Graph/FusionRules.cpp
   Graph/KernelSize.cpp
-  Graph/ManyRowsBranch.cpp
   Graph/Memory.cpp
   Graph/Rows.cpp
   Graph/SelectSchedules.cpp
   Graph/Sizes.cpp
   Graph/SplitActivations.cpp
   Graph/Supported.cpp
-  Graph/WidenScalesAhead.cpp
   Groups/Batches.cpp
   Groups/ExpandBatches.cpp
   Groups/FindGroup.cpp
@@ -51,10 +48,13 @@ add_qgemm_component(QGemmTileTransforms
   Pipelining/UnrollKSteps.cpp
   Pipelining/UnrollMainloop.cpp
   Placement/Alternatives.cpp
+  Placement/DecodeWeightsAhead.cpp
+  Placement/ManyRowsBranch.cpp
   Placement/PlaceGathers.cpp
   Placement/PlaceProducers.cpp
   Placement/PlaceQuantizers.cpp
   Placement/Sources.cpp
+  Placement/WidenScalesAhead.cpp
   Tiling/KLoop.cpp
   Tiling/PlaceScales.cpp
   Tiling/RasterizeTiles.cpp

@@ -1,8 +1,8 @@
-// A GPU copies whole, aligned words without waiting for them, and scales of 8 or
-// 16 bits may not lie so. Where the back end asks for it, a kernel ahead of the
-// matmul writes them as f32, with neighbouring rows together.
+// A GPU copies whole, aligned words without waiting for them, and scales of 8
+// or 16 bits may not lie so. Where the back end asks for it, a kernel ahead of
+// the matmul writes them as f32, with neighbouring rows together.
 
-#include "DecodedOperand.h"
+#include "../Graph/DecodedOperand.h"
 #include "ManyRowsBranch.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"
 #include "qgemm/Dialect/Tile/Transforms/Utils.h"

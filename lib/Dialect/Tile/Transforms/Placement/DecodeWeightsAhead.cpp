@@ -2,7 +2,7 @@
 // rows it costs less to decode them once into the workspace, and the back end
 // says how many that takes.
 
-#include "DecodedOperand.h"
+#include "../Graph/DecodedOperand.h"
 #include "ManyRowsBranch.h"
 #include "qgemm/Dialect/Tile/Transforms/DescribeWork.h"
 #include "qgemm/Dialect/Tile/Transforms/Passes.h"

@@ -1,6 +1,6 @@
 #include "ManyRowsBranch.h"
 
-#include "ApplyTuning.h"
+#include "../Graph/ApplyTuning.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "qgemm/Dialect/Tile/Transforms/Batches.h"

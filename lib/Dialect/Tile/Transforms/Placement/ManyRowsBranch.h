@@ -7,8 +7,8 @@
 //                            else
 //                              kernel { matmul }
 
-#ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_MANYROWSBRANCH_H
-#define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_MANYROWSBRANCH_H
+#ifndef QGEMM_LIB_DIALECT_TILE_TRANSFORMS_PLACEMENT_MANYROWSBRANCH_H
+#define QGEMM_LIB_DIALECT_TILE_TRANSFORMS_PLACEMENT_MANYROWSBRANCH_H
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qgemm/Dialect/Tile/Transforms/Backend.h"
@@ -60,4 +60,4 @@ inline Value readAgain(Emitter &b, Value tensor) {
 
 } // namespace mlir::qgemm::tile
 
-#endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_GRAPH_MANYROWSBRANCH_H
+#endif // QGEMM_LIB_DIALECT_TILE_TRANSFORMS_PLACEMENT_MANYROWSBRANCH_H
