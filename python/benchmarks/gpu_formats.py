@@ -21,7 +21,7 @@ from common import Shape, add_shape_flags, check_product, list_shapes
 from gpu_common import Tensor, Trial, count_calls, count_copies, time_trials
 from gpu_workers import compile_ahead, start_worker
 
-STANDARD_WEIGHTS = [(6144, 5120)]
+STANDARD_WEIGHTS = [(4096, 4096), (16384, 6144), (6144, 12288)]
 STANDARD_ROWS = [1, 16, 128, 256, 1024, 4096]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 Q4_0, Q8_0 = (qg.Format(element, (1, 32), "f16") for element in ("int4", "int8"))

@@ -7,11 +7,13 @@
 !codes = !qtile.view<f8E5M2>
 !floats = !qtile.view<f32>
 
+// A run of f32 takes two stores, so neighbours trade to fill whole sectors with each.
 // CHECK-LABEL: @elementwise
 // CHECK: nvvm.read.ptx.sreg.tid.x
 // CHECK: %[[X:.*]] = qtile.read {{.*}} <[c mod 8]>
 // CHECK: %[[Y:.*]] = arith.negf %[[X]] : vector<8xf32>
-// CHECK: qtile.write %[[Y]],
+// CHECK-COUNT-4: nvvm.shfl.sync
+// CHECK: qtile.write {{.*}} <[c/8 mod 2, c mod 4]>
 func.func @elementwise(%p: !llvm.ptr, %stride: i64, %n: index, %i: index) {
   %v = qtile.view %p[%n, %n] stride %stride : !llvm.ptr -> !floats
   qtile.kernel attributes {schedule = #qtile.schedule<"v1:tile=4x256x1,vector=1x8,warps=4x1">} {
