@@ -221,7 +221,8 @@ import qgemm as qg, jax, numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 jax.config.update("jax_num_cpu_devices", 2)
 mesh = Mesh(np.array(jax.devices("cpu")), "n")
-x = jax.numpy.arange(256.0).reshape(4, 64)
+# With scales of 1, the sums are exact in any order.
+x = (jax.numpy.arange(256.0).reshape(4, 64) % 101).at[:, 0].set(127)
 w = qg.quantize(x, "int8_row")
 wanted = qg.matmul(x, w)
 w = jax.device_put(w, NamedSharding(mesh, P("n")))

@@ -92,8 +92,9 @@ void Distributor::writeInSectors(StoreOp store, const Fragment &run,
   halves.base[kColumn] =
       b.add(b.mul(b.div(run.base[kColumn], 2 * length), 2 * length),
             b.mul(parity, half));
-  halves.layout = {
-      {{kRow, 1, rows}, {kColumn, 2 * half, 2 * sectors}, {kColumn, 1, half}}};
+  halves.layout = run.layout.without(kColumn);
+  halves.layout.digits.append(
+      {{kColumn, 2 * half, 2 * sectors}, {kColumn, 1, half}});
   write(store, halves,
         b.bitcast(b.reinterpret(fromElements(b, traded),
                                 b.getIntegerType(getElementBits(element))),
