@@ -27,8 +27,26 @@ static Value decodeCodes(Emitter &b, Value codes, Type type,
   return b.make<DecodeOp>(withElement(codes, type), codes, encoding, zero);
 }
 
-/// A side's codes with their high bits, less its constant zero point.
+/// Narrow integers are decoded as the fraction of a power of two, which is then
+/// subtracted. Left on both the codes and their zero points, it cancels.
+static Value subtractZeroPoints(Emitter &b, const Operand &side, Type type) {
+  Value zeros = side.zeros->values;
+  unsigned bits = getElementBits(side.data.getType());
+  int64_t bias = 0;
+  if (auto wide = dyn_cast<FloatType>(type);
+      wide && bits < 8 && getElementBits(zeros.getType()) == bits)
+    bias = (int64_t{1} << (wide.getFPMantissaWidth() - 1)) +
+           (side.encoding == Encoding::Signed ? int64_t{1} << (bits - 1) : 0);
+  Value codes = decodeCodes(b, side.data, type, side.encoding, -bias);
+  return b.sub(codes,
+               stretch(b, decodeCodes(b, zeros, type, side.encoding, -bias),
+                       getShape(codes)));
+}
+
+/// A side's codes with their high bits, less their zero points.
 static Value decodeCodes(Emitter &b, const Operand &side, Type type) {
+  if (side.zeros)
+    return subtractZeroPoints(b, side, type);
   if (!side.highBits)
     return decodeCodes(b, side.data, type, side.encoding, side.constantZero);
   Value upper = side.highBits->values;
@@ -88,11 +106,6 @@ static Value decodeIn(Emitter &b, const Operand &side, Type type,
   }
   Value values = decodeCodes(b, side, type);
   auto decode = values.getDefiningOp<DecodeOp>();
-  if (side.zeros)
-    values = b.sub(
-        values,
-        stretch(b, decodeCodes(b, side.zeros->values, type, side.encoding),
-                shape));
   // An E4M3 or a bounded scale has the room to make up for most of a raw
   // float's exponent, which saves a product for each code.
   constexpr double kRoom = 0x1p118;
