@@ -21,7 +21,8 @@ static int64_t getConstantK(Operand side) {
 
 /// Whether the weights' minimums stay the same for a whole instruction, so that
 /// a second product can give their share.
-static bool hasLongMinimums(OperandKind kind, const Workload &work, bool isRhs) {
+static bool hasLongMinimums(OperandKind kind, const Workload &work,
+                            bool isRhs) {
   int64_t bits = getOperandBits({.operands = kind}, work);
   return isRhs && getConstantK(work.product.rhs) * bits >= 256;
 }
@@ -132,7 +133,8 @@ int64_t nvidia::chooseStep(const Schedule &s, const Workload &work) {
                : std::min(step, getExactStep(work.product));
   for (bool isRhs : {false, true}) {
     // Other minimums take every scale into decoding.
-    if (!getSide(work, isRhs).minimums.empty() && !hasLongMinimums(s.operands, work, isRhs))
+    if (!getSide(work, isRhs).minimums.empty() &&
+        !hasLongMinimums(s.operands, work, isRhs))
       continue;
     int64_t depth = getConstantK(getSide(work, isRhs));
     // Blocks that are shorter than an instruction are decoded in f32.

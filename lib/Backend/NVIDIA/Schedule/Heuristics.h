@@ -79,7 +79,8 @@ void addWaveConfigs(SmallVectorImpl<TileConfig> &configs, StringRef hint,
 // Select.cpp, most of which Backend.h describes.
 
 /// All those that a default is chosen from.
-SmallVector<Schedule, 0> listSchedules(const Workload &work, const Target &target);
+SmallVector<Schedule, 0> listSchedules(const Workload &work,
+                                       const Target &target);
 llvm::Expected<Variants> scheduleMatmul(const Workload &work,
                                         const Target &target, StringRef hint);
 llvm::Expected<Schedule> scheduleElementwise(const Layout &layout,

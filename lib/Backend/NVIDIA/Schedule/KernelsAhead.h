@@ -14,7 +14,7 @@ std::optional<int64_t> findBreakEvenRows(const Workload &stored,
                                          const Workload &decoded,
                                          const Target &target);
 std::optional<WidenedScales> chooseWidenedScales(const Workload &work,
- const Target &target);
+                                                 const Target &target);
 
 } // namespace mlir::qgemm::tile::nvidia
 

@@ -53,8 +53,10 @@ int64_t nvidia::countRegisters(const Schedule &s, const Workload &work) {
       s.getStep() < kPromotionInterval && !isReady(s, work, s.swapOperands))
     registers +=
         2 * s.tileK / s.getStep() +
-        s.tileK * getElementBits((s.swapOperands ? rhs : lhs).getElementType()) / 64;
-  // The second operand, where it is decoded, which all of a warp's strips share.
+        s.tileK *
+            getElementBits((s.swapOperands ? rhs : lhs).getElementType()) / 64;
+  // The second operand, where it is decoded, which all of a warp's strips
+  // share.
   if (!usesTcgen05(s) && !isReady(s, work, !s.swapOperands))
     registers += 2 * width * s.getStep() * getOperandBits(s, work) / 1024;
   // The other blocks' partial tiles are read all at once.

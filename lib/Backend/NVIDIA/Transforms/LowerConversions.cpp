@@ -94,8 +94,8 @@ Value downcast(Emitter &b, DowncastOp op, const Architecture &architecture) {
                                      : nullptr;
 }
 
-/// With its fields at the ends of f32's, a number is too small by the difference
-/// of the biases. A GPU multiplies subnormals at full speed.
+/// With its fields at the ends of f32's, a number is too small by the
+/// difference of the biases. A GPU multiplies subnormals at full speed.
 Value widenFiniteOnly(Emitter &b, Value value) {
   constexpr int kF32FractionBits = 23, kF32MinExponent = -126;
   auto type = cast<FloatType>(getElementTypeOrSelf(value));

@@ -133,8 +133,10 @@ private:
     int64_t offset = getOffset();
     Value values;
     if (bits <= fields.fraction) {
-      values = op.getHigh() ? joinHighBits(baseBits) :
-          each([&](PackedCodes lanes) { return getUnsigned(lanes, baseBits); });
+      values =
+          op.getHigh() ? joinHighBits(baseBits) : each([&](PackedCodes lanes) {
+            return getUnsigned(lanes, baseBits);
+          });
       int64_t first = offset <= base ? base + offset : base;
       values = b.sub(values, first);
       offset -= first - base;
